@@ -11,6 +11,13 @@ class InputError(ValueError):
     """Bad input. The message names the cause and the remedy."""
 
 
+class ContractError(InputError):
+    """An environment is not one that can be trained on as it is."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message if message.endswith((".", "?")) else f"{message}.")
+
+
 class NonFiniteError(ArithmeticError):
     """A reward or a loss is NaN or infinite. The same seed would meet it again, so it is not retried."""
 

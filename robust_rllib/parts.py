@@ -13,6 +13,8 @@ from robust_rllib.rewards.perturbations import GCM, Gaussian, Uniform, random_co
 from robust_rllib.rewards.sensor_faults import Chain, Drift, Dropout, HeavyTail, Stuck
 from robust_rllib.rewards.surrogate import SR, SRW
 from robust_rllib.seeding import stream
+from robust_rllib.spec.correctors import CriticSettings, RESettings
+from robust_rllib.spec.environment import Normalize
 from robust_rllib.spec.perturbations import ChainSettings, ConfusionSettings, GCMSettings, bins_of
 from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.settings import Typed
@@ -88,7 +90,13 @@ def build_perturbation(settings: RewardSettings, seed: int | None, environment: 
     return build(settings.perturbation)
 
 
-def build_corrector(settings: RewardSettings, seed: int | None, device: str = "cpu") -> Corrector | None:
+def build_corrector(
+    settings: RewardSettings,
+    seed: int | None,
+    device: str = "cpu",
+    normalize: Normalize | None = None,
+    wide_bounds: bool = False,
+) -> Corrector | None:
     part = settings.corrector
     if part is None:
         return None
@@ -102,4 +110,8 @@ def build_corrector(settings: RewardSettings, seed: int | None, device: str = "c
         parameters["bins"] = _bins(settings, parameters["bins"])
     if part.type == "sr":
         return SR(**parameters)
+    if normalize and isinstance(part, CriticSettings):
+        parameters |= {"normalize_inputs": normalize.observations, "wide_bounds": wide_bounds}
+    if normalize and isinstance(part, RESettings):
+        parameters["normalize_rewards"] = normalize.rewards
     return import_class(_CRITICS[part.type], Corrector)(**parameters, seed=seed, device=device)

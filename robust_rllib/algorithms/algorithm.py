@@ -1,5 +1,6 @@
 """The training loop that every algorithm here shares."""
 
+import logging
 import math
 import tempfile
 from collections.abc import Callable
@@ -28,7 +29,8 @@ from robust_rllib.rewards.transitions import Transitions
 
 #: The entry of a result that holds this package's metrics.
 METRICS_KEY = "metrics"
-LEDGER_STATE, REMOTE_RUNNERS_STATE = "ledger", "remote_runners"
+LEDGER_STATE, REMOTE_RUNNERS_STATE, INEXACT_RESUMES_STATE = "ledger", "remote_runners", "inexact_resumes"
+_LOGGER = logging.getLogger("robust_rllib")
 
 
 class LatestSteps:
@@ -54,6 +56,7 @@ class ArrayAlgorithm(Algorithm):
         limit_threads(max(1, int(config.num_cpus_for_main_process)))
         self.ledger = Ledger(
             reward_settings(config),
+            config.true_reward is not None,
             getattr(config, "buffer_capacity", 0),
             config.metrics_num_episodes_for_smoothing,
         )
@@ -65,6 +68,8 @@ class ArrayAlgorithm(Algorithm):
             self.env_runner.module = self.on_learner(lambda learner: learner.module[DEFAULT_MODULE_ID])
         self._sync_weights()
         self._step_budget = math.inf
+        #: The step and the cause, each time that an environment did not go on exactly where it had left off.
+        self.inexact_resumes: list[tuple[int, str]] = []
 
     def _setup_logdir(self) -> None:
         """Outside Tune, RLlib would leave an empty folder in ~/ray_results for every trial."""
@@ -84,23 +89,34 @@ class ArrayAlgorithm(Algorithm):
         """The current policy, as arrays that need neither Ray nor torch."""
         return self.on_learner(lambda learner: learner.nets.policy())
 
+    def normalized(self) -> list[str]:
+        return self.on_learner(lambda learner: learner.normaliser.normalized())
+
     def _sync_weights(self) -> None:
         """RLlib's own sync is asynchronous, and skips a runner that is busy; the runs would not repeat."""
         if not self._shares_module:
             weights = self.on_learner(lambda learner: learner.nets.get_state(inference_only=True))
             self.env_runner_group.foreach_env_runner(lambda runner: runner.module.set_state(weights))
 
-    def _collect(self, steps_per_env: int, env_steps: int) -> list[tuple[Batch, np.ndarray]]:
+    def _on_runners(self, function: Callable[[Any], Any]) -> list[Any]:
         if not self.config.num_env_runners:
-            return [self.env_runner.collect(steps_per_env, env_steps)]
-        fragments = self.env_runner_group.foreach_env_runner(
-            lambda runner: runner.collect(steps_per_env, env_steps), local_env_runner=False
-        )
-        if not fragments:
-            raise RuntimeError("no env runner returned a fragment; their errors are logged above")
-        return fragments
+            return [function(self.env_runner)]
+        results = self.env_runner_group.foreach_env_runner(function, local_env_runner=False)
+        if not results:
+            raise RuntimeError("no env runner answered; their errors are logged above")
+        return results
+
+    def _collect(self, steps_per_env: int, env_steps: int) -> list[tuple[Batch, np.ndarray]]:
+        return self._on_runners(lambda runner: runner.collect(steps_per_env, env_steps))
+
+    def _enter_environments(self) -> None:
+        causes = self._on_runners(lambda runner: runner.enter_environments())
+        for cause in sorted(set().union(*causes)):
+            _LOGGER.warning("training did not resume exactly at step %d, since %s.", self.ledger.env_steps, cause)
+            self.inexact_resumes.append((self.ledger.env_steps, cause))
 
     def training_step(self) -> None:
+        self._enter_environments()
         start = env_steps = self.ledger.env_steps
         batches, clean_rewards = [], []
         while env_steps < min(start + self.min_iteration_steps, self._step_budget):
@@ -135,6 +151,7 @@ class ArrayAlgorithm(Algorithm):
         state = super().get_state(components, not_components=not_components, **kwargs)
         if self._check_component(LEDGER_STATE, components, not_components):
             state[LEDGER_STATE] = self.ledger.get_state()
+            state[INEXACT_RESUMES_STATE] = list(self.inexact_resumes)
         if self.config.num_env_runners and self._check_component(REMOTE_RUNNERS_STATE, components, not_components):
             state[REMOTE_RUNNERS_STATE] = self.env_runner_group.foreach_env_runner(
                 lambda runner: runner.get_state([PERTURBATION_STATE, SAMPLING_STATE]), local_env_runner=False
@@ -146,6 +163,7 @@ class ArrayAlgorithm(Algorithm):
         self._sync_weights()
         if LEDGER_STATE in state:
             self.ledger.set_state(state[LEDGER_STATE])
+            self.inexact_resumes = list(state.get(INEXACT_RESUMES_STATE, []))
         for saved in state.get(REMOTE_RUNNERS_STATE, []):  # each runner takes only its own
             self.env_runner_group.foreach_env_runner(
                 lambda runner, saved=saved: runner.set_state(saved), local_env_runner=False

@@ -4,8 +4,10 @@ from typing import Any, ClassVar, Self
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.utils.from_config import NotProvided
 
 from robust_rllib.algorithms.env_runner import ArrayEnvRunner
+from robust_rllib.connectors.config_entry import normalize_settings
 from robust_rllib.errors import InputError, suggest
 from robust_rllib.spec.algorithms import ALGORITHMS, SEVERAL_LEARNERS
 from robust_rllib.spec.settings import parse
@@ -28,6 +30,8 @@ class ArrayConfig(AlgorithmConfig):
         self.env_runner_cls = ArrayEnvRunner
         self.num_env_runners = 0
         self.normalize_actions = False  # a Policy gives actions at the environment's scale
+        self.normalize: Any = "auto"
+        self.true_reward: str | None = None
         for key, default in ALGORITHMS[self.name](type=self.name).parameters().items():
             setattr(self, key, default)
 
@@ -42,6 +46,16 @@ class ArrayConfig(AlgorithmConfig):
         section = {key: getattr(self, key) for key in self._keys()}
         section["train_batch_size"] = self.train_batch_size_per_learner
         return parse(ALGORITHMS[self.name], section | {"type": self.name})
+
+    def environment(
+        self, env: Any = NotProvided, *, normalize: Any = NotProvided, true_reward: Any = NotProvided, **rllibs: Any
+    ) -> Self:
+        """`normalize` and `true_reward` are those keys of an experiment file."""
+        if normalize is not NotProvided:
+            self.normalize = normalize
+        if true_reward is not NotProvided:
+            self.true_reward = true_reward
+        return super().environment(env, **rllibs)
 
     def training(self, **settings: Any) -> Self:
         for key, value in settings.items():
@@ -60,7 +74,7 @@ class ArrayConfig(AlgorithmConfig):
         return self
 
     def validate(self) -> None:
-        _ = self.settings
+        _ = self.settings, normalize_settings(self)
         if self.num_learners > 1:
             raise InputError(f"num_learners: {SEVERAL_LEARNERS} Use 0 or 1.")
         if self._model_config:

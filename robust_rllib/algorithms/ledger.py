@@ -17,10 +17,10 @@ _SUMS = ("clean_return", "observed_return", "corrected_return", "episode_length"
 
 
 class Ledger:
-    """Without a perturbation the environment's reward may itself be noisy, so nothing is called clean."""
+    """Without a perturbation or a true reward, the environment's may itself be noisy, so nothing is called clean."""
 
-    def __init__(self, settings: RewardSettings, replay_capacity: int, smoothing: int) -> None:
-        self._settings = settings
+    def __init__(self, settings: RewardSettings, has_true_reward: bool, replay_capacity: int, smoothing: int) -> None:
+        self._settings, self._knows_clean = settings, has_true_reward or bool(settings.perturbation)
         self._open: dict[int, np.ndarray] = {}
         self._replay_capacity = replay_capacity
         self._clean_history = np.zeros(0)  # of the steps that replay can still return, oldest first
@@ -30,7 +30,7 @@ class Ledger:
     def record(self, clean: np.ndarray) -> None:
         """Counts an iteration's steps, in the order in which the learner received them."""
         self.env_steps += len(clean)
-        if self._replay_capacity and self._settings.perturbation:
+        if self._replay_capacity and self._knows_clean:
             self._clean_history = np.concatenate([self._clean_history[-self._replay_capacity :], clean])
 
     def settle(self, fresh: Batch, clean: np.ndarray, report: LearnerReport) -> dict[str, float]:
@@ -41,7 +41,7 @@ class Ledger:
             change = np.abs(corrected - observed)
             metrics["changed_share"] = np.mean(change > CHANGE_THRESHOLD * observed.std())
             metrics["estimated_noise"] = change.mean()
-        if self._settings.perturbation:
+        if self._knows_clean:
             metrics |= self._range_metrics(clean, corrected)
             if replayed := report.replayed:  # these, not the fresh ones, are the rewards learnt from
                 observed, corrected = replayed.observed, replayed.corrected

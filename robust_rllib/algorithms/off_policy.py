@@ -11,9 +11,11 @@ from robust_rllib.algorithms.config import ArrayConfig
 from robust_rllib.algorithms.learner import ArrayLearner, LearnerReport, Replayed
 from robust_rllib.algorithms.replay import ReplayBuffer
 from robust_rllib.connectors.columns import Batch
+from robust_rllib.scales import MIN_ROWS
 from robust_rllib.seeding import stream
 
 MAX_SAMPLED_ROWS = 16_384  # drawn and corrected at once, where a round has many updates
+NORMALISER_INTERVAL = 1000  # steps between its updates
 
 
 class ReplayConfig(ArrayConfig):
@@ -28,25 +30,32 @@ class ReplayAlgorithm(ArrayAlgorithm):
 class ReplayLearner(ArrayLearner):
     """Stores observed rewards, and corrects them with the current corrector when they are sampled."""
 
+    reward_powers = {"q_loss": 2, "policy_loss": 1, "q_mean": 1}
+
     def build(self) -> None:
         super().build()
         self.replay = ReplayBuffer(self.settings.buffer_capacity, stream(self.config.seed, "replay"))
         self.rng = stream(self.config.seed, "learner")
         self.updates = 0
         self._steps_after_warmup = 0
-        self._shown_to_corrector = 0
+        self._shown_to_corrector = self._shown_to_normaliser = 0
         self._replayed: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
     def learn(self, fresh: Batch) -> None:
         settings, replay = self.settings, self.replay
         replay.add(fresh)
         if self.corrector and replay.added - self._shown_to_corrector >= settings.corrector_interval:
-            steps = np.arange(max(self._shown_to_corrector, replay.added - len(replay)), replay.added)
+            steps = replay.since(self._shown_to_corrector)
             if self.corrector.rehearses:
                 steps = np.append(steps, replay.draw(settings.corrector_rehearsal))
             self.iteration_metrics |= self.update_corrector(replay.get(steps))
             self._shown_to_corrector = replay.added
-        if replay.added <= settings.warmup_steps:
+        trains = replay.added > settings.warmup_steps
+        urgent = trains and self._shown_to_normaliser < MIN_ROWS <= replay.added  # after a short warm-up
+        if urgent or replay.added - self._shown_to_normaliser >= NORMALISER_INTERVAL:
+            self.update_normaliser(replay.get(replay.since(self._shown_to_normaliser)))
+            self._shown_to_normaliser = replay.added
+        if not trains:
             return
         self._steps_after_warmup += len(fresh[Columns.REWARDS])
         due = self._steps_after_warmup * settings.gradient_steps // settings.train_every
@@ -60,7 +69,7 @@ class ReplayLearner(ArrayLearner):
         observed = self.replay.get(steps)
         corrected = self.correct_rewards(batch=observed)
         self._replayed.append((steps, observed[Columns.REWARDS], corrected[Columns.REWARDS]))
-        return corrected
+        return self.normalise_batch(batch=corrected)
 
     def train_on(self, sampled: Batch, minibatches: list[slice]) -> None:
         """Takes one gradient step on each minibatch of rows, counting it in `updates`."""
@@ -76,9 +85,11 @@ class ReplayLearner(ArrayLearner):
             "replay": self.replay.get_state(),
             "rng": self.rng.bit_generator.state,
             "counts": (self.updates, self._steps_after_warmup, self._shown_to_corrector),
+            "shown_to_normaliser": self._shown_to_normaliser,
         }
 
     def set_progress(self, progress: dict[str, Any]) -> None:
         self.replay.set_state(progress["replay"])
         self.rng.bit_generator.state = progress["rng"]
         self.updates, self._steps_after_warmup, self._shown_to_corrector = progress["counts"]
+        self._shown_to_normaliser = progress.get("shown_to_normaliser", 0)

@@ -36,6 +36,10 @@ class ReplayBuffer:
         """The numbers of `count` held steps, uniformly and with replacement."""
         return self._rng.integers(self.added - len(self), self.added, count)
 
+    def since(self, step: int) -> np.ndarray:
+        """The numbers of the held steps, from that one on."""
+        return np.arange(max(step, self.added - len(self)), self.added)
+
     def get(self, steps: np.ndarray) -> Batch:
         return take(self._columns, steps % self._capacity)
 

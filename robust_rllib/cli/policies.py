@@ -19,30 +19,35 @@ from robust_rllib.cli.app import (
     error_console,
     updating_mlflow,
 )
-from robust_rllib.errors import InputError, NonFiniteError
+from robust_rllib.errors import ContractError, InputError, NonFiniteError
 
 if TYPE_CHECKING:
-    import gymnasium as gym
-
+    from robust_rllib.environments.adapter import Environment
     from robust_rllib.policy.policy import Policy
+    from robust_rllib.spec.environment import EnvironmentSettings
 
 TrialName = Annotated[
     str, typer.Argument(metavar="TRIAL", help="The start of a trial's id, or an EXPERIMENT for its best trial.")
 ]
 
 
-def _environment(policy: "Policy", env_id: str, env_kwargs: dict[str, Any]) -> "gym.Env":
-    from robust_rllib.policy.environments import make_env
+def _environment(policy: "Policy", settings: "EnvironmentSettings") -> "Environment":
+    from robust_rllib.environments.making import make_env
 
     try:
-        env = make_env(env_id, env_kwargs)
+        env = make_env(settings)
+    except ContractError as error:
+        raise InputError(f"'{settings.env}': {error}") from None
     except Exception as error:  # making an environment runs the user's code
         raise InputError(
-            f"the environment '{env_id}' cannot be made ({type(error).__name__}: {error}). "
-            "Install what it needs, or run this from the folder that holds its module."
+            f"the environment '{settings.env}' cannot be made ({type(error).__name__}: {error}). "
+            "Check its env_kwargs, install what it needs, or run this from the folder that holds its module."
         ) from None
-    if env.observation_space.shape != (len(policy.layers[0][0]),) or env.action_space != policy.action_space:
-        raise InputError(f"'{env_id}' has other observations or actions than in training. Use that version of it.")
+    if env.observation_space.shape != (len(policy.layers[0][0]),) or env.action_space != policy.actions.space:
+        env.close()
+        raise InputError(
+            f"'{settings.env}' has other observations or actions than in training. Use that version and those keys."
+        )
     return env
 
 
@@ -58,6 +63,12 @@ def evaluate(
     seed: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="Of the episodes. The default repeats the recorded ones.")
     ] = None,
+    env_kwargs: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Other conditions, over the trial's. Repeatable.")
+    ] = None,
+    max_steps: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Cut an episode here. By default, as in training.")
+    ] = None,
     video: Annotated[Path | None, typer.Option(metavar="FILE", help="Film the first episode, as .mp4 or .gif.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every episode's return as JSON.")] = False,
     storage: Storage = DEFAULT_STORAGE,
@@ -65,43 +76,59 @@ def evaluate(
     only: Only = None,
     sets: Sets = None,
 ) -> None:
-    """Score a trained policy on the environment's own reward."""
+    """Score a trained policy on the environment's own reward, or its true one."""
     from robust_rllib.cli.trial_choice import choose_trial
+    from robust_rllib.environments.making import constructor_of
+    from robust_rllib.environments.video import Film, check_video_path, prepare_headless_rendering
     from robust_rllib.policy.evaluation import evaluate as play
     from robust_rllib.policy.policy import Policy
-    from robust_rllib.policy.video import Film, check_video_path, prepare_headless_rendering
     from robust_rllib.report.text import counted, mean_and_error, number
-    from robust_rllib.spec.settings import parse
+    from robust_rllib.spec.selection import keywords_of
+    from robust_rllib.spec.settings import parse, under
     from robust_rllib.spec.trial import Setting
+    from robust_rllib.spec.words import refuse_bare_words
     from robust_rllib.store.store import Store
 
     if video:
         check_video_path(video)
         prepare_headless_rendering()
-    store = Store(storage)
+    store, other_keys = Store(storage), keywords_of("--env-kwargs", env_kwargs or ())
     choice = choose_trial(trial, store, seeds, only or (), sets or ())
-    record, setting = choice.record, parse(Setting, choice.record.setting)
+    record, setting = choice.trial, parse(Setting, choice.trial.setting)
     policy = Policy.from_arrays(store.arrays("policies", record.id))
     sys.path += map(str, choice.module_folders)
     deterministic = setting.deterministic_evaluation if deterministic is None else deterministic
     manner: dict[str, Any] = {"deterministic": deterministic, "seed": record.seed if seed is None else seed}
     (error_console if as_json else console).print(choice.description)
+    conditions = setting.evaluation_environment.environment(other_keys)
+    limit = max_steps or setting.evaluation.max_steps
     try:
+        with _environment(policy, conditions) as env:
+            with under("--env-kwargs"):
+                refuse_bare_words(other_keys, constructor_of(env))
+            scores = play(policy, env, episodes=episodes or setting.evaluation.episodes, max_steps=limit, **manner)
         if video:
-            env = _environment(policy, setting.env, setting.env_kwargs | {"render_mode": "rgb_array"})
+            env = _environment(policy, conditions.environment({"render_mode": "rgb_array"}))
             with env, Film(env, video) as film:
-                play(policy, env, episodes=1, after_step=film.add_frame, **manner)
-        with _environment(policy, setting.env, setting.env_kwargs) as env:
-            returns = play(policy, env, episodes=episodes or setting.evaluation.episodes, **manner)
+                play(policy, env, episodes=1, max_steps=limit, after_step=film.add_frame, **manner)
     except NonFiniteError as error:
         raise InputError(f"'{setting.env}' gave a {error}. Mend the environment.") from None
+    returns = scores.returns
+    if scores.cut:
+        (error_console if as_json else console).print(
+            f"Warning: {counted(scores.cut, 'episode')} had not ended after {scores.limit:,} steps, and count up to "
+            "there. --max-steps sets that limit."
+        )
     if as_json:
-        print(json.dumps({"trial_id": record.id, **manner, "return": sum(returns) / len(returns), "returns": returns}))
+        figures = {"return": sum(returns) / len(returns), "returns": returns, "cut_episodes": scores.cut}
+        print(json.dumps({"trial_id": record.id, **manner, **figures}))
         return
     kind = "deterministic" if deterministic else "stochastic"
     measure = " (mean ± standard error)" if len(returns) > 1 else ""
     console.print(f"Return over {counted(len(returns), f'{kind} episode')}: {mean_and_error(returns)}{measure}.")
-    console.print(f"Recorded at the end of training: {number(record.score)}.")
+    if choice.score is not None:
+        elsewhere = ", in the trial's own conditions" if other_keys or max_steps else ""
+        console.print(f"Recorded at the end of training{elsewhere}: {number(choice.score)}.")
     if video:
         console.print(f"Video of the first episode: {video}")
 
@@ -132,7 +159,7 @@ def export(
     store = Store(storage)
     server = Server.choose(tracking_uri, store) if mlflow else None
     choice = choose_trial(trial, store, seeds, only or (), sets or ())
-    record = choice.record
+    record = choice.trial
     about = {"trial_id": record.id, "env": record.setting["env"], "setting": json.dumps(record.setting)}
     model = to_onnx(Policy.from_arrays(store.arrays("policies", record.id)), about)
     output = output or Path(f"{record.id}.onnx")

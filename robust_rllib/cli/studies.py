@@ -1,8 +1,8 @@
-"""The commands that plan, run and mirror experiments."""
+"""The commands that check, plan, run and mirror experiments."""
 
 import json
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -21,6 +21,10 @@ from robust_rllib.cli.app import (
 )
 from robust_rllib.errors import InputError
 
+if TYPE_CHECKING:
+    from robust_rllib.spec.experiment import Experiment
+    from robust_rllib.spec.grid import Cell
+
 
 @app.command("list")
 def list_names() -> None:
@@ -37,6 +41,31 @@ def list_names() -> None:
         console.print(title, style="bold")
         for name, summary in entries.items():
             console.print(f"  {name:<20}{summary}")
+
+
+def _check(experiment: "Experiment", cells: "list[Cell]", *, in_full: bool) -> bool:
+    """Prints what a few steps of each environment show. Returns whether all were free of faults."""
+    from robust_rllib.report.text import plain
+    from robust_rllib.runner.check import check_environments
+
+    found = check_environments(experiment, cells, lambda env: console.print(f"Still checking {plain(env)} ..."))
+    for name, findings in found.items():
+        if shown := [finding for finding in findings if in_full or not finding.routine]:
+            console.print(name, style="bold")
+            console.print("\n".join(f"  {plain(finding.text)}" for finding in shown))
+    return not any(finding.fault for findings in found.values() for finding in findings)
+
+
+@app.command()
+def check(experiment: ExperimentName, seeds: Seeds = None, only: Only = None, sets: Sets = None) -> None:
+    """Step each environment briefly, and say what is wrong or will be normalised."""
+    from robust_rllib.runner.preflight import preflight, representatives
+    from robust_rllib.spec.experiment import load_experiment
+
+    loaded = load_experiment(experiment, seeds=seeds, only=only or (), sets=sets or ())
+    preflight(loaded)
+    if not _check(loaded, representatives(loaded), in_full=True):
+        raise InputError("an environment failed its check. The problem is above.")
 
 
 @app.command()
@@ -88,6 +117,7 @@ def run(
     address: Address = None,
 ) -> None:
     """Run the trials that are missing, each from its last checkpoint."""
+    from robust_rllib.runner.check import cells_to_train
     from robust_rllib.runner.cluster import configure_ray
     from robust_rllib.runner.jobs import refuse_temporary_paths
     from robust_rllib.runner.preflight import preflight
@@ -102,7 +132,9 @@ def run(
         loaded = load_experiment(experiment, seeds=seeds, only=only or (), sets=sets or ())
         preflight(loaded)
         store = Store(storage)
-        complete = Invocation(store, Server.choose(tracking_uri, store), address, console).run(loaded)
+        server = Server.choose(tracking_uri, store)
+        _check(loaded, cells_to_train(loaded, store), in_full=False)
+        complete = Invocation(store, server, address, console).run(loaded)
     except KeyboardInterrupt:
         console.print("Interrupted. The same command carries on from the last checkpoints.")
         complete = False

@@ -1,4 +1,4 @@
-"""The finished trial that a command's TRIAL names: an id's first characters, or an experiment."""
+"""The trained trial that a command's TRIAL names: an id's first characters, or an experiment."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from robust_rllib.report.winners import winners_of
 from robust_rllib.spec.bundled import bundled_experiments
 from robust_rllib.spec.experiment import Experiment, load_experiment
 from robust_rllib.store.plan import Plan
-from robust_rllib.store.records import Record
+from robust_rllib.store.records import Member, Record
 from robust_rllib.store.store import Store
 
 MAX_LISTED = 8
@@ -21,13 +21,16 @@ MAX_LISTED = 8
 
 @dataclass(frozen=True)
 class Choice:
-    record: Record
+    """`score` is None for a trial that is trained, but whose own evaluation has not been done."""
+
+    trial: Record | Member
+    score: float | None
     description: str
     module_folders: list[Path]  # where the user's environment may be defined
 
 
 def choose_trial(name: str, store: Store, seeds: int | None, only: Sequence[str], sets: Sequence[str]) -> Choice:
-    if not store.finished_ids():
+    if not (store.finished_ids() or store.trained_ids()):
         raise InputError(
             f"{store.files.path()} holds no finished trial. Run an experiment first, or give its --storage."
         )
@@ -42,17 +45,20 @@ def choose_trial(name: str, store: Store, seeds: int | None, only: Sequence[str]
 
 
 def _by_prefix(prefix: str, store: Store) -> Choice:
-    matches = sorted(each for each in store.finished_ids() if each.startswith(prefix))
+    matches = sorted(each for each in store.finished_ids() | store.trained_ids() if each.startswith(prefix))
     if len(matches) > 1:
         shown = ", ".join(matches[:MAX_LISTED]) + (", ..." if len(matches) > MAX_LISTED else "")
         raise InputError(f"'{prefix}' begins the ids of {len(matches):,} trials: {shown}. Give more characters.")
-    if not (matches and (record := store.record(matches[0]))):
+    record = store.record(matches[0]) if matches else None
+    planned = (member for study in store.studies() for member in store.members(study) if member.id in matches)
+    if not (trial := record or next(planned, None)):
         if any(each.startswith(prefix) for each in store.started_ids()):
             raise InputError(f"trial '{prefix}' has not finished, so it has no policy yet. Run its experiment again.")
         raise InputError(
             f"no trial in {store.files.path()} has an id that begins '{prefix}'. See a report's trials.csv."
         )
-    return Choice(record, f"Trial {record.id}: {plain(record.setting['env'])}, seed {record.seed}.", [Path.cwd()])
+    description = f"Trial {trial.id}: {plain(trial.setting['env'])}, seed {trial.seed}."
+    return Choice(trial, record.score if record else None, description, [Path.cwd()])
 
 
 def _best_of(experiment: Experiment, store: Store) -> Choice:
@@ -76,4 +82,5 @@ def _best_of(experiment: Experiment, store: Store) -> Choice:
         f"{f' in the best cell, {labels}' if labels else ''}."
     )
     left_out = [f"{plain(message)} That trial was left out." for message in list(plan.damaged.values())[:MAX_LISTED]]
-    return Choice(record, "\n".join([*left_out, description]), [Path.cwd(), experiment.source.path.parent])
+    folders = [Path.cwd(), experiment.source.path.parent]
+    return Choice(record, record.score, "\n".join([*left_out, description]), folders)

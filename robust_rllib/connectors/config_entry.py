@@ -2,8 +2,9 @@
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
+from robust_rllib.spec.environment import Normalize, parse_normalize
 from robust_rllib.spec.rewards import RewardSettings
-from robust_rllib.spec.settings import parse
+from robust_rllib.spec.settings import parse, under
 
 #: The entry of `learner_config_dict` with the reward settings. Every RLlib config carries that dictionary.
 CONFIG_KEY = "robust_rllib"
@@ -11,6 +12,12 @@ CONFIG_KEY = "robust_rllib"
 
 def reward_settings(config: AlgorithmConfig) -> RewardSettings:
     return parse(RewardSettings, config.learner_config_dict.get(CONFIG_KEY, {}).get("rewards", {}))
+
+
+def normalize_settings(config: AlgorithmConfig) -> Normalize:
+    """RLlib's own configs have no such key. There it is `auto`, and reaches the reward critics alone."""
+    with under("normalize"):
+        return parse_normalize(getattr(config, "normalize", "auto"))
 
 
 def reward_seed(config: AlgorithmConfig) -> int | None:

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.learner import Learner
 
 from robust_rllib.connectors.columns import Batch
-from robust_rllib.connectors.config_entry import reward_seed, reward_settings
+from robust_rllib.connectors.config_entry import normalize_settings, reward_seed, reward_settings
+from robust_rllib.environments.observations import has_wide_bounds
 from robust_rllib.errors import require_finite
 from robust_rllib.parts import build_corrector
 from robust_rllib.rewards.interfaces import Corrector
@@ -53,7 +55,11 @@ class CorrectionHook(Learner):
 
     def build(self) -> None:
         super().build()
-        self.corrector = build_corrector(reward_settings(self.config), reward_seed(self.config), str(self.device))
+        config, module = self.config, self.module[DEFAULT_MODULE_ID]
+        wide_bounds = has_wide_bounds(module.observation_space, module.action_space)
+        self.corrector = build_corrector(
+            reward_settings(config), reward_seed(config), str(self.device), normalize_settings(config), wide_bounds
+        )
         self.correct_rewards = CorrectRewards(self.corrector, self.executed_actions)
 
     def executed_actions(self, choices: np.ndarray) -> np.ndarray:

@@ -14,8 +14,8 @@ from ray.rllib.utils.spaces.space_utils import clip_action, unsquash_action
 
 from robust_rllib.connectors.columns import Batch, join, take
 from robust_rllib.connectors.correct import CorrectionHook
+from robust_rllib.environments.actions import action_features
 from robust_rllib.errors import InputError
-from robust_rllib.policy.environments import action_features
 
 UPDATE_INTERVAL = 256  # environment steps between updates of the corrector, with replay
 RECENT_BATCHES = 16  # of those sampled last, which an update learns from

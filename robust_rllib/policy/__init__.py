@@ -1,1 +1,1 @@
-"""A trained policy as plain arrays, and the environments it acts in. Needs neither Ray nor torch."""
+"""A trained policy as plain arrays: acting, evaluating and exporting. Needs neither Ray nor torch."""

@@ -1,40 +1,51 @@
-"""Scoring a policy on the environment's own reward, with no perturbation."""
+"""Scoring a policy, with no perturbation."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
-import gymnasium as gym
-
+from robust_rllib.environments.adapter import Environment
 from robust_rllib.errors import require_finite
 from robust_rllib.policy.policy import Policy
 from robust_rllib.seeding import draw_seed, stream
 
-UNLIMITED_EPISODE_STEPS = 10_000  # where an environment sets no time limit, a policy could loop for ever
+#: Where an environment sets no time limit, a policy could loop for ever. A year of 5-minute steps fits.
+UNLIMITED_EPISODE_STEPS = 200_000
+
+
+@dataclass(frozen=True)
+class Scores:
+    returns: list[float]
+    cut: int  # episodes that had not ended at the limit
+    limit: int
 
 
 def evaluate(
     policy: Policy,
-    env: gym.Env,
+    env: Environment,
     *,
     episodes: int,
     deterministic: bool,
     seed: int,
+    max_steps: int | None = None,
     after_step: Callable[[], None] | None = None,
-) -> list[float]:
-    """Each episode's return. Episode k depends on the seed and k alone, so more episodes extend the list."""
-    limit = (env.spec and env.spec.max_episode_steps) or UNLIMITED_EPISODE_STEPS
-    returns = []
+) -> Scores:
+    """Returns in the clean reward. Episode k depends on the seed and k alone, so more episodes extend the list."""
+    limit = max_steps or env.time_limit or UNLIMITED_EPISODE_STEPS
+    returns, cut = [], 0
     for episode in range(episodes):
         rng = stream(seed, "evaluation", episode)
         observation, _ = env.reset(seed=draw_seed(rng))
         total = 0.0
         for _ in range(limit):
             action = policy.act(observation[None], None if deterministic else rng)[0]
-            observation, reward, terminated, truncated, _ = env.step(action)
-            total += float(reward)
+            observation, _, terminated, truncated, _ = env.step(action)
+            total += env.clean_reward
             if after_step:
                 after_step()
             if terminated or truncated:
                 break
+        else:
+            cut += 1
         require_finite("reward in evaluation", total)
         returns.append(total)
-    return returns
+    return Scores(returns, cut, limit)

@@ -10,6 +10,7 @@ from gymnasium.spaces import Box, Discrete
 from onnx import helper, numpy_helper
 
 from robust_rllib.policy.policy import SQUASHED_HEADS, Policy
+from robust_rllib.scales import STANDARD_LIMIT, Standard
 
 INPUT, OUTPUT = "observations", "actions"
 OPSET, IR_VERSION = 17, 8  # those of ONNX 1.12, so that older runtimes load the file too
@@ -42,21 +43,33 @@ def _add_network(chain: _Chain, policy: Policy) -> None:
         chain.then("Gemm", weight.astype(np.float32), bias.astype(np.float32))
 
 
+def _add_standard(chain: _Chain, standard: Standard) -> None:
+    chain.then("Sub", standard.centre)
+    chain.then("Div", standard.scale)
+    chain.then("Clip", np.float32(-STANDARD_LIMIT), np.float32(STANDARD_LIMIT))
+
+
 def _add_box_actions(chain: _Chain, policy: Policy, space: Box) -> None:
-    low, high = space.low.astype(np.float32), space.high.astype(np.float32)
+    actions = policy.actions
     chain.then("Reshape", np.array([-1, *space.shape], np.int64))
     if policy.head in SQUASHED_HEADS:
         chain.then("Tanh")
-        chain.then("Mul", (high - low) / np.float32(2))
-        chain.then("Add", (high + low) / np.float32(2))
-    if policy.clip_actions:
-        chain.then("Max", low)
-        chain.then("Min", high)
+    chain.then("Cast", to=helper.np_dtype_to_tensor_dtype(np.dtype(actions.arithmetic)))
+    if actions.stretch is not None:
+        chain.then("Mul", actions.stretch)
+        chain.then("Add", actions.centre)
+    if actions.rounds:
+        chain.then("Round")
+    if actions.limits:
+        chain.then("Max", actions.limits[0])
+        chain.then("Min", actions.limits[1])
 
 
 def to_onnx(policy: Policy, metadata: Mapping[str, str]) -> onnx.ModelProto:
-    """Maps float32 `observations` of shape (batch, size) to the `actions` that the environment executes."""
-    chain, space = _Chain(), policy.action_space
+    """Maps raw float32 `observations` of shape (batch, size) to the `actions` that the environment executes."""
+    chain, space = _Chain(), policy.actions.space
+    if policy.standard:
+        _add_standard(chain, policy.standard)
     _add_network(chain, policy)
     if isinstance(space, Discrete):
         chain.then("ArgMax", axis=1, keepdims=0)

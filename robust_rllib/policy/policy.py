@@ -1,11 +1,14 @@
 """The one implementation of acting, used in training, evaluation and export."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
-import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+
+from robust_rllib.environments.actions import ActionMap
+from robust_rllib.errors import NonFiniteError, require_finite
+from robust_rllib.scales import Standard
 
 #: How the network's outputs become a choice:
 #: gaussian: the mean; `noise` is the standard deviation (PPO).
@@ -21,7 +24,7 @@ LOG_STD_LIMITS = (-20, 2)
 
 @dataclass(frozen=True)
 class Policy:
-    """A network from flat observations to choices, and the map from choices to the environment's actions.
+    """All that takes a flat observation to an action, both in the environment's units.
 
     A choice is what a learner trains on: an index from 0, a vector in [-1, 1], or a raw Gaussian sample.
     """
@@ -30,16 +33,20 @@ class Policy:
     activation: Literal["tanh", "relu"]
     head: Head
     noise: np.ndarray | float
-    action_space: gym.Space
-    clip_actions: bool = True
+    actions: ActionMap
+    standard: Standard | None = None  # of the observations
 
     def outputs(self, observations: np.ndarray) -> np.ndarray:
-        values = np.asarray(observations, np.float32)
+        values = self.standard(observations) if self.standard else np.asarray(observations, np.float32)
         for weight, bias in self.layers[:-1]:
             values = values @ weight + bias
             values = np.tanh(values) if self.activation == "tanh" else np.maximum(values, 0)
         weight, bias = self.layers[-1]
-        return values @ weight + bias
+        outputs = values @ weight + bias
+        if not math.isfinite(outputs.sum()):  # it must not reach the environment as an action
+            require_finite("observation from the environment", observations)
+            raise NonFiniteError("non-finite output from the policy's network (NaN or infinity)")
+        return outputs
 
     def choose(self, observations: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         """A choice per row: sampled with `rng`, or else the deterministic one."""
@@ -51,7 +58,8 @@ class Policy:
                 best = outputs.argmax(1)
                 if rng is None:
                     return best
-                return np.where(rng.random(len(best)) < self.noise, self.choose_randomly(len(best), rng), best)
+                explores = rng.random(len(best)) < self.noise
+                return np.where(explores, self.actions.choose_randomly(len(best), rng), best)
             case "gaussian":
                 return _jitter(outputs, self.noise, rng)
             case "tanh":
@@ -60,46 +68,32 @@ class Policy:
                 mean, log_std = np.split(outputs, 2, 1)
                 return np.tanh(_jitter(mean, np.exp(log_std.clip(*LOG_STD_LIMITS)), rng))
 
-    def choose_randomly(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Uniform choices, for the warm-up of a replay buffer."""
-        if isinstance(self.action_space, Discrete):
-            return rng.integers(int(self.action_space.n), size=count)
-        return rng.uniform(-1, 1, (count, gym.spaces.flatdim(self.action_space))).astype(np.float32)
-
-    def to_actions(self, choices: np.ndarray) -> np.ndarray:
-        """What the environment executes for each choice."""
-        space = self.action_space
-        if isinstance(space, Discrete):
-            return choices + space.start
-        assert isinstance(space, Box)
-        actions = choices.reshape(len(choices), *space.shape)
-        if self.head in SQUASHED_HEADS:
-            actions = actions * ((space.high - space.low) / 2) + (space.high + space.low) / 2
-        if self.clip_actions:
-            actions = np.minimum(np.maximum(actions, space.low), space.high)
-        return actions.astype(space.dtype)
-
     def act(self, observations: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
-        return self.to_actions(self.choose(observations, rng))
+        return self.actions(self.choose(observations, rng))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        arrays = {name: np.array(getattr(self, name)) for name in ("activation", "head", "noise", "clip_actions")}
+        arrays = {name: np.array(getattr(self, name)) for name in ("activation", "head", "noise")}
         for depth, (weight, bias) in enumerate(self.layers):
             arrays |= {f"weight_{depth}": weight, f"bias_{depth}": bias}
-        names = ("n", "start") if isinstance(self.action_space, Discrete) else ("low", "high")
-        return arrays | {f"action_{name}": np.array(getattr(self.action_space, name)) for name in names}
+        return arrays | units_to_arrays(self.actions, self.standard)
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Policy":
-        space: gym.Space
-        if "action_n" in arrays:
-            space = Discrete(int(arrays["action_n"]), start=int(arrays["action_start"]))
-        else:
-            space = Box(arrays["action_low"], arrays["action_high"], dtype=arrays["action_low"].dtype.type)
         depths = range(sum(name.startswith("weight_") for name in arrays))
         layers = [(arrays[f"weight_{depth}"], arrays[f"bias_{depth}"]) for depth in depths]
-        activation, head, clip_actions = (arrays[name].item() for name in ("activation", "head", "clip_actions"))
-        return cls(layers, activation, head, arrays["noise"], space, clip_actions)
+        activation, head = arrays["activation"].item(), arrays["head"].item()
+        return cls(layers, activation, head, arrays["noise"], *units_from_arrays(arrays, head in SQUASHED_HEADS))
+
+
+def units_to_arrays(actions: ActionMap, standard: Standard | None) -> dict[str, np.ndarray]:
+    statistics = {"observation_centre": standard.centre, "observation_scale": standard.scale} if standard else {}
+    return actions.to_arrays() | statistics
+
+
+def units_from_arrays(arrays: dict[str, np.ndarray], squashed: bool) -> tuple[ActionMap, Standard | None]:
+    standardised = "observation_centre" in arrays
+    standard = Standard(arrays["observation_centre"], arrays["observation_scale"]) if standardised else None
+    return ActionMap.from_arrays(arrays, squashed), standard
 
 
 def _jitter(values: np.ndarray, std: np.ndarray | float, rng: np.random.Generator | None) -> np.ndarray:

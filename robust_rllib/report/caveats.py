@@ -8,7 +8,7 @@ from robust_rllib.report.text import counted, listed, plain
 from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.plan import Plan
 
-MAX_DAMAGED = 10
+MAX_DAMAGED = MAX_NOTES = 10
 
 
 def coverage(plan: Plan) -> list[str]:
@@ -31,9 +31,30 @@ def damage(messages: list[str]) -> list[str]:
     return [*map(plain, messages[:MAX_DAMAGED]), *([f"More damaged files: {more:,}."] if more > 0 else [])]
 
 
+def trial_notes(plan: Plan) -> list[str]:
+    counts = Counter(note for record in plan.records.values() for note in record.notes)
+    trials = counted(len(plan.records), "finished trial")
+    notes = [f"{count:,} of {trials} {plain(note)}." for note, count in counts.most_common(MAX_NOTES)]
+    return notes + (["The trials' records have more notes."] if len(counts) > MAX_NOTES else [])
+
+
 def caveats_of(results: Results) -> list[str]:
     plan = results.plan
-    return [*_progress(results), *damage(list(plan.damaged.values())), *coverage(plan), *_unlike_conditions(results)]
+    return [
+        *_progress(results),
+        *damage(list(plan.damaged.values())),
+        *coverage(plan),
+        *_unlike_conditions(results),
+        *trial_notes(plan),
+        *_unlike_seeds(results),
+    ]
+
+
+def _unlike_seeds(results: Results) -> list[str]:
+    mixed = sum(len({tuple(record.normalized) for record in outcome.records}) > 1 for outcome in results.outcomes)
+    if not mixed:
+        return []
+    return [f"Seeds differ in what was normalised, in {counted(mixed, 'cell')}. Set `normalize` to true or false."]
 
 
 def _progress(results: Results) -> list[str]:

@@ -8,14 +8,17 @@ from typing import Any
 from robust_rllib.report.estimates import LEVEL, TIE_MARGIN, mean_difference, wins_or_ties
 from robust_rllib.report.formats import Strong, Table
 from robust_rllib.report.published import CREDIT, departures, published_for
-from robust_rllib.report.results import Outcome, Results, why_unfinished
+from robust_rllib.report.results import Outcome, Results, scored_reward, why_unfinished
 from robust_rllib.report.text import plain, standard_error
 from robust_rllib.report.winners import Winner
 
 MAX_METHOD_COLUMNS = 8
 NOT_PLANNED = "\N{EN DASH}"
 _FORM = "Mean ± standard error (finished seeds)."
-_RETURN = "the final policy's mean return on the environment's own reward"
+
+
+def _what_a_return_is(outcomes: list[Outcome]) -> str:
+    return f"A trial's return is the final policy's mean return on {scored_reward(each.setting for each in outcomes)}."
 
 
 def _data(outcome: Outcome, measure: str = "return") -> dict[str, Any]:
@@ -60,7 +63,7 @@ def returns_table(results: Results) -> Table:
     for row in results.conditions.values():
         if len(row) > 1 and all(outcome.records for outcome in row):
             best |= {each for each, wins in zip(row, wins_or_ties([each.mean for each in row]), strict=True) if wins}
-    caption = f"{_FORM} A trial's return is {_RETURN}."
+    caption = f"{_FORM} {_what_a_return_is(results.outcomes)}"
     if best:
         caption += f" Bold: within {TIE_MARGIN:.0%} of the setting's best mean, where every method has a result."
     layout = _layout(results, results.outcomes, "return", lambda each: (Strong if each in best else str)(each.text()))
@@ -68,7 +71,7 @@ def returns_table(results: Results) -> Table:
 
 
 def reward_error_table(results: Results) -> Iterator[Table]:
-    outcomes = [outcome for outcome in results.outcomes if outcome.setting.perturbation]
+    outcomes = [outcome for outcome in results.outcomes if outcome.setting.knows_clean_reward]
     if outcomes:
         yield Table(
             "reward-error",
@@ -134,7 +137,7 @@ def winners_table(results: Results, winners: list[Winner]) -> Iterator[Table]:
         yield Table(
             "winners",
             "Winners on fresh seeds",
-            f"{_FORM} These seeds took no part in the search. A trial's return is {_RETURN}.",
+            f"{_FORM} These seeds took no part in the search. {_what_a_return_is(results.outcomes)}",
             [*header, "return"],
             len(header),
             [[*_label_cells(results, outcome), outcome.text()] for outcome in fresh],

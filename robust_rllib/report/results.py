@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from robust_rllib.report.text import counted, mean_and_error, plain
+from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.trial import Label, Setting
 from robust_rllib.store.plan import Plan
@@ -30,10 +31,24 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     return groups
 
 
+def name_of(settings: EnvironmentSettings) -> str:
+    words = [settings.env, *([json.dumps(settings.env_kwargs, sort_keys=True)] if settings.env_kwargs else [])]
+    for wrapper in settings.wrappers:
+        words += ["in", wrapper.type, *([json.dumps(keys, sort_keys=True)] if (keys := wrapper.parameters()) else [])]
+    return plain(" ".join(words) + (f", true reward '{settings.true_reward}'" if settings.true_reward else ""))
+
+
 def task_of(setting: Setting) -> str:
-    """Returns are comparable within a task."""
-    keywords = f" {json.dumps(setting.env_kwargs, sort_keys=True)}" if setting.env_kwargs else ""
-    return plain(setting.env + keywords)
+    """What a policy is scored on. Returns are comparable within a task."""
+    limit = setting.evaluation.max_steps
+    return name_of(setting.evaluation_environment) + (f", up to {limit:,} steps" if limit else "")
+
+
+def scored_reward(settings: Iterable[Setting]) -> str:
+    declared = {setting.true_reward is not None for setting in settings}
+    if declared == {True}:
+        return "the environment's true reward"
+    return "the environment's own reward" + (", or its true one where true_reward names it" if True in declared else "")
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from robust_rllib.errors import require_finite
 from robust_rllib.nets.full_batch import Loss
@@ -12,11 +11,15 @@ from robust_rllib.nets.kernels import as_tensor
 from robust_rllib.nets.mlp import Mlp
 from robust_rllib.nets.training import adam, fit, load_training_state, mean_loss, training_state
 from robust_rllib.rewards.transitions import Inputs, Transitions
+from robust_rllib.scales import FeatureScale, Switch
 from robust_rllib.seeding import stream
 
 
 class Critic:
-    """A tanh network over transitions, built when the first ones show how wide they are."""
+    """A tanh network over transitions, built when the first ones show how wide they are.
+
+    Inputs in raw units would saturate it, so by default those are standardised.
+    """
 
     def __init__(
         self,
@@ -26,6 +29,8 @@ class Critic:
         lr: float = 1e-3,
         steps: int = 40,
         inputs: Inputs = "sas",
+        normalize_inputs: Switch = "auto",
+        wide_bounds: bool = False,
         seed: int | None = 0,
         device: str = "cpu",
     ) -> None:
@@ -33,6 +38,7 @@ class Critic:
         self._sizes = (*hidden, outputs)
         self._lr, self._steps, self._inputs, self._seed = lr, steps, inputs, seed
         self._width: int | None = None
+        self._scale = FeatureScale(normalize_inputs, wide_bounds)
 
     @property
     def trained(self) -> bool:
@@ -44,12 +50,11 @@ class Critic:
         self._net = Mlp((width, *self._sizes), "tanh", rng).to(self.device)
         self._optimizer = adam(self._net.parameters(), self._lr)
 
-    def _features(self, transitions: Transitions) -> Tensor:
-        return as_tensor(transitions.features(self._inputs), self.device)
-
     def fit(self, fresh: Transitions, loss: Loss) -> float:
         """Takes the full-batch steps, and returns the mean loss after them."""
-        features = self._features(fresh)
+        raw = fresh.features(self._inputs)
+        self._scale.update(raw)
+        features = as_tensor(self._scale(raw), self.device)
         if not self.trained:
             self._build(features.shape[1])
         fit(self._net, self._optimizer, features, loss, self._steps)
@@ -58,13 +63,15 @@ class Critic:
         return value
 
     def predict(self, batch: Transitions) -> np.ndarray:
-        return self._net(self._features(batch)).cpu().numpy()
+        return self._net(as_tensor(self._scale(batch.features(self._inputs)), self.device)).cpu().numpy()
 
     def get_state(self) -> dict[str, Any]:
-        return {"width": self._width} | (training_state(self._net, self._optimizer) if self.trained else {})
+        learnt = training_state(self._net, self._optimizer) if self.trained else {}
+        return {"width": self._width, "scale": self._scale.get_state()} | learnt
 
     def set_state(self, state: dict[str, Any]) -> None:
         self._width = state["width"]
+        self._scale.set_state(state.get("scale"))
         if self._width is not None:
             self._build(self._width)
             load_training_state(self._net, self._optimizer, state)

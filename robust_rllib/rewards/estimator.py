@@ -9,35 +9,61 @@ from robust_rllib.nets.training import squared_error
 from robust_rllib.rewards.critic import Critic
 from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.scales import Reservoir, RewardScale, Switch, moments
 
 
 class RE(Corrector):
     """Replaces each reward by a regression's estimate of its mean.
 
     With `blend_epochs`, the estimate's share grows linearly from 0 to 1 over that many updates.
+    The network reaches only outputs of a moderate size, so by default rewards in raw units are standardised for it.
     Other keywords go to `Critic`.
     """
 
     rehearses = True
 
-    def __init__(self, *, blend_epochs: int = 0, **critic: Any) -> None:
+    def __init__(self, *, blend_epochs: int = 0, normalize_rewards: Switch = "auto", **critic: Any) -> None:
         self._critic = Critic(1, **critic)
         self._blend_epochs = blend_epochs
         self._epochs = 0
+        self._scale, self._sample = RewardScale(normalize_rewards), Reservoir()
+        self._centre, self._unit = 0.0, 1.0
+
+    def _measure(self, rewards: np.ndarray) -> None:
+        self._scale.judge(rewards)
+        self._scale.update(rewards)
+        if self._scale.size:
+            self._sample.add(np.asarray(rewards, np.float64))
+            mean, deviation = moments(self._sample.rows)
+            self._centre, self._unit = float(mean), float(deviation) or self._scale.size  # sparse rewards show none
 
     def update(self, fresh: Transitions) -> dict[str, float]:
         self._epochs += 1
-        return {"loss": self._critic.fit(fresh, squared_error(as_tensor(fresh.rewards, self._critic.device)))}
+        self._measure(fresh.rewards)
+        targets = as_tensor((np.asarray(fresh.rewards) - self._centre) / self._unit, self._critic.device)
+        return {"loss": self._critic.fit(fresh, squared_error(targets)) * self._unit**2}
 
     def correct(self, batch: Transitions) -> np.ndarray:
         if not self._critic.trained:
             return batch.rewards
         share = min(1, self._epochs / self._blend_epochs) if self._blend_epochs else 1
-        return share * self._critic.predict(batch)[:, 0] + (1 - share) * batch.rewards
+        estimates = self._critic.predict(batch)[:, 0]
+        if self._scale.size:
+            estimates = estimates.astype(np.float64) * self._unit + self._centre
+        return share * estimates + (1 - share) * batch.rewards
 
     def get_state(self) -> dict[str, Any]:
-        return {"critic": self._critic.get_state(), "epochs": self._epochs}
+        return {
+            "critic": self._critic.get_state(),
+            "epochs": self._epochs,
+            "scale": self._scale.get_state(),
+            "sample": (self._sample.rows.copy(), self._sample.seen),
+            "units": (self._centre, self._unit),
+        }
 
     def set_state(self, state: dict[str, Any]) -> None:
         self._critic.set_state(state["critic"])
         self._epochs = state["epochs"]
+        self._scale.set_state(state.get("scale"))
+        self._sample = Reservoir(*state.get("sample", ()))
+        self._centre, self._unit = state.get("units", (0.0, 1.0))

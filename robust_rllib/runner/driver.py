@@ -44,7 +44,10 @@ class Driver:
                 tune.with_resources(trainable, {"cpu": place.cpus, "gpu": place.gpus}),
                 param_space=space,
                 tune_config=tune.TuneConfig(
-                    reuse_actors=True, trial_dirname_creator=lambda trial: trial.trial_id, **tuning
+                    reuse_actors=True,
+                    max_concurrent_trials=place.max_concurrent_trials,
+                    trial_dirname_creator=lambda trial: trial.trial_id,
+                    **tuning,
                 ),
                 run_config=tune.RunConfig(
                     storage_path=scratch,

@@ -64,7 +64,7 @@ class Needs:
 def _user_modules(experiment: Experiment) -> list[str]:
     names = set()
     for setting in (cell.setting for cell in experiment.cells):
-        names |= {setting.env, setting.algorithm.type, *(part.type for part in setting.parts)}
+        names |= {setting.env, setting.algorithm.type, *(part.type for part in (*setting.parts, *setting.wrappers))}
     return sorted({name.partition(":")[0] for name in names if ":" in name})
 
 

@@ -1,27 +1,25 @@
 """The checks that need environments and users' classes, made before anything trains. Starts no Ray."""
 
-import functools
-import json
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 from gymnasium.spaces import Discrete, flatdim
 
-from robust_rllib.errors import suggest
+from robust_rllib.environments.actions import action_space_problem
+from robust_rllib.environments.making import Outline, WrapperError, outline, why_not_made, wrapper_class
+from robust_rllib.environments.stalls import watching
 from robust_rllib.parts import build_corrector, build_perturbation, import_class
-from robust_rllib.policy.environments import action_space_problem, make_env
 from robust_rllib.rewards.surrogate import cells_per_dimension
 from robust_rllib.spec.correctors import SRSettings, SRWSettings
+from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import Experiment, sample_candidates
 from robust_rllib.spec.grid import Cell
-from robust_rllib.spec.settings import Custom
-
-_EXTRAS = {"box2d": "box2d", "pybullet": "bullet"}
+from robust_rllib.spec.settings import Custom, KeyProblem, Typed
+from robust_rllib.spec.words import refuse_bare_words
 
 
 def import_folders(experiment: Experiment) -> list[str]:
@@ -29,48 +27,74 @@ def import_folders(experiment: Experiment) -> list[str]:
     return list(dict.fromkeys(map(str, (Path.cwd(), experiment.source.path.parent))))
 
 
-def preflight(experiment: Experiment) -> None:
-    sys.path += [folder for folder in import_folders(experiment) if folder not in sys.path]
+def representatives(experiment: Experiment) -> list[Cell]:
+    """The cells; in a search, enough candidates to meet every value."""
     search = experiment.document.search
+    return [each for cell in experiment.cells for each in (sample_candidates(cell, search) if search else [cell])]
+
+
+def preflight(experiment: Experiment) -> None:
+    """Makes each environment, but neither resets nor steps one."""
+    sys.path += [folder for folder in import_folders(experiment) if folder not in sys.path]
     checked = set()
     with experiment.source.locating():
-        for cell in experiment.cells:
-            for candidate in sample_candidates(cell, search) if search else [cell]:
-                if candidate.setting.identity not in checked:
-                    checked.add(candidate.setting.identity)
-                    _check_environment(candidate)
-                    _check_parts(candidate, experiment.seeds)
+        for cell in representatives(experiment):
+            made = _check_environment(cell, experiment.document.stall_seconds)
+            if cell.setting.identity not in checked:
+                checked.add(cell.setting.identity)
+                _check_parts(cell, experiment.seeds)
+            _check_words(cell, made)
 
 
-@functools.cache
-def _spaces(env_id: str, kwargs_json: str) -> tuple[gym.Space, gym.Space]:
-    with warnings.catch_warnings(action="ignore"), make_env(env_id, json.loads(kwargs_json)) as env:
-        return env.observation_space, env.action_space
+_outlines: dict[str, Outline] = {}
 
 
-def _environment_remedy(env_id: str, error: Exception) -> str:
-    for word, extra in _EXTRAS.items():
-        if word in str(error).lower() and isinstance(error, ImportError | gym.error.DependencyNotInstalled):
-            return f"needs the '{extra}' extra. In the checkout, run: pip install '.[{extra}]'"
-    if isinstance(error, gym.error.UnregisteredEnv):
-        return f"unknown environment. {suggest(env_id.rpartition(':')[2], gym.registry)}"
-    return f"cannot be made ({type(error).__name__}: {error}). Check the id, env_kwargs and what it imports."
-
-
-def _check_environment(cell: Cell) -> None:
-    setting = cell.setting
+def _outline(cell: Cell, path: tuple[str, ...], settings: EnvironmentSettings, stall_seconds: float) -> Outline:
+    key = settings.model_dump_json()
     try:
-        observations, actions = _spaces(setting.env, json.dumps(setting.env_kwargs))
+        if key not in _outlines:
+            with warnings.catch_warnings(action="ignore"), watching(stall_seconds):
+                _outlines[key] = outline(settings)
     except Exception as error:  # making an environment runs the user's code
-        raise cell.blame(("env",), f"'{setting.env}': {_environment_remedy(setting.env, error)}") from None
-    if not isinstance(observations, gym.spaces.Box):
-        raise cell.blame(("env",), f"observations in {observations} have no fixed size. Wrap the environment.")
-    if problem := action_space_problem(actions, _algorithm_name(cell)):
+        path = ("wrappers",) if isinstance(error, WrapperError) else path
+        raise cell.blame(path, f"'{settings.env}': {why_not_made(settings.env, error)}") from None
+    return _outlines[key]
+
+
+def _check_environment(cell: Cell, stall_seconds: float) -> Outline:
+    setting, scoring_path = cell.setting, ("evaluation", "env_kwargs")
+    made = _outline(cell, ("env",), setting.environment(), stall_seconds)
+    scoring = _outline(cell, scoring_path, setting.evaluation_environment, stall_seconds)
+    if (scoring.features, scoring.action_space) != (made.features, made.action_space):
+        raise cell.blame(scoring_path, "these change the observations or actions, so the policy would not fit.")
+    actions = made.action_space
+    if problem := action_space_problem(actions, algorithm_settings(cell).type):
         raise cell.blame(("algorithm", "type"), f"on {setting.env}, {problem}.")
     if isinstance(sr := setting.corrector, SRSettings):
         action_cells = int(actions.n) if isinstance(actions, Discrete) else sr.action_cells ** flatdim(actions)
         with _blaming(cell, "corrector", f"on {setting.env}, "):
-            cells_per_dimension(sr.state_cells, flatdim(observations), action_cells)
+            cells_per_dimension(sr.state_cells, made.features, action_cells)
+    return made
+
+
+def _check_words(cell: Cell, made: Outline) -> None:
+    """The keys of built-in parts have types, and need no such check."""
+    setting = cell.setting
+    given: list[tuple[tuple[str, ...], Mapping[str, Any], Callable[..., Any]]] = [
+        (("env_kwargs",), setting.env_kwargs, made.constructor),
+        (("evaluation", "env_kwargs"), setting.evaluation.env_kwargs, made.constructor),
+    ]
+    for index, wrapper in enumerate(setting.wrappers):
+        given.append((("wrappers", str(index)), wrapper.model_extra or {}, wrapper_class(wrapper.type)))
+    for part in setting.parts:
+        if isinstance(part, Custom):
+            section = "corrector" if part is setting.corrector else "perturbation"
+            given.append(((section,), part.model_extra or {}, import_class(part.type, object)))
+    for path, keywords, receiver in given:
+        try:
+            refuse_bare_words(keywords, receiver)
+        except KeyProblem as error:
+            raise cell.blame((*path, *error.path), error.problem) from None
 
 
 @contextmanager
@@ -81,15 +105,16 @@ def _blaming(cell: Cell, section: str, when: str = "") -> Iterator[None]:
         raise cell.blame((section, "type"), f"{when}{str(error).rstrip('.')}.") from None
 
 
-def _algorithm_name(cell: Cell) -> str:
+def algorithm_settings(cell: Cell) -> Typed:
+    """For a user's subclass, those of the built-in algorithm that it derives from."""
     algorithm = cell.setting.algorithm
     if not isinstance(algorithm, Custom):
-        return algorithm.type
+        return algorithm
     from robust_rllib.algorithms.config import ArrayConfig  # imports RLlib, which takes seconds
 
     with _blaming(cell, "algorithm"):
         config: Any = import_class(algorithm.type, ArrayConfig)().training(**algorithm.parameters())
-        return config.settings.type
+        return config.settings
 
 
 def _check_parts(cell: Cell, seeds: tuple[int, ...]) -> None:

@@ -125,7 +125,14 @@ class Invocation:
         from robust_rllib.runner.trainables import Workplace
 
         resources = document.resources
-        place = Workplace(needs, document.checkpoint_seconds, resources.cpus, room.gpu_share(resources))
+        place = Workplace(
+            needs,
+            document.checkpoint_seconds,
+            document.stall_seconds,
+            resources.cpus,
+            room.gpu_share(resources),
+            resources.max_concurrent_trials,
+        )
         driver = Driver(place, mirror, progress, self._warn, self._interruption)
         if document.search and document.search.method == "optuna":
             from robust_rllib.runner.optuna_search import run_optuna

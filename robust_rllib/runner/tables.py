@@ -4,6 +4,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from robust_rllib.report.caveats import trial_notes
+from robust_rllib.report.results import scored_reward
 from robust_rllib.report.text import mean_and_error, plain
 from robust_rllib.spec.grid import Cell
 from robust_rllib.store.plan import Plan
@@ -21,7 +23,7 @@ def print_results(console: Console, plan: Plan) -> None:
     measures = ["return"]
     if search and search.objective.endswith("_return"):
         measures.append(search.objective)
-    if any(cell.setting.perturbation for cell in cells):
+    if any(cell.setting.knows_clean_reward for cell in cells):
         measures += ["observed_error", "reward_error"]
     table = Table(
         *(Column(plain(key), overflow="fold") for key in keys),
@@ -39,14 +41,22 @@ def print_results(console: Console, plan: Plan) -> None:
     if search:
         console.print(f"\nThe best candidates by {search.objective}, which choosing them flatters:")
     console.print(table)
-    console.print("Mean ± standard error over seeds. Return: final evaluation on the environment's own reward.")
+    reward = scored_reward(cell.setting for cell in cells)
+    console.print(f"Mean ± standard error over seeds. Return: final evaluation on {reward}.")
     if "reward_error" in measures:
         console.print("Errors: mean distance from that reward before and after correction, in the last fifth.")
+    for note in trial_notes(plan):
+        console.print(f"Note: {note}")
 
 
 def print_problems(console: Console, plan: Plan) -> None:
     names = {trial.id: trial.name for trial in plan.trials if trial.id in plan.failures}
-    problems = [f"Failed: {names[key]} ({key[:8]}): {failure.message}" for key, failure in plan.failures.items()]
+    trained = plan.store.trained_ids() if plan.failures else set()
+    problems = [
+        f"Failed: {names[key]} ({key[:8]}): {failure.message}"
+        + (f" Its training is done, and `robust-rllib export {key[:8]}` gives its policy." if key in trained else "")
+        for key, failure in plan.failures.items()
+    ]
     problems += [f"{message} That trial counts as not finished." for message in plan.damaged.values()]
     for problem in problems[:MAX_PROBLEMS]:
         console.print(plain(problem))

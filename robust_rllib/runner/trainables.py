@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ray import tune
 from ray.exceptions import RayActorError
 
+from robust_rllib.environments.stalls import StallError, watching
 from robust_rllib.errors import InputError, NonFiniteError
 from robust_rllib.runner.node_check import Needs
 from robust_rllib.spec.trial import Trial
@@ -30,8 +31,10 @@ class Workplace:
 
     needs: Needs
     checkpoint_seconds: float
+    stall_seconds: float
     cpus: int
     gpus: float
+    max_concurrent_trials: int | None = None
 
     @property
     def store(self) -> Store:
@@ -75,14 +78,31 @@ class Actor(tune.Trainable):
         self._drop_run()
 
     def _drop_run(self) -> None:
-        if self._run:
-            self._run.close()
-            self._run = None
+        run, self._run = self._run, None
+        if run:
+            # An environment that has failed or hung may do so again as it closes, and that is no news.
+            with contextlib.suppress(Exception), watching(self._workplace.stall_seconds):
+                run.close()
+
+    def _train(self, trial: Trial, until: int, news: News) -> Record | None:
+        from robust_rllib.runner.trial_run import TrialRun  # spares the driver RLlib and torch
+
+        place, scores = self._workplace, None
+        run = self._run = self._run or TrialRun(trial, place.store, place.checkpoint_seconds, place.cpus, place.gpus)
+        saved, deadline = run.checkpointed_steps, time.monotonic() + STEP_SECONDS
+        while run.env_steps < until and time.monotonic() < deadline:
+            run.iterate()
+        if run.env_steps >= trial.setting.env_steps:
+            scores = news.record = run.finish()
+        elif run.env_steps >= until:
+            run.checkpoint()
+            scores = run.summary()
+        news.env_steps, news.stored = run.env_steps, bool(scores) or run.checkpointed_steps > saved
+        news.warnings, run.warnings = run.warnings, []
+        return scores
 
     def _advance(self, trial: Trial, until: int) -> tuple[News, Record | None]:
         """Trains for a few seconds. Once `until` steps are reached, also returns the scores there."""
-        from robust_rllib.runner.trial_run import TrialRun  # spares the driver RLlib and torch
-
         place, news = self._workplace, News(trial.id)
         if self._unmet_need:
             return News(trial.id, failure=self._unmet_need, stops_the_run=True), None
@@ -92,18 +112,8 @@ class Actor(tune.Trainable):
         if not self._run:
             gc.collect()  # the last Algorithm is full of cycles, and its replay buffer can be gigabytes
         try:
-            run = self._run = self._run or TrialRun(
-                trial, place.store, place.checkpoint_seconds, place.cpus, place.gpus
-            )
-            saved, deadline = run.checkpointed_steps, time.monotonic() + STEP_SECONDS
-            while run.env_steps < until and time.monotonic() < deadline:
-                run.iterate()
-            scores = None
-            if run.env_steps >= trial.setting.env_steps:
-                scores = news.record = run.finish()
-            elif run.env_steps >= until:
-                scores = run.summary()
-                run.checkpoint()
+            with watching(place.stall_seconds):
+                scores = self._train(trial, until, news)
         except Exception as error:
             self._drop_run()
             if _is_out_of_space(error):
@@ -114,8 +124,6 @@ class Actor(tune.Trainable):
             if isinstance(error, NonFiniteError | InputError):
                 return news, None
             raise  # Tune retries it on a fresh actor
-        news.env_steps, news.stored = run.env_steps, bool(scores) or run.checkpointed_steps > saved
-        news.warnings, run.warnings = run.warnings, []
         if scores:
             self._drop_run()
         return news, scores
@@ -131,8 +139,11 @@ def explain(error: BaseException) -> str:
     if _is_out_of_space(error):
         return f"the disk is full ({error}). Free some space and run again; the last checkpoint is intact."
     if isinstance(error, RayActorError):
-        return "its process died or its node was lost. If that repeats, suspect the memory or the environment's code."
-    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        return (
+            "its process died or its node was lost. If that repeats, suspect the memory, or an environment that "
+            "crashes or hangs in compiled code."
+        )
+    return str(error) if isinstance(error, InputError | StallError) else f"{type(error).__name__}: {error}"
 
 
 class TrialActor(Actor):

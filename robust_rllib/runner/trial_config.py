@@ -2,23 +2,23 @@
 
 from typing import Any
 
-import gymnasium as gym
 import torch
 
 from robust_rllib.algorithms import CONFIGS
 from robust_rllib.algorithms.config import ArrayConfig
 from robust_rllib.algorithms.dqn.module import default_exploration_steps
 from robust_rllib.connectors.configure import with_rewards
+from robust_rllib.environments.adapter import Environment
+from robust_rllib.environments.making import make_wrapped
 from robust_rllib.parts import import_class
-from robust_rllib.policy.environments import make_env
 from robust_rllib.spec.trial import Trial
 
 
-class _TrialEnv(gym.Wrapper):
+class _TrialEnv(Environment):
     """RLlib would read an id such as `package.module:Env-v0` as a class path, so it is given a class."""
 
     def __init__(self, config: dict[str, Any]) -> None:
-        super().__init__(make_env(config["env"], config["env_kwargs"]))
+        super().__init__(make_wrapped(config["settings"]), config["settings"].true_reward)
 
 
 def rllib_config(trial: Trial, cpus: int = 1, gpus: float = 0) -> ArrayConfig:
@@ -27,7 +27,8 @@ def rllib_config(trial: Trial, cpus: int = 1, gpus: float = 0) -> ArrayConfig:
     config.training(**algorithm.parameters())
     if config.name == "dqn" and config.exploration_steps is None:
         config.training(exploration_steps=default_exploration_steps(setting.env_steps))
-    config.environment(_TrialEnv, env_config=setting.model_dump(include={"env", "env_kwargs"}))
+    config.environment(_TrialEnv, env_config={"settings": setting.environment()})
+    config.environment(normalize=setting.normalize.model_dump(), true_reward=setting.true_reward)
     config.debugging(seed=trial.seed, log_sys_usage=False)
     config.resources(num_cpus_for_main_process=cpus)
     config.learners(num_gpus_per_learner=gpus if torch.cuda.is_available() else 0)

@@ -1,5 +1,6 @@
 """A search's winners, as an experiment that confirms them on fresh seeds."""
 
+import json
 from typing import Any
 
 import yaml
@@ -29,7 +30,8 @@ def winner_file(plan: Plan) -> str | None:
         "name": winner_name(experiment),
         "seeds": list(document.search.fresh_seeds(experiment.seeds)),
         "axes": {"winner": {describe(winner.labels): winner.keys() for winner in winners}},
-        **document.model_dump(include={"resources", "checkpoint_seconds"}, exclude_defaults=True),
+        **document.model_dump(include={"resources", "checkpoint_seconds", "stall_seconds"}, exclude_defaults=True),
     }
     header = _HEADER.format(name=experiment.name, objective=document.search.objective, seeds=list(experiment.seeds))
+    keys = json.loads(json.dumps(keys))  # YAML cannot write a BareWord
     return header + yaml.safe_dump(keys, sort_keys=False, allow_unicode=True, default_flow_style=None)

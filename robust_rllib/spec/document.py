@@ -4,10 +4,20 @@ import re
 import unicodedata
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from robust_rllib.spec.search import Search
-from robust_rllib.spec.settings import KeyProblem, NonNegative, Settings, Whole, parse, require_mapping, under
+from robust_rllib.spec.settings import (
+    Data,
+    KeyProblem,
+    NonNegative,
+    Positive,
+    Settings,
+    Whole,
+    parse,
+    require_mapping,
+    under,
+)
 
 MAX_TRIALS = 200_000
 MAX_SEED = 2**31 - 1
@@ -24,19 +34,21 @@ class ReportSettings(Settings):
 class Resources(Settings):
     cpus: Annotated[Whole, Field(ge=1)] = 1
     gpus: Annotated[NonNegative, Field(le=1)] | Literal["auto"] = "auto"
+    max_concurrent_trials: Annotated[Whole, Field(ge=1)] | None = None
 
 
 class Document(Settings):
     name: Annotated[str, Field(coerce_numbers_to_str=True)]
     seeds: tuple[Annotated[Whole, Field(ge=0, le=MAX_SEED)], ...] = (0,)
-    base: dict[str, JsonValue] = {}
-    axes: dict[str, dict[str, dict[str, JsonValue]]] = {}
+    base: dict[str, Data] = {}
+    axes: dict[str, dict[str, dict[str, Data]]] = {}
     report: Annotated[ReportSettings, BeforeValidator(lambda section: parse(ReportSettings, section or {}))] = (
         ReportSettings()
     )
     search: Annotated[Search, BeforeValidator(lambda section: parse(Search, section))] | None = None
     resources: Annotated[Resources, BeforeValidator(lambda section: parse(Resources, section))] = Resources()
     checkpoint_seconds: NonNegative = 30
+    stall_seconds: Annotated[Positive, Field(le=10_000_000)] = 3600
 
     @field_validator("name")
     @classmethod

@@ -131,8 +131,9 @@ def _check_search(document: Document, search: Search, cells: list[Cell]) -> None
                 raise KeyProblem(("search", "space", path), "is also swept or set by --set. Keep one of them.")
         for candidate in sample_candidates(cell, search):
             _ = candidate.setting
-        if search.objective == "reward_error" and not cell.setting.perturbation:
-            raise KeyProblem(("search", "objective"), "reward_error needs a perturbation. Choose another objective.")
+        if search.objective == "reward_error" and not cell.setting.knows_clean_reward:
+            problem = "reward_error needs a perturbation or true_reward. Choose another objective."
+            raise KeyProblem(("search", "objective"), problem)
         if search.early_stopping and (
             "env_steps" in search.space or search.early_stopping.grace_steps >= cell.setting.env_steps
         ):

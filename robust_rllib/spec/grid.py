@@ -11,6 +11,7 @@ from typing import Any
 
 from robust_rllib.errors import suggest
 from robust_rllib.spec.document import MAX_TRIALS, Document
+from robust_rllib.spec.environment import Normalize
 from robust_rllib.spec.settings import KeyProblem, Path, parse, require_mapping, under
 from robust_rllib.spec.trial import Label, Setting, Trial, describe
 
@@ -42,6 +43,8 @@ class Cell:
         """The cell as it would be written in `base`."""
         tree: dict[str, Any] = {}
         for assignment in self.assignments:
+            if assignment.path[:-1] == ("normalize",) and not isinstance(word := tree.get("normalize", {}), dict):
+                tree["normalize"] = dict.fromkeys(Normalize.model_fields, word)  # the other two keep that word
             put(tree, assignment.path, copy.deepcopy(assignment.value))
         return tree
 
@@ -82,7 +85,11 @@ def put(tree: dict[str, Any], path: Path, value: Any) -> None:
 
 
 def _label(value: Any) -> Label:
-    return value if isinstance(value, str | int | float) else json.dumps(value)
+    if isinstance(value, float) and math.isinf(value):  # as it is typed: a label is stored and drawn
+        return ".inf" if value > 0 else "-.inf"
+    if isinstance(value, str):
+        return str(value)
+    return value if isinstance(value, int | float) else json.dumps(value)
 
 
 def check_sweep(values: Any, where: Path) -> None:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import yaml
 
 from robust_rllib.errors import InputError
-from robust_rllib.spec.settings import Path
+from robust_rllib.spec.settings import BareWord, Path
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 24
@@ -20,6 +20,7 @@ _SCALARS = {
     "int": r"[-+]?\d+(_\d+)*",
     "float": r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)",
     "merge": r"<<",
+    "word": r"(?i:y|n|yes|no|on|off|true|false)",
 }
 
 
@@ -38,6 +39,7 @@ class _Loader(yaml.SafeLoader):
 
 
 _Loader.add_constructor(_TAG + "int", lambda loader, node: int(node.value))
+_Loader.add_constructor(_TAG + "word", lambda loader, node: BareWord(node.value))
 
 
 def _survey(root: yaml.Node) -> dict[Path, int]:

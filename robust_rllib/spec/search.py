@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from robust_rllib.spec.settings import Count, KeyProblem, Number, Settings, Whole, parse, require_mapping, under
+from robust_rllib.spec.settings import Count, Data, KeyProblem, Number, Settings, Whole, parse, require_mapping, under
 
 #: Each objective, and whether more of it is better (1) or less (-1).
 OBJECTIVES = {"return": 1, "observed_return": 1, "corrected_return": 1, "reward_error": -1}
@@ -13,7 +13,7 @@ OBJECTIVES = {"return": 1, "observed_return": 1, "corrected_return": 1, "reward_
 class Range(Settings):
     """The values that one key may take. Exactly one field is set."""
 
-    grid: Annotated[tuple[JsonValue, ...], Field(min_length=1)] | None = None
+    grid: Annotated[tuple[Data, ...], Field(min_length=1)] | None = None
     uniform: tuple[Number, Number] | None = None
     log_uniform: tuple[Number, Number] | None = None
     integer: tuple[Whole, Whole] | None = None

@@ -1,13 +1,14 @@
-"""The command line's `--set` and `--only`."""
+"""The command line's `--set`, `--only` and `--env-kwargs`."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from robust_rllib.errors import InputError, suggest
 from robust_rllib.spec.document import Document
+from robust_rllib.spec.environment import merged
 from robust_rllib.spec.grid import Assignment, Cell, assignments_of, put
 from robust_rllib.spec.reading import read_yaml
-from robust_rllib.spec.settings import KeyProblem
+from robust_rllib.spec.settings import KeyProblem, require_mapping, under
 from robust_rllib.spec.trial import Label
 
 SET = ("--set",)
@@ -20,15 +21,19 @@ def _split(flag: str, text: str, form: str) -> tuple[str, str]:
     return key.strip(), value.strip()
 
 
+def _typed_value(flag: str, text: str, typed: str) -> Any:
+    try:
+        return read_yaml(typed)[0]
+    except InputError as error:
+        raise InputError(f"{flag} {text}: {error}") from None
+
+
 def apply_sets(keys: dict[str, Any], sets: Sequence[str]) -> list[Assignment]:
     """Edits the document where a path begins with one of its keys, and returns the paths into trials."""
     overrides = []
     for text in sets:
         dotted, typed = _split("--set", text, "PATH=VALUE")
-        try:
-            value, _ = read_yaml(typed)
-        except InputError as error:
-            raise InputError(f"--set {text}: {error}") from None
+        value = _typed_value("--set", text, typed)
         path = tuple(dotted.split("."))
         if path[:2] == ("search", "space") and len(path) > 2:  # its keys hold dots themselves
             path = (*path[:2], ".".join(path[2:]))
@@ -37,6 +42,19 @@ def apply_sets(keys: dict[str, Any], sets: Sequence[str]) -> list[Assignment]:
         else:
             overrides += assignments_of({path[-1]: value}, SET, path[:-1])
     return overrides
+
+
+def keywords_of(flag: str, texts: Sequence[str]) -> dict[str, Any]:
+    """Nested keys from options that are each KEY=VALUE, with a dotted KEY, or a YAML mapping."""
+    keywords: dict[str, Any] = {}
+    for text in texts:
+        dotted, typed = ("", text) if text.lstrip().startswith("{") else _split(flag, text, "KEY=VALUE")
+        value = _typed_value(flag, text, typed)
+        for key in reversed(dotted.split(".") if dotted else []):
+            value = {key: value}
+        with under(flag):
+            keywords = merged(keywords, require_mapping(value, "{noisy: false}"))
+    return keywords
 
 
 def check_overrides(document: Document, cells: list[Cell], overrides: list[Assignment]) -> None:

@@ -1,11 +1,12 @@
 """The base of every validated section, and errors that know which key is at fault."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from robust_rllib.errors import InputError, suggest
 
@@ -38,6 +39,28 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
+class BareWord(str):
+    """An unquoted word such as `no` or `off`, which is text here and a boolean in YAML 1.1."""
+
+
+def _data(value: Any) -> Any:
+    if isinstance(value, dict):
+        checked = {}
+        for key, inner in value.items():
+            with under(key):
+                checked[key] = _data(inner)
+        return checked
+    if isinstance(value, list | tuple):
+        return [_data(inner) for inner in value]
+    if isinstance(value, float) and math.isnan(value):
+        raise KeyProblem((), ".nan is not valid. Write a finite number, or .inf where the environment takes it.")
+    if not isinstance(value, str | int | float | None):
+        raise KeyProblem((), f"{value!r:.60} is not valid. Write text, a number, a boolean, a list or a mapping.")
+    return value
+
+
+#: What JSON holds, and infinity. Unlike pydantic's JsonValue, it leaves a BareWord one.
+Data = Annotated[Any, AfterValidator(_data)]
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Positive = Annotated[Number, Field(gt=0)]
@@ -49,7 +72,7 @@ Widths = Annotated[tuple[Annotated[Whole, Field(ge=1, le=8192)], ...], Field(min
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, ser_json_inf_nan="constants")
     #: Keys that people try, and why there is no such key.
     refused: ClassVar[dict[str, str]] = {}
 
@@ -67,7 +90,7 @@ class Custom(Typed):
     """A user's class, named `package.module:Class`. Its other keys are passed on unchecked."""
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, JsonValue] = Field(init=False)
+    __pydantic_extra__: dict[str, Data] = Field(init=False)
 
 
 Model = TypeVar("Model", bound=Settings)

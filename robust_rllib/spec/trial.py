@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, JsonValue, field_validator
+from pydantic import BeforeValidator, Field
 
 from robust_rllib.spec.algorithms import AlgorithmSection, PPOSettings
+from robust_rllib.spec.environment import EnvironmentSettings, Normalize, parse_normalize
 from robust_rllib.spec.rewards import RewardSettings
-from robust_rllib.spec.settings import Count, CountOrZero, Settings, parse
+from robust_rllib.spec.settings import Count, CountOrZero, Data, Settings, parse
 
-#: Raise this when a default or a computation changes what a trial would give.
+#: Part of every trial's id. Raising it would hide every stored result, so it stays.
 SEMANTICS_VERSION = 1
 
 Label = str | int | float | bool
@@ -26,22 +27,27 @@ class Evaluation(Settings):
     episodes: Annotated[Count, Field(le=100_000)] = 20
     deterministic: bool | None = None
     every: Count | None = None
+    max_steps: Count | None = None
+    env_kwargs: dict[str, Data] = {}
 
 
-class Setting(RewardSettings):
+class Setting(EnvironmentSettings, RewardSettings):
     """Everything about a trial but its seed."""
 
-    env: Annotated[str, Field(min_length=1)]
-    env_kwargs: dict[str, JsonValue] = {}
     algorithm: AlgorithmSection
     env_steps: Count
+    normalize: Annotated[Normalize, BeforeValidator(parse_normalize)] = Normalize()
     evaluation: Annotated[Evaluation, BeforeValidator(lambda section: parse(Evaluation, section))] = Evaluation()
     keep_states: Annotated[CountOrZero, Field(le=100_000)] = 0
 
-    @field_validator("env")
-    @classmethod
-    def _trimmed(cls, env: str) -> str:
-        return env.strip()
+    @property
+    def evaluation_environment(self) -> EnvironmentSettings:
+        return self.environment(self.evaluation.env_kwargs)
+
+    @property
+    def knows_clean_reward(self) -> bool:
+        """Otherwise the environment's reward may itself be noisy, and no error can be measured."""
+        return bool(self.perturbation or self.true_reward)
 
     @property
     def deterministic_evaluation(self) -> bool:
@@ -52,7 +58,9 @@ class Setting(RewardSettings):
     @cached_property
     def identity(self) -> str:
         """Defaults are left out, so that a key added in a later release changes no existing id."""
-        decisive = self.model_dump(mode="json", exclude_defaults=True, exclude={"evaluation"})
+        decisive = self.model_dump(mode="json", exclude_defaults=True)
+        written = decisive.pop("evaluation", {})
+        decisive |= {f"evaluation.{key}": written[key] for key in ("max_steps", "env_kwargs") if key in written}
         if not self.uses_range:
             decisive.pop("reward_range", None)
         evaluation = [self.evaluation.episodes, self.deterministic_evaluation, self.evaluation.every]

@@ -113,7 +113,7 @@ class Files:
             self._fs.delete_dir(self._within(name))
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:
-        self.write(name, json.dumps({"format": FORMAT_VERSION} | content, allow_nan=False).encode())
+        self.write(name, json.dumps({"format": FORMAT_VERSION} | content).encode())
 
     def read_json(self, name: str) -> dict[str, Any]:
         try:

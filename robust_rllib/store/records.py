@@ -13,6 +13,23 @@ class Stored(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
+class Incident(Stored):
+    env_steps: int
+    cause: str
+
+
+def cut_note(limit: int) -> str:
+    return f"had evaluation episodes cut at {limit:,} steps, a limit that evaluation.max_steps sets"
+
+
+def inexact_resume_note(cause: str) -> str:
+    return f"did not resume exactly, since {cause}"
+
+
+def failed_evaluation_note(cause: str) -> str:
+    return f"lost an evaluation during training ({cause})"
+
+
 class Record(Stored):
     """A finished trial. Errors and training returns are means over the last fifth of training."""
 
@@ -22,17 +39,32 @@ class Record(Stored):
     env_steps: int
     cpu_seconds: float
     evaluation_returns: list[float] = Field(min_length=1)
-    reward_error: float | None  # None without a perturbation: the true reward is then unknown
+    reward_error: float | None  # None where the clean reward is unknown
     observed_error: float | None
     observed_return: float | None  # None if no training episode ended in that time
     corrected_return: float | None
     finished_at: float
     versions: dict[str, str]
+    # Format 1 has none of these.
+    normalized: list[str] = []  # the keys of `normalize` that changed something
+    max_steps: int | None = None  # the limit on an evaluation episode
+    cut_episodes: int = 0  # of the final evaluation, by that limit
+    inexact_resumes: list[Incident] = []
+    failed_evaluations: list[Incident] = []  # during training
 
     @property
     def score(self) -> float:
         """The final evaluation's mean return."""
         return sum(self.evaluation_returns) / len(self.evaluation_returns)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the score does not show. Each completes a sentence that begins with the trial."""
+        notes = [f"trained with normalised {', '.join(self.normalized)}"] if self.normalized else []
+        notes += [cut_note(self.max_steps or 0)] if self.cut_episodes else []
+        notes += [inexact_resume_note(each.cause) for each in self.inexact_resumes]
+        notes += [failed_evaluation_note(each.cause) for each in self.failed_evaluations]
+        return list(dict.fromkeys(notes))
 
     def value_of(self, objective: str) -> float | None:
         return self.score if objective == "return" else getattr(self, objective)

@@ -48,6 +48,10 @@ class Store:
     def checkpointed_ids(self) -> set[str]:
         return self._ids("checkpoints")
 
+    def trained_ids(self) -> set[str]:
+        """Those that have a policy, whether or not its evaluation has been done."""
+        return self._ids("policies")
+
     def started_ids(self) -> set[str]:
         return self._ids("curves") | self._ids("failures") | self._ids("records")
 

@@ -104,6 +104,8 @@ class Mirror:
             tags = {STEPS_TAG: str(max(mirrored, steps))}
             if failure or run.data.tags.get("error"):
                 tags["error"] = failure.message[:5000] if failure else ""
+            if record and record.notes:
+                tags["notes"] = " ".join(f"It {note}." for note in record.notes)[:5000]
             self._log(run_id, parameters(member) if mirrored < 0 else {}, points, tags)
             if status != "RUNNING":
                 self.client.set_terminated(run_id, status, int(record.finished_at * 1000) if record else None)

@@ -54,7 +54,7 @@ def test_a_time_limit_bootstraps_and_termination_does_not(build, name, terminate
 
 def test_replay_holds_observed_rewards_and_batches_are_corrected_when_sampled(build):
     rewards = {"perturbation": {"type": "toys:AddHundred"}, "corrector": {"type": "toys:Spy"}}
-    algorithm = build(small("td3", "toys:Count-v0", rewards=rewards, buffer_capacity=700))
+    algorithm = build(small("td3", "toys:Count-v0", rewards=rewards, buffer_capacity=700).environment(normalize=False))
     learner, trained_on = learner_of(algorithm), []
     learner.train_on = lambda sampled, parts: (trained_on.append(sampled), setattr(learner, "updates", 10**9))
     metrics = algorithm.train()["metrics"]

@@ -5,8 +5,9 @@ import onnxruntime
 import pytest
 from gymnasium.spaces import Box, Discrete
 
+from robust_rllib.environments.actions import ActionMap
 from robust_rllib.policy.export import to_onnx
-from robust_rllib.policy.policy import Policy
+from robust_rllib.policy.policy import SQUASHED_HEADS, Policy
 
 LOPSIDED = Box(np.float32([-2, 0, 10]), np.float32([2, 0.5, 30]))
 
@@ -30,7 +31,7 @@ def test_the_graph_gives_the_policys_own_actions(head, activation, space, output
         (rng.standard_normal(shape, np.float32) / 2, rng.standard_normal(shape[1], np.float32) / 2)
         for shape in itertools.pairwise([5, 8, 7, outputs])
     ]
-    policy = Policy(layers, activation, head, 0.3, space, clip)
+    policy = Policy(layers, activation, head, 0.3, ActionMap.of(space, head in SQUASHED_HEADS, clip))
     session = onnxruntime.InferenceSession(to_onnx(policy, {"env": "Toy-v0"}).SerializeToString())
     observations = rng.standard_normal((200, 5), np.float32) * 3
     (actions,), expected = session.run(["actions"], {"observations": observations}), policy.act(observations)

@@ -9,8 +9,9 @@ import sys
 import imageio.v2 as imageio
 import numpy as np
 import pytest
+from trials import environment
 
-from robust_rllib.policy.environments import make_env
+from robust_rllib.environments.actions import ActionMap
 from robust_rllib.policy.evaluation import evaluate
 from robust_rllib.policy.policy import Policy
 from robust_rllib.seeding import draw_seed, stream
@@ -40,7 +41,7 @@ def policy_for(env, seed):
     rng, size = np.random.default_rng(seed), env.observation_space.shape[0]
     shapes = [(size, 8), (8, env.action_space.shape[0])]
     layers = [(rng.standard_normal(shape, np.float32) / 4, np.zeros(shape[1], np.float32)) for shape in shapes]
-    return Policy(layers, "relu", "tanh", 0.3, env.action_space)
+    return Policy(layers, "relu", "tanh", 0.3, ActionMap.of(env.action_space, scales=True))
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +51,7 @@ def plan(fill, tmp_path_factory):
     returns = {"steady": [10, 12, 11], "erratic": [0, 0, 20]}
     plan = fill(root, root / "study.yaml", lambda trial: returns[trial.labels["method"]][trial.seed])
     for trial in plan.trials:
-        with make_env(trial.setting.env, {}) as env:
+        with environment(trial.setting.env) as env:
             plan.store.write_arrays("policies", trial.id, policy_for(env, trial.seed).to_arrays())
     plan.store.fail("abcdef0123456789", Failure(message="never finished"))
     return plan
@@ -69,11 +70,23 @@ def returns_of(use, *words):
 
 def test_evaluate_repeats_the_recorded_episodes_and_extends_them(use, plan):
     prefix = plan.trials[1].id[:6]
-    with make_env("Pendulum-v1", {}) as env:
-        recorded = evaluate(policy_for(env, 1), env, episodes=2, deterministic=False, seed=1)
+    with environment("Pendulum-v1") as env:
+        recorded = evaluate(policy_for(env, 1), env, episodes=2, deterministic=False, seed=1).returns
     assert returns_of(use, prefix) == returns_of(use, prefix, "--episodes", 3)[:2] == recorded
     assert returns_of(use, prefix, "--deterministic") != recorded
     assert returns_of(use, prefix, "--seed", 0) != recorded
+
+
+def test_evaluate_takes_other_conditions_and_reports_a_cut(use, plan):
+    prefix = plan.trials[1].id[:6]
+    with environment("Pendulum-v1", env_kwargs={"g": 2}) as env:
+        on_the_moon = evaluate(policy_for(env, 1), env, episodes=2, deterministic=False, seed=1).returns
+    assert returns_of(use, prefix, "--env-kwargs", "g=2") == on_the_moon != returns_of(use, prefix)
+    assert returns_of(use, prefix, "--env-kwargs", "{g: 2}") == on_the_moon
+    assert "2 episodes had not ended after 7 steps" in use("evaluate", prefix, "--max-steps", 7)[1]
+    for keys, message in [("g=no", "Write false"), ("wind=1", "'wind'"), ("g", "KEY=VALUE")]:
+        status, printed = use("evaluate", prefix, "--env-kwargs", keys)
+        assert (status, message in printed) == (2, True), printed
 
 
 def test_an_experiment_names_the_best_seed_of_its_best_cell(use, plan):
@@ -107,7 +120,7 @@ def test_a_users_environment_is_found_in_the_working_folder(fill, write, command
     plan = fill(tmp_path, experiment, lambda trial: 1)
     words = ["evaluate", plan.trials[0].id, "--storage", tmp_path, "--episodes", 1]
     assert f"policies/{plan.trials[0].id}.npz is missing or damaged" in command(*words)[1]
-    plan.store.write_arrays("policies", plan.trials[0].id, policy_for(make_env("Pendulum-v1", {}), 0).to_arrays())
+    plan.store.write_arrays("policies", plan.trials[0].id, policy_for(environment("Pendulum-v1"), 0).to_arrays())
     monkeypatch.setattr(sys, "path", list(sys.path))
     assert "the environment 'own_robot:Own-v0' cannot be made" in command(*words)[1]
     entry = "gymnasium.envs.classic_control.pendulum:PendulumEnv"
@@ -160,4 +173,4 @@ def test_an_mlflow_model_belongs_to_its_trials_run_and_predicts(use, plan, tmp_p
     assert (run.data.tags["trial_id"], run.info.status) == (trial.id, "FINISHED")
     observations = np.float32([[1, 0, 0.5], [0, 1, -3]])
     actions = mlflow.pyfunc.load_model(uri).predict({"observations": observations})["actions"]
-    assert actions == pytest.approx(policy_for(make_env("Pendulum-v1", {}), 0).act(observations), abs=1e-5)
+    assert actions == pytest.approx(policy_for(environment("Pendulum-v1"), 0).act(observations), abs=1e-5)

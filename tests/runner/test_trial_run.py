@@ -1,33 +1,17 @@
 import numpy as np
 import pytest
-from configs import SMALL
 from numpy.testing import assert_array_equal
+from trials import train, trial
 
+from robust_rllib.environments.making import make_env
 from robust_rllib.errors import NonFiniteError
-from robust_rllib.policy.environments import make_env
 from robust_rllib.policy.evaluation import evaluate
 from robust_rllib.policy.policy import Policy
 from robust_rllib.runner.cost import CostModel
 from robust_rllib.runner.trial_run import TrialRun
-from robust_rllib.spec.trial import Setting, Trial
 from robust_rllib.store.store import Store
 
 pytestmark = pytest.mark.usefixtures("ray_session")
-
-
-def trial(algorithm="ppo", **keys):
-    defaults = {"env": "Reacher-v5", "env_steps": 2000, "evaluation": {"episodes": 2}}
-    return Trial(Setting(**defaults | {"algorithm": {"type": algorithm} | SMALL[algorithm]} | keys), 0, {})
-
-
-def train(trial, store):
-    run = TrialRun(trial, store, checkpoint_seconds=30)
-    try:
-        while run.env_steps < trial.setting.env_steps:
-            run.iterate()
-        return run.finish()
-    finally:
-        run.close()
 
 
 def test_the_record_is_clean_and_its_policy_reproduces_it(tmp_path):
@@ -37,8 +21,8 @@ def test_the_record_is_clean_and_its_policy_reproduces_it(tmp_path):
     assert record.score < 0 < record.observed_return
     assert record.reward_error == pytest.approx(100)
     policy = Policy.from_arrays(store.arrays("policies", record.id))
-    returns = evaluate(policy, make_env("Reacher-v5", {}), episodes=3, deterministic=False, seed=0)
-    assert returns[:2] == record.evaluation_returns
+    scores = evaluate(policy, make_env(trial().setting), episodes=3, deterministic=False, seed=0)
+    assert scores.returns[:2] == record.evaluation_returns
     assert store.arrays("states", record.id)["states"].shape == (30, 10)
 
 
@@ -62,7 +46,7 @@ def test_the_record_has_the_steps_really_taken(tmp_path, algorithm, taken):
 
 def test_a_non_finite_loss_is_named(tmp_path):
     with pytest.raises(NonFiniteError, match="loss"):
-        train(trial(perturbation={"type": "gaussian", "sigma": 1e30}), Store(str(tmp_path)))
+        train(trial(perturbation={"type": "gaussian", "sigma": 1e30}, normalize=False), Store(str(tmp_path)))
 
 
 def test_cost_follows_the_throughput_in_the_store(tmp_path):

@@ -110,14 +110,14 @@ class Zeros(Corrector):
 
 
 class Spy(Corrector):
-    """Keeps what it is shown, and takes 100 off."""
+    """Keeps what it is shown, and takes `offset` off."""
 
-    def __init__(self):
-        self.shown = []
+    def __init__(self, offset=100):
+        self.shown, self.offset = [], offset
 
     def update(self, fresh):
         self.shown.append(fresh)
         return {"odd name (50%)": 1.0}
 
     def correct(self, batch):
-        return batch.rewards - 100
+        return batch.rewards - self.offset

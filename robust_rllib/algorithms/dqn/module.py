@@ -31,4 +31,4 @@ class DQNModule(PolicyModule, InferenceOnlyAPI):
     def policy(self, env_steps: int | None = None) -> Policy:
         progress = 1 if env_steps is None else min(1, env_steps / self._exploration_steps)
         epsilon = 1 + progress * (self.model_config["final_epsilon"] - 1)
-        return Policy(self.q.arrays(), "relu", "greedy", epsilon, self.action_space)
+        return Policy(self.q.arrays(), "relu", "greedy", epsilon, self.actions, self.standard)

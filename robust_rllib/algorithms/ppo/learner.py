@@ -15,7 +15,9 @@ from robust_rllib.nets.training import fit, mean_loss, squared_error
 
 
 class PPOLearner(ArrayLearner):
-    """Updates the corrector, corrects, estimates advantages, then takes full-batch steps."""
+    """Updates the corrector, corrects, normalises, estimates advantages, then takes full-batch steps."""
+
+    reward_powers = {"value_loss": 2}
 
     def build(self) -> None:
         super().build()
@@ -23,7 +25,7 @@ class PPOLearner(ArrayLearner):
         advantages = EstimateAdvantages(
             self._value_of, settings.gamma, settings.gae_lambda, settings.bootstrap_time_limits
         )
-        self._prepare = ConnectorPipelineV2(connectors=[self.correct_rewards, advantages])
+        self._prepare = ConnectorPipelineV2(connectors=[self.correct_rewards, self.normalise_batch, advantages])
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         nets, settings = self.module[module_id], self.settings
@@ -35,6 +37,7 @@ class PPOLearner(ArrayLearner):
 
     def learn(self, fresh: Batch) -> None:
         self.iteration_metrics |= self.update_corrector(fresh)
+        self.update_normaliser(fresh)
         batch = self._prepare(rl_module=self.module, batch=fresh, episodes=[])
         self._improve_policy(batch)
 

@@ -28,6 +28,6 @@ class PPOModule(PolicyModule):
             "tanh",
             "softmax" if self.discrete else "gaussian",
             np.exp(self.log_std.cpu().numpy()),
-            self.action_space,
-            self.model_config["clip_actions"],
+            self.actions,
+            self.standard,
         )

@@ -10,7 +10,6 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.policy.sample_batch import SampleBatch
 
-from robust_rllib.algorithms.learner import LearnerReport
 from robust_rllib.algorithms.off_policy import ReplayLearner
 from robust_rllib.connectors.columns import Batch
 from robust_rllib.seeding import draw_seed
@@ -19,6 +18,8 @@ _METRICS = {"qf_loss": "q_loss", "policy_loss": "policy_loss", "qf_mean": "q_mea
 
 
 class SACLearner(ReplayLearner, SACTorchLearner):
+    reward_powers = ReplayLearner.reward_powers | {"temperature": 1}
+
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         lr = self.settings.lr
         rates = SimpleNamespace(twin_q=True, actor_lr=lr, alpha_lr=lr, critic_lr=self.settings.critic_lr or lr)
@@ -35,11 +36,11 @@ class SACLearner(ReplayLearner, SACTorchLearner):
                 SACTorchLearner.update(self, batch=batch, _no_metrics_reduce=True)
                 self.updates += 1
 
-    def report(self, fresh: Batch) -> LearnerReport:
-        if self.updates:
-            logged = self.metrics.compile()[DEFAULT_MODULE_ID]
-            self.iteration_metrics |= {ours: logged[theirs] for theirs, ours in _METRICS.items()}
-        return super().report(fresh)
+    def measure(self, corrected: Batch) -> dict[str, Any]:
+        if not self.updates:
+            return {}
+        logged = self.metrics.compile()[DEFAULT_MODULE_ID]
+        return {ours: logged[theirs] for theirs, ours in _METRICS.items()}
 
     def get_progress(self) -> dict[str, Any]:
         """RLlib leaves the temperature out of its checkpoints."""

@@ -10,6 +10,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.models.base import ENCODER_OUT
 from torch import nn
 
+from robust_rllib.algorithms.module import ModuleWithUnits
 from robust_rllib.policy.policy import Policy
 
 
@@ -30,9 +31,18 @@ class _Catalog(SACCatalog):
         return _PairEncoder(*layers)
 
 
-class SACModule(DefaultSACTorchRLModule):
+class SACModule(ModuleWithUnits, DefaultSACTorchRLModule):
+    squashed = True
+
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments | {"catalog_class": _Catalog})
+
+    def _forward_inference(self, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
+        """Exploration comes here too. Training does not: the learner has standardised its batches."""
+        if self.standard:
+            raw = batch[Columns.OBS]
+            batch = batch | {Columns.OBS: torch.from_numpy(self.standard(raw.cpu().numpy())).to(raw.device)}
+        return super()._forward_inference(batch)
 
     def policy(self, env_steps: int | None = None) -> Policy:
         layers = [
@@ -40,4 +50,4 @@ class SACModule(DefaultSACTorchRLModule):
             for layer in (*self.pi_encoder.modules(), *self.pi.modules())
             if isinstance(layer, nn.Linear)
         ]
-        return Policy(layers, "relu", "tanh_gaussian", 0.0, self.action_space)
+        return Policy(layers, "relu", "tanh_gaussian", 0.0, self.actions, self.standard)

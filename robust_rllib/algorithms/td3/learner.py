@@ -7,7 +7,6 @@ import torch
 from ray.rllib.core.columns import Columns
 from torch import Tensor
 
-from robust_rllib.algorithms.learner import LearnerReport
 from robust_rllib.algorithms.off_policy import ReplayLearner
 from robust_rllib.algorithms.td3.bias import q_bias
 from robust_rllib.algorithms.td3.targets import eta, penalised_value, spread
@@ -17,6 +16,8 @@ from robust_rllib.spec.algorithms import ADERSettings
 
 
 class TD3Learner(ReplayLearner):
+    reward_powers = ReplayLearner.reward_powers | {"q_bias": 1, "q_spread": 1}
+
     def build(self) -> None:
         super().build()
         self._adapts = isinstance(self.settings, ADERSettings)
@@ -75,10 +76,10 @@ class TD3Learner(ReplayLearner):
         self._actor_optimizer.step()
         self.iteration_metrics["policy_loss"] = -critic_trace[-1].mean()
 
-    def report(self, fresh: Batch) -> LearnerReport:
-        report = super().report(fresh)
+    def measure(self, corrected: Batch) -> dict[str, Any]:
         if not self.updates:
-            return report
+            return {}
+        fresh = self.normalise_batch(batch=corrected)
         states, actions, next_states = (
             self.tensor(fresh[name]) for name in (Columns.OBS, Columns.ACTIONS, Columns.NEXT_OBS)
         )
@@ -87,17 +88,17 @@ class TD3Learner(ReplayLearner):
         bias = q_bias(
             q_values.mean(0).cpu().numpy(),
             next_q_values.mean(0).cpu().numpy(),
-            report.corrected,
+            fresh[Columns.REWARDS],
             fresh[Columns.TERMINATEDS],
             segment_ends(fresh),
             self.settings.gamma,
         )
-        report.metrics["q_mean"] = float(q_values.mean())
+        metrics = {"q_mean": float(q_values.mean())}
         if bias is not None:
-            report.metrics["q_bias"] = bias
+            metrics["q_bias"] = bias
         if len(q_values) > 1:
-            report.metrics.update(eta=self.eta, q_spread=float(spread(q_values).mean()))
-        return report
+            metrics.update(eta=self.eta, q_spread=float(spread(q_values).mean()))
+        return metrics
 
     def get_progress(self) -> dict[str, Any]:
         return super().get_progress() | {"eta": self.eta}

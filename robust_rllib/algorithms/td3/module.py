@@ -13,6 +13,8 @@ from robust_rllib.policy.policy import Policy
 class TD3Module(PolicyModule, InferenceOnlyAPI):
     """An actor, the critics as one batched network, and their targets. Actions lie in [-1, 1]."""
 
+    squashed = True
+
     def setup(self) -> None:
         super().setup()
         states, actions = flatdim(self.observation_space), flatdim(self.action_space)
@@ -26,4 +28,5 @@ class TD3Module(PolicyModule, InferenceOnlyAPI):
         return ["critics", "target_actor", "target_critics"]
 
     def policy(self, env_steps: int | None = None) -> Policy:
-        return Policy(self.actor.arrays(), "relu", "tanh", self.model_config["exploration_noise"], self.action_space)
+        noise = self.model_config["exploration_noise"]
+        return Policy(self.actor.arrays(), "relu", "tanh", noise, self.actions, self.standard)

@@ -36,7 +36,7 @@ def against_bins(scene: Scene) -> Iterator[Chart]:
         "reward error": lambda outcome: outcome.values("reward_error"),
         "critic loss": lambda outcome: late_means(scene.curves.read(outcome, ["critic_loss"]), "critic_loss"),
     }
-    if not any(sweep.first.setting.perturbation for sweep in sweeps):
+    if not any(sweep.first.setting.knows_clean_reward for sweep in sweeps):
         del measures["reward error"]
 
     def name(sweep_labels: Condition) -> str:

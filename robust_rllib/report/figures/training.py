@@ -17,7 +17,7 @@ from robust_rllib.report.figures.canvas import (
     step_axis,
 )
 from robust_rllib.report.figures.scene import Scene
-from robust_rllib.report.results import Outcome
+from robust_rllib.report.results import Outcome, scored_reward
 
 MAX_LEARNING_FIGURES = 4
 
@@ -46,11 +46,12 @@ def learning_curves(scene: Scene) -> Iterator[Chart]:
     episodes = "evaluation" if evaluated else "training"
 
     def bands(outcome: Outcome) -> list[Band | None]:
-        # Without a perturbation, the observed reward is the environment's own.
-        in_training = "clean_return" if outcome.setting.perturbation else "observed_return"
+        # Without a perturbation or a true reward, the observed reward is the environment's own.
+        in_training = "clean_return" if outcome.setting.knows_clean_reward else "observed_return"
         return [scene.curves.band(outcome, "evaluation_return" if evaluated else in_training)]
 
-    caption = f"The return of {episodes} episodes on the environment's own reward. {BAND}{scene.dashes}{note}"
+    reward = scored_reward(each.setting for row in rows for each in row)
+    caption = f"The return of {episodes} episodes on {reward}. {BAND}{scene.dashes}{note}"
     for page, start in enumerate(range(0, len(rows), MAX_PANELS), 1):
         figure = over_time(scene, rows[start : start + MAX_PANELS], f"{episodes} return", bands)
         several = len(rows) > MAX_PANELS
@@ -69,7 +70,7 @@ def _metric(scene: Scene, rows: list[list[Outcome]], metric: str, title: str, me
 
 def reward_error(scene: Scene) -> Iterator[Chart]:
     rows = [
-        [outcome for outcome in row if outcome.setting.perturbation]
+        [outcome for outcome in row if outcome.setting.knows_clean_reward]
         for row in scene.rows()
         if any(outcome.corrector for outcome in row)
     ]

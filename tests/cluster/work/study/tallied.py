@@ -16,6 +16,8 @@ class TalliedReacher(gym.Wrapper):
         self.tally, self.pause, self.steps_left = tally, pause, dies_after
 
     def step(self, action):
+        if not ray.is_initialized():  # the driver's check of the environment is no trial's work
+            return super().step(action)
         if self.steps_left is not None:
             if not self.steps_left:
                 os._exit(1)

@@ -1,0 +1,162 @@
+"""From a policy's choices to actions that are legal in the environment, and which algorithms can make them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+from robust_rllib.scales import Switch
+
+NO_BOUND = 1e15  # a bound beyond this stands for infinity, as the largest float32 often does
+WELL_SCALED_HALF_WIDTHS = (0.25, 4)  # of bounds that PPO's first samples, 0 ± 0.6, explore well
+_MAX_OFF_CENTRE = 0.25  # of the half width
+
+
+def _bounded(space: Box) -> np.ndarray:
+    """Which entries have two real bounds."""
+    limit = min(NO_BOUND, float(np.finfo(space.low.dtype).max)) if _holds_floats(space) else NO_BOUND
+    real = (space.low.astype(float) > -limit) & (space.high.astype(float) < limit)
+    return real & space.bounded_below & space.bounded_above
+
+
+def _holds_floats(space: gym.Space) -> bool:
+    return np.dtype(space.dtype).kind == "f"
+
+
+def _arithmetic(space: gym.Space) -> type[np.floating]:
+    """A type that holds the bounds exactly, so that a clipped action is still legal once it is cast."""
+    return np.float32 if space.dtype in (np.float16, np.float32) else np.float64
+
+
+def _centre_and_stretch(space: Box, margin: float) -> tuple[np.ndarray, np.ndarray]:
+    """Takes [-1, 1] to the bounds. An entry that lacks one is only moved into its range."""
+    bounded, dtype = _bounded(space), _arithmetic(space)
+    low, high = (np.where(bounded, bound, 0).astype(dtype) for bound in (space.low, space.high))
+    nearest_to_zero = np.clip(0, space.low.astype(dtype), space.high.astype(dtype))
+    return (
+        np.where(bounded, (high + low) / 2, nearest_to_zero).astype(dtype),
+        np.where(bounded, (high - low) / 2 + margin, 1).astype(dtype),
+    )
+
+
+def is_well_scaled(space: Box) -> bool:
+    centre, stretch = _centre_and_stretch(space, 0)
+    narrowest, widest = WELL_SCALED_HALF_WIDTHS
+    suits = (narrowest <= stretch) & (stretch <= widest) & (np.abs(centre) <= _MAX_OFF_CENTRE * stretch)
+    return bool(np.all(suits | (stretch == 0)))
+
+
+@dataclass(frozen=True)
+class ActionMap:
+    """A choice is an index from 0, or a vector. A vector is stretched and moved, rounded, clipped, then cast."""
+
+    space: gym.Space
+    clips: bool = True
+    centre: np.ndarray | None = None
+    stretch: np.ndarray | None = None
+    rounds: bool = False
+
+    @classmethod
+    def of(cls, space: gym.Space, scales: Switch, clips: bool = True) -> "ActionMap":
+        if not isinstance(space, Box):
+            return cls(space)
+        rounds = not _holds_floats(space)
+        if scales is False or (scales == "auto" and is_well_scaled(space)):
+            return cls(space, clips, rounds=rounds)
+        # Half a step beyond each bound gives the outer integers as wide a share as the others.
+        centre, stretch = _centre_and_stretch(space, 0.5 if rounds else 0)
+        if not centre.any() and (stretch == 1).all():
+            return cls(space, clips, rounds=rounds)
+        return cls(space, clips, centre, stretch, rounds)
+
+    @classmethod
+    def of_format_1(cls, space: gym.Space, squashed: bool, clips: bool) -> "ActionMap":
+        """What a policy in format 1 was trained with: only squashed choices were scaled, and integers were cut."""
+        if not (squashed and isinstance(space, Box)):
+            return cls(space, clips)
+        low, high = space.low.astype(_arithmetic(space)), space.high.astype(_arithmetic(space))
+        return cls(space, clips, np.asarray((high + low) / 2), np.asarray((high - low) / 2))
+
+    @cached_property
+    def arithmetic(self) -> type[np.floating]:
+        return _arithmetic(self.space)
+
+    @cached_property
+    def limits(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Without clipping, an integer is still kept from wrapping around."""
+        space = self.space
+        assert isinstance(space, Box)
+        if _holds_floats(space):
+            return (space.low.astype(self.arithmetic), space.high.astype(self.arithmetic)) if self.clips else None
+        low, high = space.low, space.high
+        if not self.clips and space.dtype != bool:
+            low, high = np.array(np.iinfo(space.dtype).min), np.array(np.iinfo(space.dtype).max)  # type: ignore[type-var]
+        inwards = np.nextafter(high.astype(float), 0)  # the largest int64 rounds up as a float
+        return low.astype(float), np.where(high.astype(float) > 2**53, inwards, high)
+
+    def __call__(self, choices: np.ndarray) -> np.ndarray:
+        """What the environment executes, for each row of choices."""
+        space = self.space
+        if isinstance(space, Discrete):
+            return (choices + int(space.start)).astype(space.dtype)
+        actions = choices.reshape(len(choices), *(space.shape or ()))
+        if self.stretch is not None:
+            actions = actions * self.stretch + self.centre
+        if self.rounds:
+            actions = np.rint(actions)
+        if self.limits:
+            actions = np.minimum(np.maximum(actions, self.limits[0]), self.limits[1])
+        return actions.astype(space.dtype)
+
+    def choose_randomly(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        if isinstance(self.space, Discrete):
+            return rng.integers(int(self.space.n), size=count)
+        return rng.uniform(-1, 1, (count, gym.spaces.flatdim(self.space))).astype(np.float32)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        names = ("n", "start") if isinstance(self.space, Discrete) else ("low", "high")
+        values = {name: getattr(self.space, name) for name in names} | {"rounds": self.rounds}
+        if self.stretch is not None:
+            values |= {"centre": self.centre, "stretch": self.stretch}
+        return {f"action_{name}": np.array(values[name]) for name in values} | {"clip_actions": np.array(self.clips)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], squashed: bool) -> "ActionMap":
+        if "action_n" in arrays:
+            count = arrays["action_n"]
+            return cls(Discrete(int(count), start=int(arrays["action_start"]), dtype=count.dtype.type))
+        low, high, clips = arrays["action_low"], arrays["action_high"], bool(arrays["clip_actions"])
+        space = Box(low, high, dtype=low.dtype.type)
+        if "action_rounds" not in arrays:
+            return cls.of_format_1(space, squashed, clips)
+        centre, stretch = arrays.get("action_centre"), arrays.get("action_stretch")
+        return cls(space, clips, centre, stretch, bool(arrays["action_rounds"]))
+
+
+def action_features(space: gym.Space, executed: np.ndarray) -> np.ndarray:
+    """A batch of the environment's actions as rows of numbers; Discrete ones are one-hot."""
+    if isinstance(space, Discrete):
+        return (executed[:, None] == int(space.start) + np.arange(int(space.n))).astype(np.float32)
+    return executed.reshape(len(executed), -1)
+
+
+def action_space_problem(space: gym.Space, algorithm: str) -> str | None:
+    """Why an algorithm, by its name in experiment files, cannot act in a space, with the remedy."""
+    if not isinstance(space, Box | Discrete):
+        return f"{algorithm} cannot act in {space}. Wrap the environment so that actions are a Box or Discrete"
+    if algorithm == "ppo":
+        return None
+    if algorithm == "dqn":
+        discrete = isinstance(space, Discrete)
+        return None if discrete else "dqn needs discrete actions, and these are continuous. Use td3, ader or ppo"
+    if isinstance(space, Discrete):
+        return f"{algorithm} needs continuous actions, and these are discrete. Use dqn or ppo"
+    if not _bounded(space).all():
+        return (
+            f"{algorithm} needs bounded actions, and those in {space!s:.200} are unbounded, or have bounds so large "
+            "that they stand for infinity. Give the Box the range that actions really have, or use ppo"
+        )
+    return None

@@ -1,0 +1,133 @@
+"""A short trial run of an environment under random actions, in a process of its own."""
+
+import contextlib
+import multiprocessing
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+
+import gymnasium as gym
+import numpy as np
+
+from robust_rllib.environments.actions import ActionMap
+from robust_rllib.environments.adapter import Environment
+from robust_rllib.environments.making import make_env, why_not_made
+from robust_rllib.environments.observations import has_wide_bounds
+from robust_rllib.environments.stalls import StallError, watching
+from robust_rllib.errors import ContractError, NonFiniteError, require_finite
+from robust_rllib.seeding import draw_seed, stream
+from robust_rllib.spec.environment import EnvironmentSettings
+
+STEPS = 200
+SECONDS = 5  # a slow environment takes fewer steps
+PATIENCE_SECONDS = 20  # before the user is told what is taking so long
+
+
+@dataclass(frozen=True)
+class Request:
+    settings: EnvironmentSettings
+    several: bool  # whether trials will have more than one instance at a time
+
+
+@dataclass
+class Probe:
+    """A `refusal` is certain to meet every trial. A `fault` happened once, and may be rare."""
+
+    action_space: gym.Space | None = None
+    wide_bounds: bool = False  # of its observations
+    observations: list[np.ndarray] = field(default_factory=list)
+    rewards: list[float] = field(default_factory=list)
+    may_be_endless: bool = False
+    repeats: bool = True  # whether one seed gave one first observation
+    refusal: str | None = None
+    fault: str | None = None
+
+
+def _play(env: Environment, found: Probe) -> None:
+    rng, actions = stream(0, "probe"), ActionMap.of(env.action_space, scales=True)
+    seed, deadline = draw_seed(rng), time.monotonic() + SECONDS
+    first, _ = env.reset(seed=seed)
+    require_finite("observation", first)
+    found.action_space, found.may_be_endless = env.action_space, env.time_limit is None
+    found.wide_bounds = has_wide_bounds(env.observation_space)
+    for action in actions(actions.choose_randomly(STEPS, rng)):
+        observation, reward, terminated, truncated, _ = env.step(action)
+        require_finite("observation", observation)
+        require_finite("reward", [reward, env.clean_reward])
+        found.observations.append(observation)
+        found.rewards.append(reward)
+        if time.monotonic() > deadline:
+            break
+        if terminated or truncated:
+            found.may_be_endless = False
+            env.reset(seed=draw_seed(rng))
+    found.repeats = np.array_equal(first, env.reset(seed=seed)[0])
+
+
+def _make(settings: EnvironmentSettings) -> Environment:
+    try:
+        return make_env(settings)
+    except Exception as error:  # making an environment runs the user's code
+        raise ContractError(why_not_made(settings.env, error)) from error
+
+
+def _try_a_second(settings: EnvironmentSettings) -> None:
+    try:
+        with make_env(settings) as second:
+            second.reset(seed=0)
+    except Exception as error:  # the user's code
+        raise ContractError(
+            f"a second instance fails while one is open ({type(error).__name__}: {error}). Set algorithm.num_envs "
+            "to 1, and resources.max_concurrent_trials to 1 if trials would share the simulator"
+        ) from error
+
+
+def probe(request: Request, stall_seconds: float) -> Probe:
+    found = Probe()
+    try:
+        with watching(stall_seconds), _make(request.settings) as env:
+            _play(env, found)
+            if request.several:
+                _try_a_second(request.settings)
+    except ContractError as error:
+        found.refusal = str(error)
+    except StallError as error:
+        found.fault = str(error)
+    except NonFiniteError as error:
+        found.fault = f"it gave a {error} after {len(found.rewards)} steps, which fails a trial. Replace such values."
+    except Exception as error:  # the user's code
+        when = f"after {len(found.rewards)} steps" if found.rewards else "before its first step was done"
+        problem = f"it raised an error {when} ({type(error).__name__}: {error}). Mend the environment."
+        found.fault, found.refusal = (problem, None) if found.rewards else (None, problem)
+    return found
+
+
+def _serve(requests: Sequence[Request], stall_seconds: float, answers: Connection) -> None:
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(KeyboardInterrupt, BrokenPipeError):
+        for request in requests:
+            answers.send(probe(request, stall_seconds))
+
+
+def probe_apart(requests: Sequence[Request], stall_seconds: float, on_slow: Callable[[str], None]) -> Iterator[Probe]:
+    """A probe for each. A simulator that crashes takes only that process with it, and leaves nothing in this one."""
+    context, waiting = multiprocessing.get_context("spawn"), list(requests)
+    while waiting:
+        answers, theirs = context.Pipe(duplex=False)
+        process = context.Process(target=_serve, args=(waiting, stall_seconds, theirs))
+        process.start()
+        theirs.close()
+        try:
+            while waiting:
+                if not answers.poll(PATIENCE_SECONDS):
+                    on_slow(waiting[0].settings.env)
+                del waiting[0]
+                yield answers.recv()
+            process.join(PATIENCE_SECONDS)
+        except EOFError:
+            yield Probe(fault="its process died, or hung in compiled code. Mend the environment.")
+        finally:
+            process.kill()
+            process.join()
+            answers.close()

@@ -1,0 +1,148 @@
+"""The `check` command: what a few steps show about each environment, and what `normalize` will do. Starts no Ray."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from robust_rllib.environments.actions import ActionMap
+from robust_rllib.environments.probe import Probe, Request, probe_apart
+from robust_rllib.parts import build_perturbation
+from robust_rllib.policy.evaluation import UNLIMITED_EPISODE_STEPS
+from robust_rllib.report.results import name_of
+from robust_rllib.report.text import counted
+from robust_rllib.runner.preflight import algorithm_settings, representatives
+from robust_rllib.scales import MIN_REWARDS, RewardScale, why_raw
+from robust_rllib.spec.algorithms import PPOSettings
+from robust_rllib.spec.environment import EnvironmentSettings
+from robust_rllib.spec.experiment import Experiment
+from robust_rllib.spec.grid import Cell
+from robust_rllib.spec.trial import Setting
+from robust_rllib.store.store import Store
+
+_AS_THEY_ARE = "left as they are"
+
+
+@dataclass(frozen=True)
+class Finding:
+    text: str
+    routine: bool = False  # `run` does not repeat it
+    fault: bool = False
+
+
+def cells_to_train(experiment: Experiment, store: Store) -> list[Cell]:
+    """An environment whose trials are all finished is not stepped again."""
+    cells = representatives(experiment)
+    if experiment.document.search:
+        return cells
+    finished = store.finished_ids()
+    return [cell for cell in cells if any(trial.id not in finished for trial in cell.trials(experiment.seeds))]
+
+
+def check_environments(
+    experiment: Experiment, cells: Iterable[Cell], on_slow: Callable[[str], None]
+) -> dict[str, list[Finding]]:
+    """The findings by environment. What every trial would fail on is an InputError. Call `preflight` first."""
+    cells = list(cells)
+    requests: dict[str, Request] = {}
+    for cell in cells:
+        for settings, count in ((cell.setting.environment(), _count(cell)), (cell.setting.evaluation_environment, 1)):
+            earlier = requests.get(_key(settings))
+            requests[_key(settings)] = Request(settings, count > 1 or bool(earlier and earlier.several))
+    found = list(probe_apart(list(requests.values()), experiment.document.stall_seconds, on_slow))
+    probes = dict(zip(requests, found, strict=True))
+
+    findings: dict[str, list[Finding]] = {}
+    with experiment.source.locating():
+        for cell in cells:
+            training, scoring = cell.setting.environment(), cell.setting.evaluation_environment
+            for path, settings in ((("env",), training), (("evaluation", "env_kwargs"), scoring)):
+                if refusal := probes[_key(settings)].refusal:
+                    raise cell.blame(path, f"'{settings.env}': {refusal}")
+                findings.setdefault(name_of(settings), []).extend(_health(probes[_key(settings)]))
+            if probes[_key(training)].rewards:
+                findings[name_of(training)] += _forecast(cell, probes[_key(training)])
+            if probes[_key(scoring)].may_be_endless and not cell.setting.evaluation.max_steps:
+                findings[name_of(scoring)].append(_endless())
+    return {name: list(dict.fromkeys(found)) for name, found in findings.items()}
+
+
+def _key(settings: EnvironmentSettings) -> str:
+    return settings.model_dump_json()
+
+
+def _count(cell: Cell) -> int:
+    algorithm = algorithm_settings(cell)
+    return algorithm.num_envs if isinstance(algorithm, PPOSettings) else 1
+
+
+def _health(probe: Probe) -> list[Finding]:
+    if probe.fault:
+        return [Finding(f"Problem: {probe.fault}", fault=True)]
+    findings = [Finding(f"It took {counted(len(probe.rewards), 'random step')} without a fault.", routine=True)]
+    if not probe.repeats:
+        remedy = "Call super().reset(seed=seed), and draw from self.np_random."
+        findings.append(Finding(f"One seed gave two first observations, so trials may not repeat. {remedy}"))
+    return findings
+
+
+def _endless() -> Finding:
+    return Finding(
+        f"It sets no time limit, and no episode ended. Evaluation will cut one at {UNLIMITED_EPISODE_STEPS:,} steps, "
+        "unless you set evaluation.max_steps."
+    )
+
+
+def _forecast(cell: Cell, probe: Probe) -> list[Finding]:
+    """A trial settles `auto` by the same rules, on its own first steps."""
+    choices = {  # each with whether `run` should say it too
+        "Observations": _observations(cell.setting, probe),
+        "Actions": _actions(cell, probe),
+        "Rewards": _rewards(cell.setting, probe),
+    }
+    return [Finding(f"{name}: {choice}.", routine=not notable) for name, (notable, choice) in choices.items()]
+
+
+def _observations(setting: Setting, probe: Probe) -> tuple[bool, str]:
+    rows = np.array(probe.observations)
+    switch, cause = setting.normalize.observations, why_raw(rows, probe.wide_bounds)
+    if switch is True:
+        return True, "normalised, as asked"
+    if switch is False:
+        return False, f"{_AS_THEY_ARE}, as asked" + (f", though {cause}" if cause else "")
+    if cause:
+        return True, f"normalised, since {cause}"
+    if doubt := why_raw(rows, wide_bounds=True):
+        return True, f"{_AS_THEY_ARE}, though {doubt}. If learning is poor, set `normalize: true`"
+    return False, _AS_THEY_ARE
+
+
+def _actions(cell: Cell, probe: Probe) -> tuple[bool, str]:
+    space, switch = probe.action_space, cell.setting.normalize.actions
+    if not isinstance(space, Box):
+        return False, "discrete, so there is nothing to scale"
+    if not isinstance(algorithm_settings(cell), PPOSettings):
+        return False, "DDPG, TD3, ADER and SAC always scale them to their bounds"
+    if switch is False:
+        return False, f"{_AS_THEY_ARE}, as asked"
+    if ActionMap.of(space, switch).stretch is None:
+        return False, _AS_THEY_ARE + (", since they are unbounded or already in [-1, 1]" if switch is True else "")
+    return True, f"normalised, so that PPO's samples spread over {space!s:.120}"
+
+
+def _rewards(setting: Setting, probe: Probe) -> tuple[bool, str]:
+    if setting.normalize.rewards is False:
+        return False, f"{_AS_THEY_ARE}, as asked"
+    observed, scale = np.array(probe.rewards), RewardScale(setting.normalize.rewards)
+    try:
+        observed = build_perturbation(setting, 0).perturb(observed)
+    except Exception as error:  # the user's code, which then fails its own trials only
+        return True, f"the perturbation raised an error ({type(error).__name__}: {error})"
+    scale.judge(observed)
+    scale.update(observed)
+    if scale.switch is False:
+        return False, _AS_THEY_ARE
+    if scale.size is None:
+        return False, f"training will judge their size, once {MIN_REWARDS} of them are not zero"
+    return True, f"normalised for the networks, since they are about {float(f'{scale.size:.1g}'):g} in size"
