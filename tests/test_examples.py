@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from command import cli
 
 from robust_rllib.runner.preflight import preflight
 from robust_rllib.spec.experiment import load_experiment
@@ -44,6 +45,12 @@ def test_stock_rllib(ray_session, capsys):
 
 def test_ader_script(ray_session, capsys):
     assert run("ader_script.py", capsys)["eta"] == -0.94
+
+
+def test_the_guide_shows_the_examples_file_and_what_check_prints():
+    guide = (ROOT / "docs/your-environment.md").read_text("utf-8")
+    assert (EXAMPLES / "water_tank.yaml").read_text("utf-8").partition("\n")[2] in guide
+    assert f"{cli('check', 'examples/water_tank.yaml', cwd=ROOT, check=True).stdout}```" in guide
 
 
 @pytest.mark.parametrize("block", SHOWN)

@@ -43,12 +43,12 @@ def list_names() -> None:
             console.print(f"  {name:<20}{summary}")
 
 
-def _check(experiment: "Experiment", cells: "list[Cell]", *, in_full: bool) -> bool:
+def _check(experiment: "Experiment", cells: "list[Cell]", *, in_full: bool, local: bool = True) -> bool:
     """Prints what a few steps of each environment show. Returns whether all were free of faults."""
     from robust_rllib.report.text import plain
     from robust_rllib.runner.check import check_environments
 
-    found = check_environments(experiment, cells, lambda env: console.print(f"Still checking {plain(env)} ..."))
+    found = check_environments(experiment, cells, lambda env: console.print(f"Still checking {plain(env)} ..."), local)
     for name, findings in found.items():
         if shown := [finding for finding in findings if in_full or not finding.routine]:
             console.print(name, style="bold")
@@ -118,7 +118,7 @@ def run(
 ) -> None:
     """Run the trials that are missing, each from its last checkpoint."""
     from robust_rllib.runner.check import cells_to_train
-    from robust_rllib.runner.cluster import configure_ray
+    from robust_rllib.runner.cluster import configure_ray, is_local
     from robust_rllib.runner.jobs import refuse_temporary_paths
     from robust_rllib.runner.preflight import preflight
     from robust_rllib.runner.study import Invocation
@@ -133,7 +133,7 @@ def run(
         preflight(loaded)
         store = Store(storage)
         server = Server.choose(tracking_uri, store)
-        _check(loaded, cells_to_train(loaded, store), in_full=False)
+        _check(loaded, cells_to_train(loaded, store), in_full=False, local=is_local(address))
         complete = Invocation(store, server, address, console).run(loaded)
     except KeyboardInterrupt:
         console.print("Interrupted. The same command carries on from the last checkpoints.")

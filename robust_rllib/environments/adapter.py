@@ -15,7 +15,8 @@ from robust_rllib.errors import ContractError, suggest
 
 #: Keys of an environment's `metadata`.
 REPLAYS_KEY, COEXISTS_KEY = "replay_episodes", "instances_coexist"
-
+# The bundled experiments' simulators connect to nothing, and not all of them replay exactly.
+_SELF_CONTAINED = ("gymnasium.", "pybullet_envs_gymnasium.")
 _NEW_API = (
     "Write `reset(self, *, seed=None, options=None)` to return (observation, info), and `step` to return "
     "(observation, reward, terminated, truncated, info)"
@@ -98,9 +99,9 @@ class Environment(gym.Wrapper):
 
     @property
     def coexists(self) -> bool:
-        """Whether a second instance is known to do no harm. Gymnasium's own simulators connect to nothing."""
-        own = all(type(layer).__module__.startswith("gymnasium.") for layer in layers(self.env))
-        return bool(self.metadata.get(COEXISTS_KEY, own))
+        """Whether a second instance is known to do no harm."""
+        known = all(type(layer).__module__.startswith(_SELF_CONTAINED) for layer in layers(self.env))
+        return bool(self.metadata.get(COEXISTS_KEY, known))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, Any]:
         try:

@@ -29,6 +29,7 @@ PATIENCE_SECONDS = 20  # before the user is told what is taking so long
 class Request:
     settings: EnvironmentSettings
     several: bool  # whether trials will have more than one instance at a time
+    on_this_machine: bool = True  # whether they run here; a simulator may be within reach of other nodes only
 
 
 @dataclass
@@ -100,7 +101,8 @@ def probe(request: Request, stall_seconds: float) -> Probe:
     except Exception as error:  # the user's code
         when = f"after {len(found.rewards)} steps" if found.rewards else "before its first step was done"
         problem = f"it raised an error {when} ({type(error).__name__}: {error}). Mend the environment."
-        found.fault, found.refusal = (problem, None) if found.rewards else (None, problem)
+        certain = request.on_this_machine and not found.rewards
+        found.refusal, found.fault = (problem, None) if certain else (None, problem)
     return found
 
 

@@ -7,9 +7,7 @@ from robust_rllib.environments.adapter import Environment
 from robust_rllib.errors import require_finite
 from robust_rllib.policy.policy import Policy
 from robust_rllib.seeding import draw_seed, stream
-
-#: Where an environment sets no time limit, a policy could loop for ever. A year of 5-minute steps fits.
-UNLIMITED_EPISODE_STEPS = 200_000
+from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS
 
 
 @dataclass(frozen=True)

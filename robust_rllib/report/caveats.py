@@ -5,6 +5,7 @@ from collections import Counter
 from robust_rllib.report.provenance import library_versions
 from robust_rllib.report.results import Results, task_of, why_unfinished
 from robust_rllib.report.text import counted, listed, plain
+from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS
 from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.plan import Plan
 
@@ -51,10 +52,19 @@ def caveats_of(results: Results) -> list[str]:
 
 
 def _unlike_seeds(results: Results) -> list[str]:
-    mixed = sum(len({tuple(record.normalized) for record in outcome.records}) > 1 for outcome in results.outcomes)
-    if not mixed:
-        return []
-    return [f"Seeds differ in what was normalised, in {counted(mixed, 'cell')}. Set `normalize` to true or false."]
+    differences = {
+        "Seeds differ in what was normalised, in {}. Set `normalize` to true or false.": (
+            lambda record: tuple(record.normalized)
+        ),
+        "Seeds from an earlier release, which cut an episode at 10,000 steps, are averaged with later ones in {}.": (
+            lambda record: record.max_steps == UNLIMITED_EPISODE_STEPS
+        ),
+    }
+    counts = {
+        note: sum(len(set(map(aspect, outcome.records))) > 1 for outcome in results.outcomes)
+        for note, aspect in differences.items()
+    }
+    return [note.format(counted(count, "cell")) for note, count in counts.items() if count]
 
 
 def _progress(results: Results) -> list[str]:

@@ -9,7 +9,6 @@ from gymnasium.spaces import Box
 from robust_rllib.environments.actions import ActionMap
 from robust_rllib.environments.probe import Probe, Request, probe_apart
 from robust_rllib.parts import build_perturbation
-from robust_rllib.policy.evaluation import UNLIMITED_EPISODE_STEPS
 from robust_rllib.report.results import name_of
 from robust_rllib.report.text import counted
 from robust_rllib.runner.preflight import algorithm_settings, representatives
@@ -18,7 +17,7 @@ from robust_rllib.spec.algorithms import PPOSettings
 from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
-from robust_rllib.spec.trial import Setting
+from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS, Setting
 from robust_rllib.store.store import Store
 
 _AS_THEY_ARE = "left as they are"
@@ -41,7 +40,7 @@ def cells_to_train(experiment: Experiment, store: Store) -> list[Cell]:
 
 
 def check_environments(
-    experiment: Experiment, cells: Iterable[Cell], on_slow: Callable[[str], None]
+    experiment: Experiment, cells: Iterable[Cell], on_slow: Callable[[str], None], on_this_machine: bool = True
 ) -> dict[str, list[Finding]]:
     """The findings by environment. What every trial would fail on is an InputError. Call `preflight` first."""
     cells = list(cells)
@@ -49,7 +48,9 @@ def check_environments(
     for cell in cells:
         for settings, count in ((cell.setting.environment(), _count(cell)), (cell.setting.evaluation_environment, 1)):
             earlier = requests.get(_key(settings))
-            requests[_key(settings)] = Request(settings, count > 1 or bool(earlier and earlier.several))
+            requests[_key(settings)] = Request(
+                settings, count > 1 or bool(earlier and earlier.several), on_this_machine
+            )
     found = list(probe_apart(list(requests.values()), experiment.document.stall_seconds, on_slow))
     probes = dict(zip(requests, found, strict=True))
 

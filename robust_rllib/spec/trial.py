@@ -15,6 +15,8 @@ from robust_rllib.spec.settings import Count, CountOrZero, Data, Settings, parse
 
 #: Part of every trial's id. Raising it would hide every stored result, so it stays.
 SEMANTICS_VERSION = 1
+#: Where an environment sets no time limit, a policy could loop for ever. A year of 5-minute steps fits.
+UNLIMITED_EPISODE_STEPS = 200_000
 
 Label = str | int | float | bool
 

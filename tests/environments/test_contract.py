@@ -6,10 +6,11 @@ from command import cli
 from numpy.testing import assert_array_equal
 from trials import environment, train, trial
 
-from robust_rllib.environments.probe import probe
+from robust_rllib.environments.probe import Request, probe
 from robust_rllib.errors import InputError
 from robust_rllib.runner import check
 from robust_rllib.runner.preflight import preflight
+from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store
@@ -119,6 +120,12 @@ def test_more_refusals(checked, tmp_path):
 )
 def test_findings(checked, keys, finding):
     assert finding in checked(keys)
+
+
+def test_an_error_on_the_driver_does_not_stop_a_cluster_from_trying():
+    settings = EnvironmentSettings(env="plants:Odd-v0", env_kwargs={"quirk": "raises"})
+    found = probe(Request(settings, several=False, on_this_machine=False), 1000)
+    assert found.refusal is None and "the valve is stuck" in found.fault
 
 
 def test_the_command_survives_a_crash_and_plan_never_steps(write, tmp_path):

@@ -92,6 +92,20 @@ def test_the_statistics_are_in_checkpoints_and_reach_rllibs_evaluation(build, na
         assert [restored.train()["metrics"] for _ in range(2)] == expected
 
 
+@pytest.mark.parametrize("name", ["ppo", "td3"])
+def test_a_checkpoint_of_format_1_goes_on_in_raw_units(build, name):
+    config = small(name, "plants:Dial-v0", env_config=RAW | {"wild_at": None}, rewards={"corrector": {"type": "re"}})
+    original, restored = build(config.copy().environment(normalize=False)), build(config)
+    original.train()
+    state = pickle.loads(pickle.dumps(original.get_state()))
+    learner = state["learner_group"]["learner"]
+    del learner["normaliser"], learner["rl_module"]["default_policy"]["units"], learner["corrector"]["critic"]["scale"]
+    learner["corrector"] = {key: learner["corrector"][key] for key in ("critic", "epochs")}
+    restored.set_state(state)
+    assert restored.train()["metrics"] == original.train()["metrics"]
+    assert restored.normalized() == []
+
+
 def test_remote_runners_get_the_statistics(build):
     algorithm = build(small("ppo", "plants:Dial-v0", env_config=RAW).env_runners(num_env_runners=1))
     algorithm.train()

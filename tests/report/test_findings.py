@@ -166,3 +166,14 @@ def test_optuna_has_no_winner_until_it_has_tried_every_candidate(results, write,
         Store(str(tmp_path / "s")).write_candidates(search_id(experiment, experiment.cells[0]), candidates)
         found = results(text, lambda trial: trial.labels["algorithm.alpha"])
         assert headline(found)[0] == f"The {verdict} in Pendulum-v1 is alpha=0.333333."
+
+
+def test_seeds_that_were_normalised_or_cut_differently_are_not_averaged_in_silence(fill, write, command, tmp_path):
+    path = write("seeds: 2\nbase: {env: CliffWalking-v1, env_steps: 8000, algorithm: {type: ppo}}")
+    plan = fill(tmp_path, path, lambda trial: trial.seed)
+    assert "Seeds " not in command("report", path, "--storage", tmp_path)[1]
+    later = plan.records[plan.trials[1].id].model_copy(update={"normalized": ["rewards"], "max_steps": 200_000})
+    plan.store.finish(later)
+    printed = command("report", path, "--storage", tmp_path)[1]
+    assert "Seeds differ in what was normalised, in 1 cell." in printed
+    assert "cut an episode at 10,000 steps, are averaged with later ones in 1 cell." in printed

@@ -74,7 +74,7 @@ def test_identity_follows_what_decides_the_result(write):
 
 
 def test_stored_ids_stay_valid(write):
-    """Ids leave defaults out. If one has changed, raise SEMANTICS_VERSION. A new key needs only a new digest."""
+    """Ids leave defaults out. None may change. A new key needs only a new digest."""
     assert ids(write(STUDY))[0] == "c14d6d4da68048a5"
     kinds = ALGORITHMS | CORRECTORS | PERTURBATIONS
     defaults = {

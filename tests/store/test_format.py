@@ -28,5 +28,7 @@ def test_finished_trials_open_and_checkpoints_resume(stored, tmp_path, ray_sessi
         run = TrialRun(trial, store, checkpoint_seconds=30)
         assert run.env_steps == 1000
         run.iterate()
-        assert run.finish().env_steps == 2000
+        record = run.finish()
+        assert record.env_steps == 2000
+        assert bool(record.normalized) == (stored.name != "format-1")
         run.close()
