@@ -47,10 +47,8 @@ def check_environments(
     requests: dict[str, Request] = {}
     for cell in cells:
         for settings, count in ((cell.setting.environment(), _count(cell)), (cell.setting.evaluation_environment, 1)):
-            earlier = requests.get(_key(settings))
-            requests[_key(settings)] = Request(
-                settings, count > 1 or bool(earlier and earlier.several), on_this_machine
-            )
+            if count > 1 or _key(settings) not in requests:
+                requests[_key(settings)] = Request(settings, count > 1, on_this_machine)
     found = list(probe_apart(list(requests.values()), experiment.document.stall_seconds, on_slow))
     probes = dict(zip(requests, found, strict=True))
 

@@ -76,6 +76,8 @@ class TrialRun:
         for step, cause in self.algorithm.inexact_resumes:
             if step == before:
                 self._warn_once(inexact_resume_note(cause))
+        if self.env_steps >= self.trial.setting.env_steps:
+            self._keep_policy()
         every = self.trial.setting.evaluation.every
         if every and self.env_steps // every > before // every:
             row |= self._evaluate_in_passing()
@@ -86,6 +88,12 @@ class TrialRun:
             self._states.append(self.algorithm.latest.batch[Columns.OBS][chosen - before])
         if time.monotonic() >= self._next_checkpoint:
             self.checkpoint()
+
+    def _keep_policy(self) -> None:
+        """Before any evaluation of it, which may fail, hang or crash."""
+        with exclusive(self._store.files, self.trial.id):
+            if not self._store.whole_record(self.trial.id):
+                self._store.write_arrays("policies", self.trial.id, self.algorithm.policy().to_arrays())
 
     def _warn_once(self, text: str) -> None:
         if text not in self._told:
@@ -171,18 +179,13 @@ class TrialRun:
 
     def finish(self) -> Record:
         """If two drivers train one trial, the first attempt to finish stands, with all its files."""
-        store, policy = self._store, self.algorithm.policy().to_arrays()
-        # The evaluation may fail, hang or crash. The policy is then kept, and another attempt only evaluates.
-        self.checkpoint()
-        with exclusive(store.files, self.trial.id):
-            if not store.whole_record(self.trial.id):
-                store.write_arrays("policies", self.trial.id, policy)
-        record = self.summary()
+        self.checkpoint()  # if the evaluation fails, another attempt need only evaluate
+        store, record = self._store, self.summary()
         with exclusive(store.files, record.id):
             if earlier := store.settled_record(record.id):
                 return earlier
             store.write_curve(record.id, self.curve)
-            store.write_arrays("policies", record.id, policy)
+            store.write_arrays("policies", record.id, self.algorithm.policy().to_arrays())
             if self._states:
                 store.write_arrays("states", record.id, {"states": np.concatenate(self._states)})
             store.finish(record)
