@@ -81,7 +81,7 @@ def _health(probe: Probe) -> list[Finding]:
         return [Finding(f"Problem: {probe.fault}", fault=True)]
     findings = [Finding(f"It took {counted(len(probe.rewards), 'random step')} without a fault.", routine=True)]
     if not probe.repeats:
-        remedy = "Call super().reset(seed=seed), and draw from self.np_random."
+        remedy = "Its reset should call super().reset(seed=seed), and draw from self.np_random alone."
         findings.append(Finding(f"One seed gave two first observations, so trials may not repeat. {remedy}"))
     return findings
 
