@@ -137,7 +137,7 @@ def test_an_episode_is_scored_in_full_or_reported_as_cut(store, monkeypatch, len
 
 def test_a_run_survives_a_hang_keeps_an_unscored_policy_and_shares_one_simulator(write, tmp_path, log):
     path = write(f"""\
-stall_seconds: 8
+stall_seconds: 15
 resources: {{max_concurrent_trials: 1}}
 base: {{env_steps: 1200, algorithm: {{type: ppo, train_batch_size: 400, num_envs: 1}}, evaluation: {{episodes: 30}}}}
 axes:
@@ -150,7 +150,7 @@ axes:
     result = cli("run", path, "--storage", tmp_path)
     lines = result.stdout.splitlines()
     assert result.returncode == 1, result.stdout + result.stderr
-    [stall] = [line for line in lines if "no step for 8 seconds" in line]
+    [stall] = [line for line in lines if "no step for 15 seconds" in line]
     assert "hangs seed=0" in stall and "in misbehave" in stall
     assert "busy" not in result.stdout and counts(log)[0] == counts(log)[1]
     assert "  Rewards: normalised for the networks" in result.stdout

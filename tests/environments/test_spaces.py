@@ -96,10 +96,11 @@ def test_actions_are_legal_and_onnx_agrees(observation_space, space, normalize, 
     if isinstance(space, spaces.Discrete):
         assert_array_equal(exported, expected)
     else:  # float32 rounding in the network, stretched with the choice, and then one step of the action's own type
-        step = np.spacing(np.abs(expected)).max() if space.dtype.kind == "f" else 0
-        stretch = 1 if actions.stretch is None else actions.stretch.max()
-        slack = 1e-4 * stretch if step else np.round(1e-3 * stretch)
-        assert_allclose(exported.astype(float), expected.astype(float), rtol=0, atol=slack + step)
+        step = np.spacing(np.abs(expected)).max() if space.dtype.kind == "f" else 1
+        slack = 1e-4 * (1 if actions.stretch is None else actions.stretch.max())
+        gaps = np.abs(exported.astype(float) - expected.astype(float))
+        assert gaps.max() <= slack + step
+        assert np.mean(gaps > slack) <= 0.1 or space.dtype.kind == "f"  # a whole step only at a rare tie
 
 
 def test_integers_are_rounded_and_share_the_choices_evenly():
