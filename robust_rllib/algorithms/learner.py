@@ -63,10 +63,10 @@ class ArrayLearner(CorrectionHook, TorchLearner):
         self.nets.actions, self.nets.standard = self.normaliser.actions, self.normaliser.observations.standard
 
     def update_normaliser(self, fresh: Batch) -> None:
-        if self.normaliser.learns:
-            corrected = self.correct_rewards(batch=fresh)
-            self.normaliser.update(fresh[Columns.OBS], fresh[Columns.REWARDS], corrected[Columns.REWARDS])
-            self._give_units_to_module()
+        self.normaliser.update(
+            fresh[Columns.OBS], fresh[Columns.REWARDS], lambda: self.correct_rewards(batch=fresh)[Columns.REWARDS]
+        )
+        self._give_units_to_module()
 
     def add_optimizer(self, name: str, parameters: list[torch.Tensor], lr: float) -> torch.optim.Optimizer:
         optimizer = adam(parameters, lr)

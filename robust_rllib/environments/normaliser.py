@@ -1,5 +1,6 @@
 """What `normalize` does to a trial's observations, actions and rewards."""
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -26,21 +27,18 @@ class Normaliser:
         self._squashed = squashed
 
     @property
-    def learns(self) -> bool:
-        return not (self.observations.switch is False and self.rewards.switch is False)
-
-    @property
     def reward_size(self) -> float:
         return self.rewards.size or 1
 
-    def update(self, observations: np.ndarray, observed: np.ndarray, corrected: np.ndarray) -> None:
+    def update(self, observations: np.ndarray, observed: np.ndarray, correct: Callable[[], np.ndarray]) -> None:
         """The observed rewards settle `auto`, so that methods on one noise are treated alike.
 
         The corrected ones set the size, since they are the ones learnt from.
         """
         self.observations.update(observations)
         self.rewards.judge(observed)
-        self.rewards.update(corrected)
+        if self.rewards.switch is True:
+            self.rewards.update(correct())
 
     def normalized(self) -> list[str]:
         """The keys of `normalize` that are changing something."""

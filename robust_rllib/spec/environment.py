@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, field_validator
 
+from robust_rllib.scales import Switch
 from robust_rllib.spec.settings import Custom, Data, KeyProblem, Settings, parse, require_mapping
 
 _BOOLEAN = TypeAdapter(bool)
 
 
-def _switch(value: Any) -> bool | Literal["auto"]:
+def _switch(value: Any) -> Switch:
     if isinstance(value, str) and value.lower() == "auto":
         return "auto"
     try:
@@ -20,13 +21,13 @@ def _switch(value: Any) -> bool | Literal["auto"]:
         raise ValueError(f"{value!r:.60} is not valid. Write auto, true or false") from None
 
 
-Switch = Annotated[bool | Literal["auto"], PlainValidator(_switch)]
+SwitchKey = Annotated[Switch, PlainValidator(_switch)]
 
 
 class Normalize(Settings):
-    observations: Switch = "auto"
-    actions: Switch = "auto"
-    rewards: Switch = "auto"
+    observations: SwitchKey = "auto"
+    actions: SwitchKey = "auto"
+    rewards: SwitchKey = "auto"
 
 
 def parse_normalize(section: Any) -> Normalize:

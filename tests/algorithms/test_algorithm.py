@@ -3,7 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
-from configs import SMALL, learner_of, small
+from configs import SMALL, assert_restored_copies_continue_exactly, learner_of, small
 from numpy.testing import assert_array_equal
 from ray import tune
 
@@ -87,15 +87,7 @@ def test_a_restored_algorithm_continues_exactly(build, name, tmp_path):
     config = small(name, "CartPole-v1" if name == "dqn" else "Hopper-v5", rewards=noisy("gdrc"), **training)
     original = build(config)
     original.train()
-    original.save_to_path(tmp_path)
-    state = pickle.dumps(original.get_state())
-    expected = [original.train()["metrics"] for _ in range(2)]
-
-    from_files, from_state = build(config), build(config)
-    from_files.restore_from_path(tmp_path)
-    from_state.set_state(pickle.loads(state))
-    for restored in (from_files, from_state):
-        assert [restored.train()["metrics"] for _ in range(2)] == expected
+    assert_restored_copies_continue_exactly(original, lambda: build(config), tmp_path)
 
 
 def test_remote_runners_have_their_own_noise_get_new_weights_and_restore(build):

@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from configs import SMALL, learner_of, small
+from configs import SMALL, assert_restored_copies_continue_exactly, learner_of, small
 from numpy.testing import assert_array_equal
 from trials import environment, train, trial
 
@@ -74,8 +74,6 @@ def test_the_statistics_are_in_checkpoints_and_reach_rllibs_evaluation(build, na
     config = small(name, "plants:Dial-v0", env_config=RAW | {"wild_at": None}, rewards={"corrector": {"type": "re"}})
     original = build(config.evaluation(evaluation_duration=1, evaluation_interval=1))
     original.train()
-    original.save_to_path(tmp_path)
-    state = pickle.dumps(original.get_state())
     observations = np.float32([[299_000], [301_000]])
     acted = original.eval_env_runner.module.forward_inference({"obs": torch.tensor(observations)})
     if name == "sac":
@@ -84,12 +82,7 @@ def test_the_statistics_are_in_checkpoints_and_reach_rllibs_evaluation(build, na
         )
     else:
         assert_array_equal(acted["actions"], original.policy().act(observations))
-    expected = [original.train()["metrics"] for _ in range(2)]
-    from_files, from_state = build(config), build(config)
-    from_files.restore_from_path(tmp_path)
-    from_state.set_state(pickle.loads(state))
-    for restored in (from_files, from_state):
-        assert [restored.train()["metrics"] for _ in range(2)] == expected
+    assert_restored_copies_continue_exactly(original, lambda: build(config), tmp_path)
 
 
 @pytest.mark.parametrize("name", ["ppo", "td3"])
