@@ -8,7 +8,10 @@ import importlib
 from typing import Any
 
 _HOMES = {
-    "algorithms": ["ADERConfig", "ArraySACConfig", "DDPGConfig", "PaperDQNConfig", "PaperPPOConfig", "TD3Config"],
+    "algorithms.dqn.algorithm": ["PaperDQNConfig"],
+    "algorithms.ppo.algorithm": ["PaperPPOConfig"],
+    "algorithms.sac.algorithm": ["ArraySACConfig"],
+    "algorithms.td3.algorithm": ["ADERConfig", "DDPGConfig", "TD3Config"],
     "connectors.configure": ["with_rewards"],
     "report.frames": ["load_results"],
     "rewards.bins": ["Bins"],

@@ -1,7 +1,8 @@
-"""Builds the perturbations and correctors that settings name."""
+"""Builds the parts that settings name."""
 
 import inspect
 import pkgutil
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,31 +10,15 @@ import numpy as np
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.bins import Bins
 from robust_rllib.rewards.interfaces import Corrector, Perturbation
-from robust_rllib.rewards.perturbations import GCM, Gaussian, Uniform, random_confusion_matrix
-from robust_rllib.rewards.sensor_faults import Chain, Drift, Dropout, HeavyTail, Stuck
-from robust_rllib.rewards.surrogate import SR, SRW
+from robust_rllib.rewards.perturbations import random_confusion_matrix
+from robust_rllib.rewards.sensor_faults import Chain
 from robust_rllib.seeding import stream
-from robust_rllib.spec.correctors import CriticSettings, RESettings
+from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.environment import Normalize
-from robust_rllib.spec.perturbations import ChainSettings, ConfusionSettings, GCMSettings, bins_of
+from robust_rllib.spec.part import Part
+from robust_rllib.spec.perturbations import PERTURBATIONS, ConfusionSettings, GCMSettings, bins_of, steps_of
 from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.settings import Typed
-
-_PLAIN_NOISE = {
-    "gaussian": Gaussian,
-    "uniform": Uniform,
-    "heavy_tail": HeavyTail,
-    "dropout": Dropout,
-    "stuck": Stuck,
-    "drift": Drift,
-}
-# By name, because importing them imports torch, and validating an experiment should be quick.
-_CRITICS = {
-    "re": "robust_rllib.rewards.estimator:RE",
-    "drc": "robust_rllib.rewards.drc:DRC",
-    "gdrc": "robust_rllib.rewards.gdrc:GDRC",
-    "mrc": "robust_rllib.rewards.mrc:MRC",
-}
 
 
 def import_class(name: str, base: type) -> Any:
@@ -45,20 +30,29 @@ def import_class(name: str, base: type) -> Any:
             "Check the name, and install the module or run from its folder"
         ) from error
     if not (isinstance(found, type) and issubclass(found, base)):
-        raise InputError(f"{name} is not a {base.__name__}. Derive it from robust_rllib.{base.__name__}")
+        parent = f"robust_rllib.{base.__name__}" if base.__module__.startswith("robust_rllib") else "torch.nn.Module"
+        raise InputError(f"{name} is not a {base.__name__}. Derive it from {parent}")
     return found
 
 
-def _build_custom(part: Typed, base: type, **offered: Any) -> Any:
-    """A user's class gets its keys from the file, and those of `offered` that its constructor names."""
+def build_part(
+    part: Typed, table: Mapping[str, Part], base: type, offered: Mapping[str, Any], **derived: Callable[[], Any]
+) -> Any:
+    """A user's class gets its keys, and those of `offered` that its constructor names.
+
+    A built-in one gets its keys, and those of `offered` and `derived` that its row names.
+    """
+    if row := table.get(part.type):
+        given = {name: derived[name]() if name in derived else offered[name] for name in row.given}
+        return pkgutil.resolve_name(row.class_name)(**part.arguments() | given)
     constructor = import_class(part.type, base)
     wanted = inspect.signature(constructor).parameters
-    return constructor(**{name: value for name, value in offered.items() if name in wanted} | part.parameters())
+    return constructor(**{name: value for name, value in offered.items() if name in wanted} | part.arguments())
 
 
-def _bins(settings: RewardSettings, count: int) -> Bins:
+def _range(settings: RewardSettings) -> tuple[float, float]:
     assert settings.reward_range
-    return Bins(*settings.reward_range, count)
+    return settings.reward_range
 
 
 def _matrix(noise: Typed | None, seed: int | None, *position: int) -> np.ndarray:
@@ -71,23 +65,20 @@ def _matrix(noise: Typed | None, seed: int | None, *position: int) -> np.ndarray
 def build_perturbation(settings: RewardSettings, seed: int | None, environment: int = 0) -> Perturbation:
     """Each environment of a trial has its own noise, and all share the seed's confusion matrix."""
 
-    def build(noise: Typed | None, *position: int) -> Perturbation:
-        rng = stream(seed, "noise", environment, *position)
-        if noise is None or noise.type == "clean":
-            return Chain([])
-        if isinstance(noise, ChainSettings):
-            return Chain([build(step, *position, index) for index, step in enumerate(noise.steps)])
-        if count := bins_of(noise):
-            fold = isinstance(noise, GCMSettings) and noise.fold
-            return GCM(_bins(settings, count), _matrix(noise, seed, *position), rng=rng, fold=fold)
-        if noise.type == "range_uniform":
-            assert settings.reward_range
-            return Uniform(noise.parameters()["rate"], *settings.reward_range, rng=rng)
-        if noise.type in _PLAIN_NOISE:
-            return _PLAIN_NOISE[noise.type](**noise.parameters(), rng=rng)
-        return _build_custom(noise, Perturbation, rng=rng, reward_range=settings.reward_range)
+    def build(noise: Typed, *position: int) -> Perturbation:
+        return build_part(
+            noise,
+            PERTURBATIONS,
+            Perturbation,
+            {"rng": stream(seed, "noise", environment, *position), "reward_range": settings.reward_range},
+            low=lambda: _range(settings)[0],
+            high=lambda: _range(settings)[1],
+            bins=lambda: Bins(*_range(settings), bins_of(noise) or 0),
+            matrix=lambda: _matrix(noise, seed, *position),
+            steps=lambda: [build(step, *position, index) for index, step in enumerate(steps_of(noise))],
+        )
 
-    return build(settings.perturbation)
+    return build(settings.perturbation) if settings.perturbation else Chain([])
 
 
 def build_corrector(
@@ -97,21 +88,17 @@ def build_corrector(
     normalize: Normalize | None = None,
     wide_bounds: bool = False,
 ) -> Corrector | None:
-    part = settings.corrector
+    part, switches = settings.corrector, normalize or Normalize()
     if part is None:
         return None
-    if part.type == "sr_w":
-        matrix = _matrix(settings.perturbation, seed)
-        return SRW(_bins(settings, len(matrix)), matrix, **part.parameters())
-    if part.type not in (*_CRITICS, "sr"):
-        return _build_custom(part, Corrector, seed=seed, device=device, reward_range=settings.reward_range)
-    parameters = part.parameters()
-    if "bins" in parameters:
-        parameters["bins"] = _bins(settings, parameters["bins"])
-    if part.type == "sr":
-        return SR(**parameters)
-    if normalize and isinstance(part, CriticSettings):
-        parameters |= {"normalize_inputs": normalize.observations, "wide_bounds": wide_bounds}
-    if normalize and isinstance(part, RESettings):
-        parameters["normalize_rewards"] = normalize.rewards
-    return import_class(_CRITICS[part.type], Corrector)(**parameters, seed=seed, device=device)
+    return build_part(
+        part,
+        CORRECTORS,
+        Corrector,
+        {"seed": seed, "device": device, "reward_range": settings.reward_range},
+        bins=lambda: Bins(*_range(settings), getattr(part, "bins", settings.noise_bins) or 0),
+        matrix=lambda: _matrix(settings.perturbation, seed),
+        normalize_inputs=lambda: switches.observations,
+        normalize_rewards=lambda: switches.rewards,
+        wide_bounds=lambda: wide_bounds,
+    )

@@ -1,17 +1,13 @@
 """RLlib algorithms. Importing this package registers them with Tune, under their class names."""
 
+import pkgutil
+
 from ray import tune
 
 from robust_rllib.algorithms.config import ArrayConfig
-from robust_rllib.algorithms.dqn.algorithm import PaperDQNConfig
-from robust_rllib.algorithms.ppo.algorithm import PaperPPOConfig
-from robust_rllib.algorithms.sac.algorithm import ArraySACConfig
-from robust_rllib.algorithms.td3.algorithm import ADERConfig, DDPGConfig, TD3Config
+from robust_rllib.spec.algorithms import ALGORITHMS
 
-CONFIGS: dict[str, type[ArrayConfig]] = {
-    config.name: config
-    for config in (PaperPPOConfig, PaperDQNConfig, DDPGConfig, TD3Config, ADERConfig, ArraySACConfig)
-}
+CONFIGS: dict[str, type[ArrayConfig]] = {name: pkgutil.resolve_name(row.class_name) for name, row in ALGORITHMS.items()}
 
 for _config in CONFIGS.values():
     _algorithm = _config().algo_class

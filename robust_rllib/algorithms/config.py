@@ -32,11 +32,11 @@ class ArrayConfig(AlgorithmConfig):
         self.normalize_actions = False  # a Policy gives actions at the environment's scale
         self.normalize: Any = "auto"
         self.true_reward: str | None = None
-        for key, default in ALGORITHMS[self.name](type=self.name).parameters().items():
+        for key, default in ALGORITHMS[self.name].settings(type=self.name).parameters().items():
             setattr(self, key, default)
 
     def _keys(self) -> list[str]:
-        return [key for key in ALGORITHMS[self.name].model_fields if key != "type"]
+        return [key for key in ALGORITHMS[self.name].settings.model_fields if key != "type"]
 
     def _unknown(self, key: str) -> InputError:
         return InputError(f"{type(self).__name__} has no setting '{key}'. {suggest(key, self._keys())}")
@@ -45,7 +45,7 @@ class ArrayConfig(AlgorithmConfig):
     def settings(self) -> Any:
         section = {key: getattr(self, key) for key in self._keys()}
         section["train_batch_size"] = self.train_batch_size_per_learner
-        return parse(ALGORITHMS[self.name], section | {"type": self.name})
+        return parse(ALGORITHMS[self.name].settings, section | {"type": self.name})
 
     def environment(
         self, env: Any = NotProvided, *, normalize: Any = NotProvided, true_reward: Any = NotProvided, **rllibs: Any

@@ -1,6 +1,7 @@
 """The commands that check, plan, run and mirror experiments."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
@@ -32,11 +33,17 @@ def list_names() -> None:
     from robust_rllib.spec.algorithms import ALGORITHMS
     from robust_rllib.spec.bundled import bundled_experiments, summary_of
     from robust_rllib.spec.correctors import CORRECTORS
+    from robust_rllib.spec.part import Part
     from robust_rllib.spec.perturbations import PERTURBATIONS
 
     sections = {"Experiments": {name: summary_of(path) for name, path in bundled_experiments().items()}}
-    for title, kinds in (("Algorithms", ALGORITHMS), ("Perturbations", PERTURBATIONS), ("Correctors", CORRECTORS)):
-        sections[title] = {name: kind.__doc__ or "" for name, kind in kinds.items()}
+    tables: dict[str, Mapping[str, Part]] = {
+        "Algorithms": ALGORITHMS,
+        "Perturbations": PERTURBATIONS,
+        "Correctors": CORRECTORS,
+    }
+    for title, table in tables.items():
+        sections[title] = {name: row.label for name, row in table.items()}
     for title, entries in sections.items():
         console.print(title, style="bold")
         for name, summary in entries.items():

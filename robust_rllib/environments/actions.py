@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from robust_rllib.scales import Switch
+from robust_rllib.spec.algorithms import ALGORITHMS
 
 NO_BOUND = 1e15  # a bound beyond this stands for infinity, as the largest float32 often does
 WELL_SCALED_HALF_WIDTHS = (0.25, 4)  # of bounds that PPO's first samples, 0 ± 0.6, explore well
@@ -147,11 +148,14 @@ def action_space_problem(space: gym.Space, algorithm: str) -> str | None:
     """Why an algorithm, by its name in experiment files, cannot act in a space, with the remedy."""
     if not isinstance(space, Box | Discrete):
         return f"{algorithm} cannot act in {space}. Wrap the environment so that actions are a Box or Discrete"
-    if algorithm == "ppo":
+    takes = ALGORITHMS[algorithm].actions
+    if takes == "any":
         return None
-    if algorithm == "dqn":
+    if takes == "discrete":
         discrete = isinstance(space, Discrete)
-        return None if discrete else "dqn needs discrete actions, and these are continuous. Use td3, ader or ppo"
+        return (
+            None if discrete else f"{algorithm} needs discrete actions, and these are continuous. Use td3, ader or ppo"
+        )
     if isinstance(space, Discrete):
         return f"{algorithm} needs continuous actions, and these are discrete. Use dqn or ppo"
     if not _bounded(space).all():

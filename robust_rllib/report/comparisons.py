@@ -10,9 +10,10 @@ from robust_rllib.report.estimates import Estimate, mean_difference, wins_or_tie
 from robust_rllib.report.results import INFORMED_CORRECTORS, Outcome, Results, grouped, task_of
 from robust_rllib.report.text import listed
 from robust_rllib.seeding import stream
+from robust_rllib.spec.correctors import CORRECTORS
 
 MAX_COMPARISONS = 4
-_GENERAL_CORRECTORS = ("gdrc", "mrc")
+_GENERAL_CORRECTORS = tuple(name for name, row in CORRECTORS.items() if row.general)
 
 #: One condition's outcomes, by method.
 Row = dict[str, Outcome]

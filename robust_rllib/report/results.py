@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from robust_rllib.report.text import counted, mean_and_error, plain
+from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.trial import Label, Setting
@@ -18,7 +19,7 @@ from robust_rllib.store.records import Record
 #: The labels of a cell that do not belong to its method. Reports call it a setting.
 Condition = tuple[tuple[str, Label], ...]
 #: The correctors that are told the reward range and the bins, or the whole confusion matrix.
-INFORMED_CORRECTORS = ("drc", "sr", "sr_w")
+INFORMED_CORRECTORS = tuple(name for name, row in CORRECTORS.items() if row.needs_range)
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)

@@ -5,23 +5,27 @@ import statistics
 from collections import defaultdict
 from typing import Any
 
+from robust_rllib.spec.algorithms import ALGORITHMS
+from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.trial import Setting
 from robust_rllib.store.records import Record
 from robust_rllib.store.store import Store
 
 OTHER_RECORDS = 500  # read from the store, beyond the experiment's own
 
-# Rough microseconds per environment step on one core of an AMD EPYC, at the default sizes.
+# Rough microseconds per environment step on one core of an AMD EPYC.
 _ENVIRONMENT = {"CartPole": 25, "Pendulum": 40, "Reacher": 100, "HalfCheetah": 100, "Humanoid": 700}
 _OTHER_ENVIRONMENT = 150
-_ALGORITHM = {"ppo": 70, "dqn": 600, "ddpg": 9000, "td3": 9500, "ader": 9500, "sac": 25_000}
-_CORRECTOR = {"re": 35, "drc": 45, "gdrc": 430, "mrc": 60}
+_OWN_ALGORITHM = min(row.cost for row in ALGORITHMS.values())
 
 
 def _guess(setting: dict[str, Any]) -> float:
     environment = _ENVIRONMENT.get(setting["env"].partition("-")[0], _OTHER_ENVIRONMENT)
-    algorithm = _ALGORITHM.get(setting["algorithm"]["type"], _ALGORITHM["ppo"])
-    return (environment + algorithm + _CORRECTOR.get((setting["corrector"] or {}).get("type", ""), 0)) / 1e6
+    algorithm = ALGORITHMS.get(setting["algorithm"]["type"])
+    corrector = CORRECTORS.get((setting["corrector"] or {}).get("type", ""))
+    return (
+        environment + (algorithm.cost if algorithm else _OWN_ALGORITHM) + (corrector.cost if corrector else 0)
+    ) / 1e6
 
 
 def _kinds(setting: dict[str, Any]) -> list[str]:

@@ -14,7 +14,7 @@ from robust_rllib.environments.making import Outline, WrapperError, outline, why
 from robust_rllib.environments.stalls import watching
 from robust_rllib.parts import build_corrector, build_perturbation, import_class
 from robust_rllib.rewards.surrogate import cells_per_dimension
-from robust_rllib.spec.correctors import SRSettings, SRWSettings
+from robust_rllib.spec.correctors import SRSettings, is_given
 from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import Experiment, sample_candidates
 from robust_rllib.spec.grid import Cell
@@ -125,7 +125,7 @@ def _check_parts(cell: Cell, seeds: tuple[int, ...]) -> None:
     if isinstance(setting.corrector, Custom):
         with _blaming(cell, "corrector"):
             build_corrector(setting, seeds[0])
-    if isinstance(setting.corrector, SRWSettings):
+    if is_given(setting.corrector, "matrix"):
         for seed in seeds:  # each has its own matrix
             with _blaming(cell, "corrector", f"at seed {seed}, "):
                 build_corrector(setting, seed)

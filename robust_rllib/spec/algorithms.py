@@ -1,9 +1,11 @@
-"""The keys and defaults of each built-in algorithm, shared by experiment files and RLlib configs."""
+"""The built-in algorithms: their keys, for experiment files and RLlib configs, and the table that declares them."""
 
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
+from robust_rllib.spec.part import Part, parse_part
 from robust_rllib.spec.settings import (
     Count,
     CountOrZero,
@@ -14,10 +16,9 @@ from robust_rllib.spec.settings import (
     Share,
     Typed,
     Widths,
-    parse_typed,
 )
 
-AlgorithmSection = Annotated[SerializeAsAny[Typed], BeforeValidator(lambda section: parse_typed(section, ALGORITHMS))]
+AlgorithmSection = Annotated[SerializeAsAny[Typed], BeforeValidator(lambda section: parse_part(section, ALGORITHMS))]
 BatchSize = Annotated[Count, Field(ge=2, le=10_000_000)]
 SEVERAL_LEARNERS = "several learners would each fit their own networks and reward critic, and diverge."
 
@@ -29,8 +30,6 @@ class AlgorithmSettings(Typed):
 
 
 class PPOSettings(AlgorithmSettings):
-    """PPO as in the reward-critic paper, which follows Spinning Up."""
-
     hidden: Widths = (64, 32)
     train_batch_size: BatchSize = 4000
     num_envs: Annotated[Count, Field(le=1024)] = 4
@@ -80,8 +79,6 @@ class ReplaySettings(AlgorithmSettings):
 
 
 class DQNSettings(ReplaySettings):
-    """DQN at the reward-critic paper's CartPole settings."""
-
     lr: Positive = 2.3e-3
     train_batch_size: BatchSize = 64
     warmup_steps: CountOrZero = 1000
@@ -100,8 +97,6 @@ class ActorCriticSettings(ReplaySettings):
 
 
 class TD3Settings(ActorCriticSettings):
-    """TD3: twin critics, delayed policy updates and target smoothing."""
-
     exploration_noise: NonNegative = 0.1
     target_noise: NonNegative = 0.2
     target_noise_clip: NonNegative = 0.5
@@ -109,15 +104,11 @@ class TD3Settings(ActorCriticSettings):
 
 
 class DDPGSettings(TD3Settings):
-    """DDPG: TD3 with one critic, no delay and no smoothing."""
-
     target_noise: NonNegative = 0
     policy_delay: Count = 1
 
 
 class ADERSettings(TD3Settings):
-    """ADER: TD3 whose penalty on the critics' disagreement starts as a bonus."""
-
     alpha: NonNegative = 2
     kappa: NonNegative = 5
     eta_steps: Count = 10_000
@@ -125,16 +116,56 @@ class ADERSettings(TD3Settings):
 
 
 class SACSettings(ActorCriticSettings):
-    """RLlib's own SAC module and learner, fed from this package's replay buffer."""
-
     initial_alpha: Positive = 1
 
 
-ALGORITHMS: dict[str, type[Typed]] = {
-    "ppo": PPOSettings,
-    "dqn": DQNSettings,
-    "ddpg": DDPGSettings,
-    "td3": TD3Settings,
-    "ader": ADERSettings,
-    "sac": SACSettings,
+@dataclass(frozen=True)
+class AlgorithmPart(Part):
+    """Its class is its RLlib config. A user's subclass of that shares the row."""
+
+    actions: Literal["any", "discrete", "bounded"] = "bounded"
+    #: The papers score PPO's stochastic policy, and the other algorithms' deterministic one.
+    scored_deterministically: bool = True
+
+
+ALGORITHMS = {
+    "ppo": AlgorithmPart(
+        PPOSettings,
+        "algorithms.ppo.algorithm:PaperPPOConfig",
+        "PPO as in the reward-critic paper, which follows Spinning Up.",
+        cost=70,
+        actions="any",
+        scored_deterministically=False,
+    ),
+    "dqn": AlgorithmPart(
+        DQNSettings,
+        "algorithms.dqn.algorithm:PaperDQNConfig",
+        "DQN at the reward-critic paper's CartPole settings.",
+        cost=600,
+        actions="discrete",
+    ),
+    "ddpg": AlgorithmPart(
+        DDPGSettings,
+        "algorithms.td3.algorithm:DDPGConfig",
+        "DDPG: TD3 with one critic, no delay and no smoothing.",
+        cost=9000,
+    ),
+    "td3": AlgorithmPart(
+        TD3Settings,
+        "algorithms.td3.algorithm:TD3Config",
+        "TD3: twin critics, delayed policy updates and target smoothing.",
+        cost=9500,
+    ),
+    "ader": AlgorithmPart(
+        ADERSettings,
+        "algorithms.td3.algorithm:ADERConfig",
+        "ADER: TD3 whose penalty on the critics' disagreement starts as a bonus.",
+        cost=9500,
+    ),
+    "sac": AlgorithmPart(
+        SACSettings,
+        "algorithms.sac.algorithm:ArraySACConfig",
+        "RLlib's own SAC module and learner, fed from this package's replay buffer.",
+        cost=25_000,
+    ),
 }

@@ -1,13 +1,15 @@
-"""The keys of each built-in corrector."""
+"""The built-in correctors: their keys, and the table that declares them."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
 
+from robust_rllib.spec.part import Part, parse_part
 from robust_rllib.spec.perturbations import BinCount
-from robust_rllib.spec.settings import Count, CountOrZero, Positive, Share, Typed, Widths, parse_typed
+from robust_rllib.spec.settings import Count, CountOrZero, Positive, Share, Typed, Widths
 
-CorrectorSection = Annotated[SerializeAsAny[Typed], BeforeValidator(lambda section: parse_typed(section, CORRECTORS))]
+CorrectorSection = Annotated[SerializeAsAny[Typed], BeforeValidator(lambda section: parse_part(section, CORRECTORS))]
 
 
 class CriticSettings(Typed):
@@ -18,21 +20,15 @@ class CriticSettings(Typed):
 
 
 class RESettings(CriticSettings):
-    """Reward estimation: regression to the mean observed reward."""
-
     blend_epochs: CountOrZero = 0
 
 
 class DRCSettings(CriticSettings):
-    """Distributional reward critic: needs the reward range and a number of bins."""
-
     bins: BinCount | None = None
     loss: Literal["ordinal", "plain"] = "ordinal"
 
 
 class GDRCSettings(CriticSettings):
-    """General distributional reward critic: estimates the range and the bins."""
-
     candidates: Annotated[tuple[BinCount, ...], Field(min_length=1, max_length=100)] = tuple(range(2, 19, 2))
     window: Count | None = 20
     vote_decay: Share = 0.9
@@ -44,33 +40,74 @@ class GDRCSettings(CriticSettings):
         return tuple(sorted(set(candidates)))
 
 
-class MRCSettings(Typed):
-    """Modal reward critic: this project's own method; needs no prior knowledge."""
-
-
 class SurrogateSettings(Typed):
     values: Literal["centres", "upper_edges"] = "centres"
     scale: Positive = 1
 
 
-class SRWSettings(SurrogateSettings):
-    """Surrogate rewards from the true confusion matrix."""
-
-
 class SRSettings(SurrogateSettings):
-    """Surrogate rewards from an estimated confusion matrix, for small state spaces."""
-
     bins: BinCount | None = None
     state_cells: Count | tuple[Count, ...] = 20
     action_cells: BinCount = 20
     warmup_steps: Count = 1000
 
 
-CORRECTORS: dict[str, type[Typed]] = {
-    "re": RESettings,
-    "sr": SRSettings,
-    "sr_w": SRWSettings,
-    "drc": DRCSettings,
-    "gdrc": GDRCSettings,
-    "mrc": MRCSettings,
+@dataclass(frozen=True)
+class CorrectorPart(Part):
+    #: Whether it is a distributional critic that is told neither the range nor the bins. Reports rank those apart.
+    general: bool = False
+    reads_observations: bool = True
+
+
+_NEURAL = ("seed", "device")
+_CRITIC = (*_NEURAL, "normalize_inputs", "wide_bounds")
+CORRECTORS = {
+    "re": CorrectorPart(
+        RESettings,
+        "rewards.estimator:RE",
+        "Reward estimation: regression to the mean observed reward.",
+        (*_CRITIC, "normalize_rewards"),
+        cost=35,
+    ),
+    "sr": CorrectorPart(
+        SRSettings,
+        "rewards.surrogate:SR",
+        "Surrogate rewards from an estimated confusion matrix, for small state spaces.",
+        ("bins",),
+    ),
+    "sr_w": CorrectorPart(
+        SurrogateSettings,
+        "rewards.surrogate:SRW",
+        "Surrogate rewards from the true confusion matrix.",
+        ("bins", "matrix"),
+        reads_observations=False,
+    ),
+    "drc": CorrectorPart(
+        DRCSettings,
+        "rewards.drc:DRC",
+        "Distributional reward critic: needs the reward range and a number of bins.",
+        (*_CRITIC, "bins"),
+        cost=45,
+    ),
+    "gdrc": CorrectorPart(
+        GDRCSettings,
+        "rewards.gdrc:GDRC",
+        "General distributional reward critic: estimates the range and the bins.",
+        _CRITIC,
+        cost=430,
+        general=True,
+    ),
+    "mrc": CorrectorPart(
+        Typed,
+        "rewards.mrc:MRC",
+        "Modal reward critic: this project's own method; needs no prior knowledge.",
+        _NEURAL,
+        cost=60,
+        general=True,
+    ),
 }
+
+
+def is_given(corrector: Typed | None, argument: str) -> bool:
+    """Whether it is a built-in one whose constructor gets that from the trial."""
+    return corrector is not None and corrector.type in CORRECTORS and argument in CORRECTORS[corrector.type].given

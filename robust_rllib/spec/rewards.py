@@ -4,18 +4,22 @@ from typing import Any
 
 from pydantic import ValidationInfo, field_validator, model_validator
 
-from robust_rllib.spec.correctors import CorrectorSection, DRCSettings, SRSettings, SRWSettings
-from robust_rllib.spec.perturbations import ChainSettings, PerturbationSection, bins_of
+from robust_rllib.spec.correctors import CORRECTORS, CorrectorSection, is_given
+from robust_rllib.spec.perturbations import PERTURBATIONS, ChainSettings, PerturbationSection, bins_of
 from robust_rllib.spec.settings import Custom, KeyProblem, Number, Settings, Typed
 
 MAX_BINS_MEASURED = 32  # curves hold no per-bin metrics beyond this
-_NEED_RANGE = ("gcm", "confusion", "range_uniform", "drc", "sr", "sr_w")
 
 
 def _with_steps(part: Typed | None) -> list[Typed]:
     if isinstance(part, ChainSettings):
         return [inner for step in part.steps for inner in _with_steps(step)]
     return [part] if part else []
+
+
+def _needs_range(part: Typed) -> bool:
+    row = PERTURBATIONS.get(part.type) or CORRECTORS.get(part.type)
+    return row is not None and row.needs_range
 
 
 class RewardSettings(Settings):
@@ -37,7 +41,7 @@ class RewardSettings(Settings):
 
     @property
     def uses_range(self) -> bool:
-        return any(part.type in _NEED_RANGE or isinstance(part, Custom) for part in self.parts)
+        return any(_needs_range(part) or isinstance(part, Custom) for part in self.parts)
 
     @field_validator("reward_range", mode="before")
     @classmethod
@@ -58,11 +62,12 @@ class RewardSettings(Settings):
     def _knows_enough(cls, corrector: Typed | None, info: ValidationInfo) -> Typed | None:
         bins = bins_of(info.data.get("perturbation"))
         or_restrict = "or keep this option away from other noise with `only`."
-        if isinstance(corrector, SRWSettings) and bins is None:
+        if corrector and is_given(corrector, "matrix") and bins is None:
             raise KeyProblem(
-                ("type",), f"sr_w needs a confusion matrix. Use a gcm or confusion perturbation, {or_restrict}"
+                ("type",),
+                f"{corrector.type} needs a confusion matrix. Use a gcm or confusion perturbation, {or_restrict}",
             )
-        if isinstance(corrector, DRCSettings | SRSettings) and corrector.bins is None:
+        if corrector and is_given(corrector, "bins") and getattr(corrector, "bins", bins) is None:
             if bins is None:
                 raise KeyProblem(
                     ("type",),
@@ -75,6 +80,6 @@ class RewardSettings(Settings):
     @model_validator(mode="after")
     def _has_range(self) -> "RewardSettings":
         for part in self.parts:
-            if part.type in _NEED_RANGE and self.reward_range is None:
+            if _needs_range(part) and self.reward_range is None:
                 raise KeyProblem(("reward_range",), f"{part.type} needs it. Add `reward_range: [low, high]`.")
         return self

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from robust_rllib.errors import InputError, suggest
 
 Path = tuple[str, ...]
+CLASS_NAME = re.compile(r"\w[\w.]*:\w+")
 
 
 class KeyProblem(InputError):
@@ -85,6 +86,10 @@ class Typed(Settings):
     def parameters(self) -> dict[str, Any]:
         return self.model_dump(exclude={"type"})
 
+    def arguments(self) -> dict[str, Any]:
+        """The keys that its class's constructor takes."""
+        return self.parameters()
+
 
 class Custom(Typed):
     """A user's class, named `package.module:Class`. Its other keys are passed on unchecked."""
@@ -135,15 +140,3 @@ def parse(model: type[Model], section: Any) -> Model:
     if isinstance(error["input"], list) and error["type"].endswith("_type"):
         hint = " To try each value in turn, write {grid: [...]}."
     raise KeyProblem(path, f"{error['input']!r:.60} is not valid: {expected.replace('Tuple', 'the list')}.{hint}")
-
-
-def parse_typed(section: Any, known: Mapping[str, type[Typed]]) -> Typed:
-    name = require_mapping(section, f"{{type: {next(iter(known))}}}").get("type")
-    if not isinstance(name, str):
-        raise KeyProblem(("type",), f"must be one of {', '.join(known)}, or package.module:Class.")
-    if re.fullmatch(r"\w[\w.]*:\w+", name):
-        return parse(Custom, section)
-    name = name.strip().lower()
-    if name not in known:
-        raise KeyProblem(("type",), f"unknown name '{name}'. {suggest(name, known)}")
-    return parse(known[name], {**section, "type": name})

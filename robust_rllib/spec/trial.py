@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from robust_rllib.spec.algorithms import AlgorithmSection, PPOSettings
+from robust_rllib.spec.algorithms import ALGORITHMS, AlgorithmSection
 from robust_rllib.spec.environment import EnvironmentSettings, Normalize, parse_normalize
 from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.settings import Count, CountOrZero, Data, Settings, parse
@@ -53,9 +53,8 @@ class Setting(EnvironmentSettings, RewardSettings):
 
     @property
     def deterministic_evaluation(self) -> bool:
-        """The papers score PPO's stochastic policy, and the other algorithms' deterministic one."""
-        chosen = self.evaluation.deterministic
-        return not isinstance(self.algorithm, PPOSettings) if chosen is None else chosen
+        chosen, row = self.evaluation.deterministic, ALGORITHMS.get(self.algorithm.type)
+        return (not row or row.scored_deterministically) if chosen is None else chosen
 
     @cached_property
     def identity(self) -> str:

@@ -78,7 +78,7 @@ def test_stored_ids_stay_valid(write):
     assert ids(write(STUDY))[0] == "c14d6d4da68048a5"
     kinds = ALGORITHMS | CORRECTORS | PERTURBATIONS
     defaults = {
-        name: {key: field.default for key, field in kind.model_fields.items() if not field.is_required()}
+        name: {key: field.default for key, field in kind.settings.model_fields.items() if not field.is_required()}
         for name, kind in kinds.items()
     }
     assert fingerprint(defaults) == "72b8b84a5eedfd76"
