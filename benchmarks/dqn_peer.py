@@ -9,7 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
-from robust_rllib.runner.cluster import connected
+from robust_rllib.runner.cluster.connection import connected
 from robust_rllib.spec.trial import Setting, Trial
 from robust_rllib.store.store import Store
 
@@ -17,7 +17,7 @@ ENV, STEPS, FIRST, EVERY, EPISODES = "CartPole-v1", 50_000, 40_000, 1024, 3
 
 
 def ours(seed):
-    from robust_rllib.runner.trial_run import TrialRun
+    from robust_rllib.runner.trial.run import TrialRun
 
     evaluation = {"episodes": EPISODES, "every": EVERY}
     setting = Setting(env=ENV, algorithm={"type": "dqn"}, env_steps=STEPS, evaluation=evaluation)

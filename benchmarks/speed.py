@@ -14,7 +14,7 @@ import gymnasium as gym
 from peers import sb3_dqn, sb3_ppo, sb3_td3
 
 from robust_rllib.nets.kernels import limit_threads
-from robust_rllib.runner.cluster import connected
+from robust_rllib.runner.cluster.connection import connected
 from robust_rllib.spec.trial import Setting, Trial
 from robust_rllib.store.store import Store
 
@@ -25,7 +25,7 @@ PPO = {"type": "ppo", "max_kl": None}
 
 def ours(store, env, algorithm, iterations=1, **rewards):
     """A trial as `run` trains it: RLlib's Algorithm, the connectors, the learner and the metrics."""
-    from robust_rllib.runner.trial_run import TrialRun
+    from robust_rllib.runner.trial.run import TrialRun
 
     setting = Setting(env=env, algorithm=algorithm, env_steps=50_000 if "CartPole" in env else 10**7, **rewards)
     run = TrialRun(Trial(setting, 0, {}), store, checkpoint_seconds=10**9)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from command import cli
 
-from robust_rllib.runner.preflight import preflight
+from robust_rllib.runner.checks.preflight import preflight
 from robust_rllib.spec.experiment import load_experiment
 
 ROOT = Path(__file__).parents[1]

@@ -53,7 +53,7 @@ def list_names() -> None:
 def _check(experiment: "Experiment", cells: "list[Cell]", *, in_full: bool, local: bool = True) -> bool:
     """Prints what a few steps of each environment show. Returns whether all were free of faults."""
     from robust_rllib.report.text import plain
-    from robust_rllib.runner.check import check_environments
+    from robust_rllib.runner.checks.environments import check_environments
 
     found = check_environments(experiment, cells, lambda env: console.print(f"Still checking {plain(env)} ..."), local)
     for name, findings in found.items():
@@ -66,7 +66,7 @@ def _check(experiment: "Experiment", cells: "list[Cell]", *, in_full: bool, loca
 @app.command()
 def check(experiment: ExperimentName, seeds: Seeds = None, only: Only = None, sets: Sets = None) -> None:
     """Step each environment briefly, and say what is wrong or will be normalised."""
-    from robust_rllib.runner.preflight import preflight, representatives
+    from robust_rllib.runner.checks.preflight import preflight, representatives
     from robust_rllib.spec.experiment import load_experiment
 
     loaded = load_experiment(experiment, seeds=seeds, only=only or (), sets=sets or ())
@@ -86,10 +86,10 @@ def plan(
 ) -> None:
     """Validate an experiment, count its trials and estimate their cost."""
     from robust_rllib.report.text import number
-    from robust_rllib.runner.cost import CostModel
-    from robust_rllib.runner.outlook import outlook
-    from robust_rllib.runner.preflight import preflight
-    from robust_rllib.runner.tables import print_problems
+    from robust_rllib.runner.checks.preflight import preflight
+    from robust_rllib.runner.planning.cost import CostModel
+    from robust_rllib.runner.planning.workload import workload
+    from robust_rllib.runner.terminal.tables import print_problems
     from robust_rllib.spec.experiment import load_experiment
     from robust_rllib.store.plan import Plan
     from robust_rllib.store.store import Store
@@ -97,7 +97,7 @@ def plan(
     loaded = load_experiment(experiment, seeds=seeds, only=only or (), sets=sets or ())
     preflight(loaded)
     state = Plan(loaded, Store(storage))
-    counts = outlook(state, CostModel(state.records, state.store))
+    counts = workload(state, CostModel(state.records, state.store))
     if as_json:
         errors = {key: failure.message for key, failure in state.failures.items()} | state.damaged
         print(json.dumps({"name": loaded.name, **asdict(counts), "errors": errors}))
@@ -124,11 +124,11 @@ def run(
     address: Address = None,
 ) -> None:
     """Run the trials that are missing, each from its last checkpoint."""
-    from robust_rllib.runner.check import cells_to_train
-    from robust_rllib.runner.cluster import configure_ray, is_local
-    from robust_rllib.runner.jobs import refuse_temporary_paths
-    from robust_rllib.runner.preflight import preflight
-    from robust_rllib.runner.study import Invocation
+    from robust_rllib.runner.checks.environments import cells_to_train
+    from robust_rllib.runner.checks.preflight import preflight
+    from robust_rllib.runner.cluster.connection import configure_ray, is_local
+    from robust_rllib.runner.cluster.jobs import refuse_temporary_paths
+    from robust_rllib.runner.study import RunCommand
     from robust_rllib.spec.experiment import load_experiment
     from robust_rllib.store.store import Store
     from robust_rllib.tracking.server import Server
@@ -141,7 +141,7 @@ def run(
         store = Store(storage)
         server = Server.choose(tracking_uri, store)
         _check(loaded, cells_to_train(loaded, store), in_full=False, local=is_local(address))
-        complete = Invocation(store, server, address, console).run(loaded)
+        complete = RunCommand(store, server, address, console).run(loaded)
     except KeyboardInterrupt:
         console.print("Interrupted. The same command carries on from the last checkpoints.")
         complete = False

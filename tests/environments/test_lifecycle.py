@@ -13,7 +13,7 @@ from trials import train, trial
 
 from robust_rllib.environments import episode
 from robust_rllib.policy import evaluation
-from robust_rllib.runner.trial_run import TrialRun
+from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.store.store import Store
 
 pytestmark = pytest.mark.usefixtures("ray_session")

@@ -8,7 +8,7 @@ from robust_rllib.report.comparisons import comparisons_of
 from robust_rllib.report.headline import findings_of
 from robust_rllib.report.results import Results
 from robust_rllib.report.winners import winners_of
-from robust_rllib.runner.winner import winner_file
+from robust_rllib.runner.search.winner import winner_file
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.plan import Plan, search_id
 from robust_rllib.store.records import Candidate, Failure

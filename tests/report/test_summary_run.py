@@ -5,7 +5,7 @@ import pytest
 from rich.console import Console
 
 from robust_rllib.report import writer
-from robust_rllib.runner.study import Invocation
+from robust_rllib.runner.study import RunCommand
 from robust_rllib.tracking.server import Server
 from robust_rllib.tracking.summary import SUMMARY_TAG
 from robust_rllib.tracking.sync import sync_study
@@ -34,7 +34,7 @@ def summary_of(server, study):
 def run_finished(server, plan):
     """Nothing is left to train, so no Ray starts."""
     output = io.StringIO()
-    assert Invocation(plan.store, server, None, Console(file=output, width=300)).run(plan.experiment)
+    assert RunCommand(plan.store, server, None, Console(file=output, width=300)).run(plan.experiment)
     return output.getvalue()
 
 

@@ -5,15 +5,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from robust_rllib.runner.listeners import GridListener
+from robust_rllib.runner.scheduling.listeners import GridListener
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store
 
 IN_BATCHES_OF_TWO = """\
-from robust_rllib.runner.cluster import configure_ray
+from robust_rllib.runner.cluster.connection import configure_ray
 configure_ray(None)
-from robust_rllib.runner import driver
+from robust_rllib.runner.scheduling import driver
 driver.TRIALS_PER_TUNER = 2
 from robust_rllib.cli import main
 main()

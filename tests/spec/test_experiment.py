@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from robust_rllib.errors import InputError
-from robust_rllib.runner.preflight import preflight
+from robust_rllib.runner.checks.preflight import preflight
 from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.bundled import bundled_experiments
 from robust_rllib.spec.correctors import CORRECTORS

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from robust_rllib.policy.policy import Policy
-from robust_rllib.runner.trial_run import TrialRun
+from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store

@@ -3,7 +3,7 @@
 from configs import SMALL
 
 from robust_rllib.environments.making import make_env
-from robust_rllib.runner.trial_run import TrialRun
+from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.trial import Setting, Trial
 

@@ -3,22 +3,22 @@
 import math
 from typing import Any
 
-from robust_rllib.runner.trainables import Actor, Workplace
+from robust_rllib.runner.scheduling.actors import ActorSettings, TrainingActor
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.search import OBJECTIVES, Search
 from robust_rllib.spec.trial import fingerprint
 from robust_rllib.store.records import Candidate
 
 
-class CandidateActor(Actor):
+class CandidateActor(TrainingActor):
     """Brings each seed to the next rung in turn, then reports their mean there.
 
     Rungs that an earlier run judged are reported again without training, which rebuilds the state
     of Optuna and ASHA.
     """
 
-    def setup(self, config: dict[str, Any], workplace: Workplace, **given: Any) -> None:
-        super().setup(config, workplace)
+    def setup(self, config: dict[str, Any], settings: ActorSettings, **given: Any) -> None:
+        super().setup(config, settings)
         self._cell: Cell = given["cell"]
         self._search: Search = given["search"]
         self._seeds: tuple[int, ...] = given["seeds"]
@@ -37,18 +37,18 @@ class CandidateActor(Actor):
         search, budget = self._search, self._candidate.setting.env_steps
         rungs = [*(search.early_stopping.rungs(budget) if search.early_stopping else []), budget]
         rung = next(rung for rung in rungs if rung > self._judged["rung"])
-        news, mean = None, self._earlier.rungs.get(rung) if rung < budget else None
+        update, mean = None, self._earlier.rungs.get(rung) if rung < budget else None
         if mean is None:
             if self._earlier.stopped_early:
-                return self._judged | {"news": None, "done": True}
-            news, scores = self._advance(self._candidate.trials(self._seeds)[len(self._scores)], rung)
-            if news.failure:
-                return {"rung": self._judged["rung"], "objective": math.nan, "news": news, "done": True}
+                return self._judged | {"update": None, "done": True}
+            update, scores = self._advance(self._candidate.trials(self._seeds)[len(self._scores)], rung)
+            if update.failure:
+                return {"rung": self._judged["rung"], "objective": math.nan, "update": update, "done": True}
             if scores:
                 self._scores.append(scores.value_of(search.objective))
             if len(self._scores) < len(self._seeds):
-                return self._judged | {"news": news}
+                return self._judged | {"update": update}
             mean = sum(math.nan if score is None else score for score in self._scores) / len(self._scores)
             self._scores = []
         self._judged = {"rung": rung, "objective": OBJECTIVES[search.objective] * mean}
-        return self._judged | {"news": news, "done": rung == budget}
+        return self._judged | {"update": update, "done": rung == budget}

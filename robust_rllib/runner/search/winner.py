@@ -1,11 +1,15 @@
 """A search's winners, as an experiment that confirms them on fresh seeds."""
 
 import json
+import shlex
+import tempfile
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import yaml
 
-from robust_rllib.spec.experiment import Experiment
+from robust_rllib.spec.experiment import Experiment, load_experiment
 from robust_rllib.spec.trial import describe
 from robust_rllib.store.plan import Plan
 
@@ -17,6 +21,10 @@ _HEADER = """\
 
 def winner_name(experiment: Experiment) -> str:
     return f"{experiment.name[:93]}-winner"
+
+
+def winner_path(experiment: Experiment) -> str:
+    return f"winners/{winner_name(experiment)}.yaml"
 
 
 def winner_file(plan: Plan) -> str | None:
@@ -35,3 +43,16 @@ def winner_file(plan: Plan) -> str | None:
     header = _HEADER.format(name=experiment.name, objective=document.search.objective, seeds=list(experiment.seeds))
     keys = json.loads(json.dumps(keys))  # YAML cannot write a BareWord
     return header + yaml.safe_dump(keys, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def store_winner(plan: Plan) -> Experiment | None:
+    """Writes that file into the store. Its `arguments` name it there."""
+    text = winner_file(plan)
+    if text is None:
+        return None
+    files, name = plan.store.files, winner_path(plan.experiment)
+    files.write(name, text.encode())
+    with tempfile.TemporaryDirectory() as folder:  # the store need not be a local folder
+        copy = Path(folder, Path(name).name)
+        copy.write_text(text, "utf-8")
+        return replace(load_experiment(str(copy)), arguments=shlex.quote(files.path(name)))

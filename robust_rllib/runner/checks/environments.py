@@ -11,7 +11,7 @@ from robust_rllib.environments.probe import Probe, Request, probe_apart
 from robust_rllib.parts import build_perturbation
 from robust_rllib.report.results import name_of
 from robust_rllib.report.text import counted
-from robust_rllib.runner.preflight import algorithm_settings, representatives
+from robust_rllib.runner.checks.preflight import algorithm_settings, representatives
 from robust_rllib.scales import MIN_REWARDS, RewardScale, why_raw
 from robust_rllib.spec.algorithms import PPOSettings
 from robust_rllib.spec.environment import EnvironmentSettings

@@ -26,14 +26,14 @@ def gpu_share(resources: Resources) -> float:
     return 1 / math.ceil(1 / share) if share >= 1 / MAX_TRIALS_PER_GPU else 0
 
 
-def describe_room() -> str:
+def describe_capacity() -> str:
     cores = [node["Resources"]["CPU"] for node in training_nodes()]
     if not cores:
         return "No node of the cluster has cores for trials yet. They start when one joins."
     return f"Nodes that train: {len(cores):,}, with {sum(cores):,g} cores in all. Any that join are used too."
 
 
-def check_room(resources: Resources) -> None:
+def check_capacity(resources: Resources) -> None:
     """On one machine, which cannot grow, a trial too large for it would wait for ever."""
     import ray
 

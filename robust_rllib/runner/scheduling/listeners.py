@@ -1,16 +1,14 @@
-"""Tune's callbacks, as news of trials for the driver."""
+"""Tune's callbacks, which tell the relay about this package's trials."""
 
 import pickle
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ray import tune
 
-from robust_rllib.runner.trainables import explain
+from robust_rllib.runner.scheduling.relay import Relay
+from robust_rllib.runner.scheduling.updates import explain
 from robust_rllib.spec.trial import Trial
-
-if TYPE_CHECKING:
-    from robust_rllib.runner.driver import Driver
 
 
 def _cause(tune_trial: Any) -> str:
@@ -23,10 +21,10 @@ def _cause(tune_trial: Any) -> str:
 
 
 class Listener(tune.Callback, tune.Stopper):
-    """Tells the driver about the trials behind each of Tune's, and Tune when to stop."""
+    """Tells the relay about the trials behind each of Tune's, and Tune when to stop."""
 
-    def __init__(self, driver: "Driver") -> None:
-        self.driver = driver
+    def __init__(self, relay: Relay) -> None:
+        self.relay = relay
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles it into a snapshot that is never read
@@ -35,37 +33,37 @@ class Listener(tune.Callback, tune.Stopper):
         return False
 
     def stop_all(self) -> bool:
-        return self.driver.interruption.requested
+        return self.relay.interruption.requested
 
     def trials_of(self, tune_trial: Any) -> list[Trial]:
         raise NotImplementedError
 
     def unfinished(self, tune_trial: Any) -> list[Trial]:
-        return [trial for trial in self.trials_of(tune_trial) if not self.driver.workplace.store.whole_record(trial.id)]
+        return [trial for trial in self.trials_of(tune_trial) if not self.relay.store.whole_record(trial.id)]
 
     def on_trial_result(self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **_: Any) -> None:
-        if news := result["news"]:
-            if news.stored and not news.failure:
+        if update := result["update"]:
+            if update.stored and not update.failure:
                 trial.run_metadata.num_failures = 0  # a long trial may outlive many nodes, as long as it gets further
-            self.driver.hear(next(own for own in self.trials_of(trial) if own.id == news.trial_id), news)
+            self.relay.pass_on(next(own for own in self.trials_of(trial) if own.id == update.trial_id), update)
 
     def on_trial_recover(self, iteration: int, trials: list[Any], trial: Any, **_: Any) -> None:
         for own in self.unfinished(trial)[:1]:
-            self.driver.warn(f"{own.name} ({own.id[:8]}) goes back to its last checkpoint: {_cause(trial)}")
+            self.relay.warn(f"{own.name} ({own.id[:8]}) goes back to its last checkpoint: {_cause(trial)}")
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **_: Any) -> None:
-        store = self.driver.workplace.store
+        store = self.relay.store
         unfinished = self.unfinished(trial)
         failed = [own for own in unfinished if store.failure(own.id)]
         for own in failed or unfinished[:1]:
-            self.driver.give_up(own, _cause(trial))
+            self.relay.give_up(own, _cause(trial))
 
 
 class GridListener(Listener):
     """Rather than leave cores idle until a batch's last trials end, it hands those over to the next batch."""
 
-    def __init__(self, driver: "Driver", batch: list[Trial], more_wait: bool) -> None:
-        super().__init__(driver)
+    def __init__(self, relay: Relay, batch: list[Trial], more_wait: bool) -> None:
+        super().__init__(relay)
         self._batch, self._more_wait = batch, more_wait
         self._unstarted, self._unended = set(range(len(batch))), set(range(len(batch)))
 

@@ -8,9 +8,10 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
-from robust_rllib.runner.candidate_actor import CandidateActor
-from robust_rllib.runner.driver import Driver
-from robust_rllib.runner.listeners import Listener
+from robust_rllib.runner.scheduling.driver import Driver
+from robust_rllib.runner.scheduling.listeners import Listener
+from robust_rllib.runner.scheduling.relay import Relay
+from robust_rllib.runner.search.candidate_actor import CandidateActor
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.search import OBJECTIVES, Range, Search
@@ -32,10 +33,10 @@ def _domain(values: Range) -> Any:
 class _SearchListener(Listener):
     """Keeps the store's list of candidates in step with Tune's."""
 
-    def __init__(self, driver: Driver, experiment: Experiment, cell: Cell, search: Search) -> None:
-        super().__init__(driver)
+    def __init__(self, relay: Relay, experiment: Experiment, cell: Cell, search: Search) -> None:
+        super().__init__(relay)
         self._experiment, self._cell, self._search = experiment, cell, search
-        self._store, self._id = driver.workplace.store, search_id(experiment, cell)
+        self._store, self._id = relay.store, search_id(experiment, cell)
         self.candidates = self._store.candidates(self._id)
 
     def _values(self, tune_trial: Any) -> dict[str, Any]:
@@ -51,7 +52,7 @@ class _SearchListener(Listener):
     def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **_: Any) -> None:
         self.candidates += [Candidate(values=self._values(new)) for new in trials[len(self.candidates) :]]
         self._store.write_candidates(self._id, self.candidates)
-        self.driver.mirror.follow(self._store.enrol(self._experiment.name, self.trials_of(trial)))
+        self.relay.mirror.follow(self._store.enrol(self._experiment.name, self.trials_of(trial)))
 
     def on_trial_result(self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **_: Any) -> None:
         super().on_trial_result(iteration, trials, trial, result)
@@ -63,22 +64,22 @@ class _SearchListener(Listener):
 
     def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **_: Any) -> None:
         unfinished = self.unfinished(trial)
-        news = trial.last_result["news"]
-        if not unfinished or (news and news.failure) or self.stop_all():
+        update = trial.last_result["update"]
+        if not unfinished or (update and update.failure) or self.stop_all():
             return
         self._revise(trials.index(trial), stopped_early=True)
         message = f"stopped early by the search, at {trial.last_result['rung']:,} steps"
         for each in unfinished:
             self._store.fail(each.id, Failure(message=message, stopped_early=True))
             self._store.checkpoints(each.id).delete()
-            self.driver.progress.end(each, message)
-        self.driver.mirror.changed(each.id for each in unfinished)
+            self.relay.progress.end(each, message)
+        self.relay.mirror.changed(each.id for each in unfinished)
 
 
 def run_optuna(driver: Driver, experiment: Experiment, cell: Cell) -> None:
     search = experiment.document.search
     assert search and search.candidates
-    listener = _SearchListener(driver, experiment, cell, search)
+    listener = _SearchListener(driver.relay, experiment, cell, search)
     history = list(listener.candidates)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     # A new seed on resuming: the old one would propose the earlier random points again.

@@ -1,13 +1,13 @@
-"""What is left of an experiment, and what it will cost."""
+"""An experiment's trials, counted by how far they have come."""
 
 from dataclasses import dataclass
 
-from robust_rllib.runner.cost import CostModel
+from robust_rllib.runner.planning.cost import CostModel
 from robust_rllib.store.plan import Plan, search_id
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Workload:
     """`trials` = `finished` + `stopped` + `remaining`. Failed trials are among the remaining: `run` retries them."""
 
     trials: int
@@ -21,7 +21,7 @@ class Outlook:
     estimated_from: str
 
 
-def outlook(plan: Plan, cost: CostModel) -> Outlook:
+def workload(plan: Plan, cost: CostModel) -> Workload:
     experiment, search = plan.experiment, plan.experiment.document.search
     count, seconds = len(plan.missing), sum(cost.seconds(trial.setting) for trial in plan.missing)
     if search and search.candidates:  # Optuna has yet to choose the rest
@@ -30,7 +30,7 @@ def outlook(plan: Plan, cost: CostModel) -> Outlook:
             count += untried * len(experiment.seeds)
             seconds += untried * len(experiment.seeds) * cost.seconds(cell.setting)
     spent = sum(record.cpu_seconds for record in plan.records.values())
-    return Outlook(
+    return Workload(
         trials=len(plan.records) + len(plan.stopped) + count,
         finished=len(plan.records),
         begun=len(plan.store.checkpointed_ids() & {trial.id for trial in plan.missing}),

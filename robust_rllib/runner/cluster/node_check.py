@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from robust_rllib.errors import InputError
-from robust_rllib.runner.jobs import as_nodes_know
-from robust_rllib.runner.preflight import import_folders
-from robust_rllib.runner.room import training_nodes
+from robust_rllib.runner.checks.preflight import import_folders
+from robust_rllib.runner.cluster.capacity import training_nodes
+from robust_rllib.runner.cluster.jobs import as_nodes_know
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.store import locks
 from robust_rllib.store.store import Store
@@ -21,7 +21,7 @@ TIMEOUT_SECONDS = 300
 
 
 @dataclass(frozen=True)
-class Needs:
+class NodeRequirements:
     """What a run needs of every node that trains."""
 
     store: Store
@@ -69,24 +69,24 @@ def _user_modules(experiment: Experiment) -> list[str]:
 
 
 @contextlib.contextmanager
-def needs_of(experiment: Experiment, store: Store) -> Iterator[Needs]:
+def requirements_of(experiment: Experiment, store: Store) -> Iterator[NodeRequirements]:
     marker = f"{locks.FOLDER}/.probe-{uuid.uuid4().hex}"
     folders = [as_nodes_know(folder) for folder in import_folders(experiment)]
     store.files.write(marker, b"")
     try:
-        yield Needs(store, marker, _user_modules(experiment), folders, VERSION)
+        yield NodeRequirements(store, marker, _user_modules(experiment), folders, VERSION)
     finally:
         store.files.delete(marker)
 
 
-def check_nodes(needs: Needs) -> None:
+def check_nodes(requirements: NodeRequirements) -> None:
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    probe, answers = ray.remote(num_cpus=0)(Needs.unmet), {}
+    probe, answers = ray.remote(num_cpus=0)(NodeRequirements.unmet), {}
     for node in training_nodes():
         there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-        answers[probe.options(scheduling_strategy=there).remote(needs)] = node["NodeManagerAddress"]
+        answers[probe.options(scheduling_strategy=there).remote(requirements)] = node["NodeManagerAddress"]
     # A node that is slow or dies now proves nothing, and is asked again if it trains.
     for answer in ray.wait(list(answers), num_returns=len(answers), timeout=TIMEOUT_SECONDS)[0]:
         try:

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from robust_rllib.report.text import plain
-from robust_rllib.runner.cost import CostModel
+from robust_rllib.runner.planning.cost import CostModel
 from robust_rllib.spec.trial import Trial
 
 LOG_SECONDS = 30

@@ -14,6 +14,10 @@ MAX_PROBLEMS = 10
 MAX_CANDIDATES = 10  # of each search
 
 
+def print_warning(console: Console, text: str) -> None:
+    console.print(plain(f"Warning: {text}"))
+
+
 def print_results(console: Console, plan: Plan) -> None:
     search, seeds = plan.experiment.document.search, len(plan.experiment.seeds)
     cells: list[Cell] = plan.cells

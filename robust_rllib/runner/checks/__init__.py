@@ -1,0 +1,1 @@
+"""What is found out before anything trains. None of it starts Ray."""

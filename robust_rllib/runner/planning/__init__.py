@@ -1,0 +1,1 @@
+"""What is left of an experiment, and what it will cost."""

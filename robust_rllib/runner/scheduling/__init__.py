@@ -1,0 +1,1 @@
+"""Running trials on Tune's actors."""

@@ -1,0 +1,128 @@
+"""What Tune runs on an actor: one trial, a few seconds at a time."""
+
+import contextlib
+import gc
+import importlib
+import time
+import traceback
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ray import tune
+
+from robust_rllib.environments.stalls import watching
+from robust_rllib.errors import InputError, NonFiniteError
+from robust_rllib.runner.cluster.node_check import NodeRequirements
+from robust_rllib.runner.scheduling.updates import TrialUpdate, explain, is_out_of_space
+from robust_rllib.spec.trial import Trial
+from robust_rllib.store.records import Failure, Record
+from robust_rllib.store.store import Store
+
+if TYPE_CHECKING:
+    from robust_rllib.runner.trial.run import TrialRun
+
+STEP_SECONDS = 3  # between reports to the driver
+
+
+@dataclass(frozen=True)
+class ActorSettings:
+    """What every actor of a run needs besides its trial."""
+
+    requirements: NodeRequirements
+    checkpoint_seconds: float
+    stall_seconds: float
+    cpus: int
+    gpus: float
+    max_concurrent_trials: int | None = None
+
+    @property
+    def store(self) -> Store:
+        return self.requirements.store
+
+
+class TrainingActor(tune.Trainable):
+    """State lives in the store, not in Tune's checkpoints, so a retry and a new run resume alike."""
+
+    def setup(self, config: dict[str, Any], settings: ActorSettings, **_: Any) -> None:
+        self._settings = settings
+        self._unmet_requirement = settings.requirements.unmet()
+        for module in ("robust_rllib.runner.trial.run", "torch._dynamo"):  # any optimiser would import the second
+            importlib.import_module(module)
+        gc.freeze()  # spares each trial's collection the libraries' objects
+        self._run: TrialRun | None = None
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.cleanup()
+        return True
+
+    def cleanup(self) -> None:
+        """Tune calls this when it is interrupted, too."""
+        if self._run:
+            with contextlib.suppress(OSError):  # the store may be why
+                self._run.checkpoint()
+            self._settings.store.settled_record(self._run.trial.id)
+        self._drop_run()
+
+    def _drop_run(self) -> None:
+        run, self._run = self._run, None
+        if run:
+            # An environment that has failed or hung may do so again as it closes, and that is no news.
+            with contextlib.suppress(Exception), watching(self._settings.stall_seconds):
+                run.close()
+
+    def _train(self, trial: Trial, until: int, update: TrialUpdate) -> Record | None:
+        from robust_rllib.runner.trial.run import TrialRun  # spares the driver RLlib and torch
+
+        settings, scores = self._settings, None
+        run = self._run = self._run or TrialRun(
+            trial, settings.store, settings.checkpoint_seconds, settings.cpus, settings.gpus
+        )
+        saved, deadline = run.checkpointed_steps, time.monotonic() + STEP_SECONDS
+        while run.env_steps < until and time.monotonic() < deadline:
+            run.iterate()
+        if run.env_steps >= trial.setting.env_steps:
+            scores = update.record = run.finish()
+        elif run.env_steps >= until:
+            run.checkpoint()
+            scores = run.summary()
+        update.env_steps, update.stored = run.env_steps, bool(scores) or run.checkpointed_steps > saved
+        update.warnings, run.warnings = run.warnings, []
+        return scores
+
+    def _advance(self, trial: Trial, until: int) -> tuple[TrialUpdate, Record | None]:
+        """Trains for a few seconds. Once `until` steps are reached, also returns the scores there."""
+        settings, update = self._settings, TrialUpdate(trial.id)
+        if self._unmet_requirement:
+            return TrialUpdate(trial.id, failure=self._unmet_requirement, stops_the_run=True), None
+        if record := settings.store.settled_record(trial.id):  # by an earlier run, or another driver
+            self._drop_run()
+            return TrialUpdate(trial.id, record.env_steps, True, record), record
+        if not self._run:
+            gc.collect()  # the last Algorithm is full of cycles, and its replay buffer can be gigabytes
+        try:
+            with watching(settings.stall_seconds):
+                scores = self._train(trial, until, update)
+        except Exception as error:
+            self._drop_run()
+            if is_out_of_space(error):
+                return TrialUpdate(trial.id, failure=explain(error), stops_the_run=True), None
+            update.failure, update.stored = explain(error), True
+            with contextlib.suppress(OSError):  # the store may be what failed
+                settings.store.fail(trial.id, Failure(message=update.failure, traceback=traceback.format_exc()))
+            if isinstance(error, NonFiniteError | InputError):
+                return update, None
+            raise  # Tune retries it on a fresh actor
+        if scores:
+            self._drop_run()
+        return update, scores
+
+
+class GridActor(TrainingActor):
+    def setup(self, config: dict[str, Any], settings: ActorSettings, **given: Any) -> None:
+        super().setup(config, settings)
+        self._trials: list[Trial] = given["trials"]
+
+    def step(self) -> dict[str, Any]:
+        trial = self._trials[self.config["index"]]
+        update, record = self._advance(trial, trial.setting.env_steps)
+        return {"update": update, "done": bool(record or update.failure)}

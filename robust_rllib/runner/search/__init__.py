@@ -1,0 +1,1 @@
+"""Hyperparameter searches, and their winners."""

@@ -1,0 +1,1 @@
+"""What a run shows, and how it is interrupted."""

@@ -1,0 +1,55 @@
+"""Evaluating a trial's policy, during training and at its end."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from robust_rllib.algorithms.algorithm import ArrayAlgorithm
+from robust_rllib.environments.making import make_env
+from robust_rllib.policy.evaluation import Scores, evaluate
+from robust_rllib.policy.policy import Policy
+from robust_rllib.spec.trial import Trial
+from robust_rllib.store.records import cut_note, failed_evaluation_note
+
+
+class Scorer:
+    def __init__(self, trial: Trial, algorithm: ArrayAlgorithm, warn: Callable[[str], None]) -> None:
+        self._trial, self._algorithm, self._warn = trial, algorithm, warn
+        self.deterministic = trial.setting.deterministic_evaluation
+        #: The step and the cause of each evaluation that failed during training.
+        self.failures: list[dict[str, Any]] = []
+
+    def _score(self, policy: Policy) -> Scores:
+        setting = self._trial.setting
+        with make_env(setting.evaluation_environment) as env:
+            return evaluate(
+                policy,
+                env,
+                episodes=setting.evaluation.episodes,
+                deterministic=self.deterministic,
+                seed=self._trial.seed,
+                max_steps=setting.evaluation.max_steps,
+            )
+
+    def in_passing(self) -> dict[str, float]:
+        """Training goes on whatever becomes of it. A lone environment may be a simulator's only client."""
+        runner = self._algorithm.env_runner
+        if len(runner.environments) == 1 and not runner.environments[0].coexists:
+            runner.close_environments()
+        try:
+            scores = self._score(self._algorithm.policy())
+        except Exception as error:  # evaluating runs the user's code
+            cause = f"{type(error).__name__}: {error}"[:300]
+            self.failures.append({"env_steps": self._algorithm.ledger.env_steps, "cause": cause})
+            self._warn(failed_evaluation_note(cause))
+            return {}
+        if not scores.cut:
+            return {"evaluation_return": float(np.mean(scores.returns))}
+        self._warn(cut_note(scores.limit))
+        return {"evaluation_return": float(np.mean(scores.returns)), "evaluation_cut_episodes": scores.cut}
+
+    def final(self, stored: dict[str, np.ndarray]) -> Scores:
+        """Of the policy as it is stored, so that `evaluate` repeats it. Closes the training environments."""
+        self._algorithm.env_runner.close_environments()
+        return self._score(Policy.from_arrays(stored))
