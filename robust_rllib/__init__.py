@@ -9,8 +9,12 @@ from typing import Any
 
 _HOMES = {
     "algorithms.dqn.algorithm": ["PaperDQNConfig"],
+    "algorithms.dqn.learner": ["DQNLearner"],
     "algorithms.ppo.algorithm": ["PaperPPOConfig"],
+    "algorithms.ppo.learner": ["PPOLearner"],
     "algorithms.sac.algorithm": ["ArraySACConfig"],
+    "algorithms.sac.learner": ["SACLearner"],
+    "algorithms.td3.learner": ["TD3Learner"],
     "algorithms.td3.algorithm": ["ADERConfig", "DDPGConfig", "TD3Config"],
     "connectors.configure": ["with_rewards"],
     "report.frames": ["load_results"],

@@ -96,6 +96,7 @@ class Standard:
 
     centre: np.ndarray
     scale: np.ndarray
+    limit: np.ndarray | float = STANDARD_LIMIT
 
     @classmethod
     def of(cls, rows: np.ndarray) -> "Standard":
@@ -104,7 +105,13 @@ class Standard:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         deviations = (np.asarray(rows, np.float32) - self.centre) / self.scale
-        return np.minimum(np.maximum(deviations, -STANDARD_LIMIT), STANDARD_LIMIT)
+        return np.minimum(np.maximum(deviations, -self.limit), self.limit)
+
+    def among(self, columns: np.ndarray) -> "Standard":
+        """For wider rows, in which its features are the marked columns. The others are left as they are."""
+        centre, scale, limit = (np.full(len(columns), value, np.float32) for value in (0, 1, np.inf))
+        centre[columns], scale[columns], limit[columns] = self.centre, self.scale, self.limit
+        return Standard(centre, scale, limit)
 
 
 class _Estimate:

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import tempfile
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +24,7 @@ from robust_rllib.connectors.config_entry import reward_settings
 from robust_rllib.connectors.perturb import PERTURBATION_STATE
 from robust_rllib.nets.kernels import limit_threads
 from robust_rllib.policy.policy import Policy
+from robust_rllib.ray_private import WithoutLogFolder, is_wanted
 from robust_rllib.rewards.transitions import Transitions
 
 #: The entry of a result that holds this package's metrics.
@@ -44,7 +44,7 @@ class LatestSteps:
         return self._algorithm.on_learner(lambda learner: learner.correct_rewards.transitions(batch))
 
 
-class ArrayAlgorithm(Algorithm):
+class ArrayAlgorithm(WithoutLogFolder, Algorithm):
     """Alternates collecting a fragment and handing it to the learner."""
 
     #: An iteration is the fewest whole rounds that reach this many steps.
@@ -66,17 +66,11 @@ class ArrayAlgorithm(Algorithm):
         self._shares_module = not (config.num_env_runners or config.num_learners or config.num_gpus_per_learner)
         if self._shares_module:
             self.env_runner.module = self.on_learner(lambda learner: learner.module[DEFAULT_MODULE_ID])
+        self.on_learner(lambda learner: learner.refuse_idle())
         self._sync_weights()
         self._step_budget = math.inf
         #: The step and the cause, each time that an environment did not go on exactly where it had left off.
         self.inexact_resumes: list[tuple[int, str]] = []
-
-    def _setup_logdir(self) -> None:
-        """Outside Tune, RLlib would leave an empty folder in ~/ray_results for every trial."""
-        if self._storage:
-            super()._setup_logdir()
-        else:
-            self._logdir = tempfile.gettempdir()
 
     def stop_at(self, env_steps: int) -> None:
         """Shortens the last round, so that training ends on `env_steps` exactly."""
@@ -86,7 +80,7 @@ class ArrayAlgorithm(Algorithm):
         return next(iter(self.learner_group.foreach_learner(function))).get()
 
     def policy(self) -> Policy:
-        """The current policy, as arrays that need neither Ray nor torch."""
+        """The current policy. Its `to_arrays` need neither Ray nor torch."""
         return self.on_learner(lambda learner: learner.nets.policy())
 
     def normalized(self) -> list[str]:
@@ -125,14 +119,15 @@ class ArrayAlgorithm(Algorithm):
             batches.append(join(fragments))
             clean_rewards += clean
             env_steps += sum(map(len, clean))
-            self.learner_group.update(batch=SampleBatch(batches[-1]).as_multi_agent(DEFAULT_MODULE_ID))
+            fresh = SampleBatch(batches[-1]).as_multi_agent(DEFAULT_MODULE_ID)
+            self.learner_group.update(batch=fresh, timesteps={NUM_ENV_STEPS_SAMPLED_LIFETIME: env_steps})
             self._sync_weights()
         self._close_iteration(join(batches), np.concatenate(clean_rewards))
 
     def _close_iteration(self, fresh: Batch, clean: np.ndarray) -> None:
         self.ledger.record(clean)
         order = np.argsort(fresh[ENVIRONMENT], kind="stable")
-        grouped = take(fresh, order)
+        grouped = take(fresh, order) if (np.diff(order) < 0).any() else fresh  # images are costly to copy
         report = self.on_learner(lambda learner: learner.report(grouped))
         self._iteration_metrics = self.ledger.settle(grouped, clean[order], report) | report.metrics
         self.latest = LatestSteps(grouped, self)
@@ -149,10 +144,10 @@ class ArrayAlgorithm(Algorithm):
 
     def get_state(self, components: Any = None, *, not_components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, not_components=not_components, **kwargs)
-        if self._check_component(LEDGER_STATE, components, not_components):
+        if is_wanted(self, LEDGER_STATE, components, not_components):
             state[LEDGER_STATE] = self.ledger.get_state()
             state[INEXACT_RESUMES_STATE] = list(self.inexact_resumes)
-        if self.config.num_env_runners and self._check_component(REMOTE_RUNNERS_STATE, components, not_components):
+        if self.config.num_env_runners and is_wanted(self, REMOTE_RUNNERS_STATE, components, not_components):
             state[REMOTE_RUNNERS_STATE] = self.env_runner_group.foreach_env_runner(
                 lambda runner: runner.get_state([PERTURBATION_STATE, SAMPLING_STATE]), local_env_runner=False
             )

@@ -1,5 +1,7 @@
 """The RLlib config that every algorithm here derives from."""
 
+import copy
+import pkgutil
 from typing import Any, ClassVar, Self
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -7,23 +9,34 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils.from_config import NotProvided
 
 from robust_rllib.algorithms.env_runner import ArrayEnvRunner
+from robust_rllib.algorithms.own_keys import settings_class, take_declared
+from robust_rllib.algorithms.refusals import idle_defaults, refuse_idle
 from robust_rllib.connectors.config_entry import normalize_settings
 from robust_rllib.errors import InputError, suggest
-from robust_rllib.spec.algorithms import ALGORITHMS, SEVERAL_LEARNERS
-from robust_rllib.spec.settings import parse
+from robust_rllib.spec.algorithms import ALGORITHMS
+from robust_rllib.spec.settings import Typed, parse
 
-_EPISODE_CALLBACKS = ("on_episode_created", "on_episode_start", "on_episode_step", "on_episode_end")
+#: The entry of a config's dictionary that keeps a user's subclass, as Tune passes the dictionary on.
+_CLASS_KEY = "config_class"
 
 
 class ArrayConfig(AlgorithmConfig):
     """An RLlib config whose `training` keys are those of the algorithm's section in an experiment file.
 
-    RLlib accepts settings that nothing reads. This config refuses the ones its algorithm would ignore.
+    A subclass adds a key as an annotated attribute with a default. RLlib accepts settings and hooks that
+    nothing reads or calls. This config refuses them.
     """
 
+    #: Its row in `ALGORITHMS`.
     name: ClassVar[str]
     module_class: ClassVar[type]
     default_learner_class: ClassVar[type]
+    declared_keys: ClassVar[dict[str, tuple[Any, Any]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if hasattr(cls, "name"):
+            cls.declared_keys = cls.declared_keys | take_declared(cls, ALGORITHMS[cls.name].settings)
 
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class=algo_class)
@@ -32,20 +45,32 @@ class ArrayConfig(AlgorithmConfig):
         self.normalize_actions = False  # a Policy gives actions at the environment's scale
         self.normalize: Any = "auto"
         self.true_reward: str | None = None
-        for key, default in ALGORITHMS[self.name].settings(type=self.name).parameters().items():
-            setattr(self, key, default)
+        defaults = ALGORITHMS[self.name].settings(type=self.name).parameters()
+        for key, default in (defaults | {key: field[1] for key, field in self.declared_keys.items()}).items():
+            setattr(self, key, copy.deepcopy(default))
+
+    @property
+    def _settings_class(self) -> type[Typed]:
+        own: type = type(self)
+        return settings_class(own, ALGORITHMS[self.name].settings)
+
+    @property
+    def typed_keys(self) -> list[str]:
+        return [key for key in self._settings_class.model_fields if key != "type"]
 
     def _keys(self) -> list[str]:
-        return [key for key in ALGORITHMS[self.name].settings.model_fields if key != "type"]
+        """With the attributes that a subclass's constructor sets, which is RLlib's way to add a key."""
+        rllibs = {*vars(AlgorithmConfig()), "normalize", "true_reward"}
+        return [*self.typed_keys, *(key for key in vars(self) if key not in rllibs and not key.startswith("_"))]
 
-    def _unknown(self, key: str) -> InputError:
-        return InputError(f"{type(self).__name__} has no setting '{key}'. {suggest(key, self._keys())}")
+    def _unknown(self, key: str, known: list[str]) -> InputError:
+        return InputError(f"{type(self).__name__} has no setting '{key}'. {suggest(key, known)}")
 
     @property
     def settings(self) -> Any:
-        section = {key: getattr(self, key) for key in self._keys()}
+        section = {key: getattr(self, key) for key in self.typed_keys}
         section["train_batch_size"] = self.train_batch_size_per_learner
-        return parse(ALGORITHMS[self.name].settings, section | {"type": self.name})
+        return parse(self._settings_class, section | {"type": self.name})
 
     def environment(
         self, env: Any = NotProvided, *, normalize: Any = NotProvided, true_reward: Any = NotProvided, **rllibs: Any
@@ -58,35 +83,52 @@ class ArrayConfig(AlgorithmConfig):
         return super().environment(env, **rllibs)
 
     def training(self, **settings: Any) -> Self:
+        known = self._keys()
         for key, value in settings.items():
-            if key not in (*self._keys(), "train_batch_size_per_learner"):
-                raise self._unknown(key)
+            if key not in (*known, "train_batch_size_per_learner"):
+                raise self._unknown(key, known)
             setattr(self, key, value)
         return self
 
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | ({} if type(self) is self._built_in() else {_CLASS_KEY: type(self)})
+
     def update_from_dict(self, config_dict: dict[str, Any]) -> Self:
-        known = set(vars(self))
-        # RLlib passes these two to `training`. Only its old API stack reads them.
-        super().update_from_dict({key: config_dict[key] for key in config_dict if key not in ("model", "optimizer")})
-        for key in set(vars(self)) - known:
+        given = dict(config_dict)
+        own_class = given.pop(_CLASS_KEY, type(self))
+        if not isinstance(self, own_class):
+            if not issubclass(own_class, type(self)):
+                raise InputError(f"{own_class.__name__} is no {type(self).__name__}. Name its own algorithm.")
+            return own_class().update_from_dict(given)
+        attributes, known = set(vars(self)), self._keys()
+        for key in given.keys() & {"model", "optimizer"}:  # RLlib would pass these two to `training`
+            setattr(self, key, given.pop(key))
+        super().update_from_dict(given)
+        for key in set(vars(self)) - attributes:
             if not key.startswith("_"):
-                raise self._unknown(key)
+                raise self._unknown(key, known)
         return self
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        config = state["class"]()
+        vars(config).update(state if "network" in state else config._without_idle(state))
+        return config
+
+    def _without_idle(self, state: dict[str, Any]) -> dict[str, Any]:
+        """Of a checkpoint before format 3, when settings without an effect were still accepted."""
+        return {key: state[key] for key in state if key in self.typed_keys or key not in idle_defaults()}
+
+    def _built_in(self) -> type:
+        return pkgutil.resolve_name(ALGORITHMS[self.name].class_name)
+
+    def refuse_idle(self) -> None:
+        refuse_idle(self, self.typed_keys, self._built_in())
 
     def validate(self) -> None:
         _ = self.settings, normalize_settings(self)
-        if self.num_learners > 1:
-            raise InputError(f"num_learners: {SEVERAL_LEARNERS} Use 0 or 1.")
-        if self._model_config:
-            raise InputError("model_config is not used. Size the networks with training(hidden=[...]).")
-        if self.is_multi_agent:
-            raise InputError(f"{self.name} trains a single agent. Remove the multi_agent settings.")
-        hooks = (self._env_to_module_connector, self._module_to_env_connector, self._learner_connector)
-        if any(hooks) or any(getattr(self, f"callbacks_{event}") for event in _EPISODE_CALLBACKS):
-            raise InputError(
-                f"{self.name} samples into arrays, so connectors and callbacks on episodes would not run. "
-                "Use a Gymnasium wrapper around the environment instead."
-            )
+        if not self.in_evaluation:  # where RLlib samples in its own way, and changes settings itself
+            self.refuse_idle()
         super().validate()
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:
@@ -96,8 +138,8 @@ class ArrayConfig(AlgorithmConfig):
         return self.default_learner_class
 
     @property
-    def _model_config_auto_includes(self) -> dict[str, Any]:
-        return self.settings.parameters() | {"seed": self.seed}
+    def model_config(self) -> dict[str, Any]:
+        return self.settings.parameters() | {"seed": self.seed} | super().model_config
 
     def steps_per_round(self) -> int:
         """Environment steps between two updates of the learner."""

@@ -2,36 +2,47 @@
 
 import contextlib
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import SyncVectorEnv
+from gymnasium import VectorizeMode
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers.vector import DictInfoToList
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.columns import Columns
 
-from robust_rllib.connectors.columns import ENVIRONMENT, Batch
+from robust_rllib.connectors.columns import ENVIRONMENT, Batch, take
 from robust_rllib.connectors.perturb import PerturbedEnvRunner
 from robust_rllib.environments.actions import action_space_problem
 from robust_rllib.environments.adapter import adapted, closed_on_error
-from robust_rllib.environments.episode import RunningEpisode
+from robust_rllib.environments.layout import allowed_in
 from robust_rllib.environments.making import running_statistics_problem
+from robust_rllib.environments.stepping import Episodes, SeparateEpisodes, VectorEpisodes
+from robust_rllib.environments.vector import VectorEnvironment
 from robust_rllib.errors import InputError, require_finite
+from robust_rllib.ray_private import is_wanted
 from robust_rllib.seeding import stream
 
 SAMPLING_STATE = "sampling"
 _LOGGER = logging.getLogger("robust_rllib")
 _CLEAN_REWARDS = "clean_rewards"
 _STEP_COLUMNS = (
-    Columns.T,
     Columns.OBS,
     Columns.ACTIONS,
+    Columns.T,
     Columns.NEXT_OBS,
     Columns.REWARDS,
     _CLEAN_REWARDS,
     Columns.TERMINATEDS,
     Columns.TRUNCATEDS,
 )
+
+
+def _by_environment(column: Sequence[Any]) -> np.ndarray:
+    """Takes a value for each step and environment to rows that are grouped by environment."""
+    values = np.array(column)
+    return values.swapaxes(0, 1).reshape(-1, *values.shape[2:])
 
 
 class ArrayEnvRunner(PerturbedEnvRunner):
@@ -44,30 +55,42 @@ class ArrayEnvRunner(PerturbedEnvRunner):
         super().__init__(config=config, **kwargs)
         self._rng = stream(config.seed, "exploration", self.worker_index or 0)
         self._warmup_steps = getattr(config, "warmup_steps", 0)
-        trained_in = self.environment_ids if self.trains else []
-        self._episodes = [RunningEpisode(stream(config.seed, "environment", each)) for each in trained_in]
+        streams = [stream(config.seed, "environment", each) for each in self.environment_ids if self.trains]
+        self._episodes: Episodes = VectorEpisodes(streams[0]) if self._native and streams else SeparateEpisodes(streams)
+
+    @property
+    def _native(self) -> bool:
+        return VectorizeMode(self.config.gym_env_vectorize_mode) is VectorizeMode.VECTOR_ENTRY_POINT
 
     def make_env(self) -> None:
-        config, self._entered = self.config, False
+        self._entered = self._closed = False
         with closed_on_error():
             super().make_env()
-            made = self.env.unwrapped
-            if not isinstance(made, SyncVectorEnv):
-                raise InputError("environments are stepped one by one. Leave gym_env_vectorize_mode at 'sync'.")
-            self.environments = [adapted(env, config.true_reward, scoring=config.in_evaluation) for env in made.envs]
-            made.closed = True  # they have a new owner, and the old one would close them as it is freed
-            if problem := action_space_problem(made.single_action_space, config.name):
+            vector = self._adapt_whole(self.env.env) if self._native else self._adapt_each(self.env.unwrapped)
+            if problem := action_space_problem(vector.single_action_space, self.config.name):
                 raise InputError(f"{problem}.")
-            whole = np.dtype(made.single_action_space.dtype).kind != "f"
-            if config.in_evaluation and config.normalize_actions and whole and config.name == "sac":
-                raise InputError("RLlib's evaluation cannot scale integer actions. Evaluate `algorithm.policy()`.")
         if problem := running_statistics_problem(self.environments[0]):
             _LOGGER.warning("%s.", problem)
-        self.env: Any = DictInfoToList(SyncVectorEnv([lambda env=env: env for env in self.environments]))
+        self.env: Any = DictInfoToList(vector)
+
+    def _adapt_whole(self, made: VectorEnv) -> VectorEnv:
+        vector = VectorEnvironment(made, self.config.true_reward, scoring=self.config.in_evaluation)
+        self.environments: list[Any] = [vector]
+        if self.config.in_evaluation and vector.mode is not AutoresetMode.NEXT_STEP:
+            raise InputError("RLlib's evaluation needs next-step autoreset. Evaluate `algorithm.policy()` instead.")
+        return vector
+
+    def _adapt_each(self, made: VectorEnv) -> VectorEnv:
+        if not isinstance(made, SyncVectorEnv):
+            raise InputError("gym_env_vectorize_mode must be 'sync', or 'vector_entry_point' for a native one.")
+        config = self.config
+        self.environments = [adapted(env, config.true_reward, scoring=config.in_evaluation) for env in made.envs]
+        made.closed = True  # they have a new owner, and the old one would close them as it is freed
+        return SyncVectorEnv([lambda env=env: env for env in self.environments])
 
     def close_environments(self) -> None:
         """The running episodes are kept, and new environments take them up if sampling goes on."""
-        self._entered = False
+        self._entered, self._closed = False, True
         with contextlib.ExitStack() as closing:  # every one, even if some fail to
             closing.callback(self.env.close)
             for env in self.environments:
@@ -81,37 +104,38 @@ class ArrayEnvRunner(PerturbedEnvRunner):
         """Begins or rebuilds the episodes, unless they are running. Returns why, for any that is not as it was."""
         if self._entered:
             return set()
-        if self.env.closed:
+        if self._closed:
             self.make_env()
-        causes = [episode.enter(env) for episode, env in zip(self._episodes, self.environments, strict=True)]
-        self._entered = True
-        return {cause for cause in causes if cause}
+        causes, self._entered = self._episodes.enter(self.environments), True
+        return causes
 
     def collect(self, steps_per_env: int, env_steps: int) -> tuple[Batch, np.ndarray]:
         """A fragment with observed rewards, grouped by environment; and, apart from it, the clean ones.
 
-        `env_steps` is how many steps the whole algorithm has taken so far.
+        `env_steps` is how many steps the whole algorithm has taken so far. A native vector environment may give
+        up to one step more for each of its environments.
         """
         self.enter_environments()
-        episodes = self._episodes
-        steps_per_vector_step = len(episodes) * (self.config.num_env_runners or 1)
-        rows: list[list[tuple[Any, ...]]] = [[] for _ in episodes]
-        policy = self.module.policy(env_steps)
-        for step in range(steps_per_env):
-            now = env_steps + step * steps_per_vector_step
-            if step and policy.head == "greedy":  # epsilon falls with every step
+        episodes, count, runners = self._episodes, self.num_envs, self.config.num_env_runners or 1
+        policy, steps, resets, taken = self.module.policy(env_steps), [], [], 0
+        while taken < steps_per_env * count:
+            now, observations, resetting = env_steps + taken * runners, episodes.observations, episodes.resetting
+            if taken and self.module.is_annealing(now - count * runners):
                 policy = self.module.policy(now)
-            observations = np.array([episode.observation for episode in episodes])
             if now < self._warmup_steps:
-                choices = policy.actions.choose_randomly(len(episodes), self._rng)
+                choices = policy.actions.choose_randomly(count, self._rng, allowed_in(observations, policy.mask))
             else:
                 choices = policy.choose(observations, self._rng)
-            for own, episode, choice, action in zip(rows, episodes, choices, policy.actions(choices), strict=True):
-                own.append((episode.t, episode.observation, choice, *episode.step(action)))
+            steps.append((observations, choices, *episodes.step(policy.actions(choices))))
+            taken += count
+            if resetting is not None:
+                resets.append(resetting)
+                taken -= int(resetting.sum())
 
-        columns = zip(*(row for own in rows for row in own), strict=True)
-        batch = {name: np.array(column) for name, column in zip(_STEP_COLUMNS, columns, strict=True)}
-        batch[ENVIRONMENT] = np.repeat(self.environment_ids, steps_per_env)
+        batch = dict(zip(_STEP_COLUMNS, map(_by_environment, zip(*steps, strict=True)), strict=True))
+        batch[ENVIRONMENT] = np.repeat(self.environment_ids, len(steps))
+        if resets:
+            batch = take(batch, ~_by_environment(resets))
         require_finite("observation from the environment", batch[Columns.NEXT_OBS])
         clean = batch.pop(_CLEAN_REWARDS)
         batch = self.perturb_rewards(batch=batch, episodes=[])
@@ -120,11 +144,11 @@ class ArrayEnvRunner(PerturbedEnvRunner):
 
     def get_state(self, components: Any = None, *, not_components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, not_components=not_components, **kwargs)
-        if self.trains and self._check_component(SAMPLING_STATE, components, not_components):
+        if self.trains and is_wanted(self, SAMPLING_STATE, components, not_components):
             state[SAMPLING_STATE] = {
                 "environments": list(self.environment_ids),
                 "rng": self._rng.bit_generator.state,
-                "episodes": [episode.get_state() for episode in self._episodes],
+                "episodes": self._episodes.get_state(),
             }
         return state
 
@@ -133,5 +157,4 @@ class ArrayEnvRunner(PerturbedEnvRunner):
         saved = state.get(SAMPLING_STATE)
         if self.trains and saved and saved["environments"] == list(self.environment_ids):
             self._rng.bit_generator.state, self._entered = saved["rng"], False
-            for episode, saved_episode in zip(self._episodes, saved["episodes"], strict=True):
-                episode.set_state(saved_episode)
+            self._episodes.set_state(saved["episodes"])

@@ -7,19 +7,21 @@ import numpy as np
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
-from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 
+from robust_rllib.algorithms.gradient_steps import SteppingLearner
 from robust_rllib.connectors.columns import Batch
 from robust_rllib.connectors.config_entry import normalize_settings
 from robust_rllib.connectors.correct import CorrectionHook
 from robust_rllib.connectors.normalise import NormaliseBatch
 from robust_rllib.environments.actions import action_features
+from robust_rllib.environments.layout import MASK_KEY, allowed_in, require_bytes
 from robust_rllib.environments.normaliser import Normaliser
-from robust_rllib.errors import require_finite
+from robust_rllib.errors import InputError, require_finite
 from robust_rllib.nets.kernels import as_tensor
-from robust_rllib.nets.training import adam
+from robust_rllib.ray_private import is_wanted
 
 PROGRESS_STATE, NORMALISER_STATE = "progress", "normaliser"
+NEXT_MASK = f"new_{MASK_KEY}"
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class LearnerReport:
     replayed: Replayed | None = None
 
 
-class ArrayLearner(CorrectionHook, TorchLearner):
+class ArrayLearner(CorrectionHook, SteppingLearner):
     """`update` takes a fragment of fresh steps with observed rewards. Metrics wait for `report`."""
 
     #: The power of the reward's unit in each metric that has one. `report` gives them in the user's unit.
@@ -48,19 +50,20 @@ class ArrayLearner(CorrectionHook, TorchLearner):
         self.settings = self.config.settings
         self.iteration_metrics: dict[str, Any] = {}
         super().build()
-        self.nets = self.module[DEFAULT_MODULE_ID]
         self.normaliser = Normaliser(
             normalize_settings(self.config),
             self.nets.observation_space,
             self.nets.action_space,
             squashed=self.nets.squashed,
             clips=self.nets.actions.clips,
+            images=self.nets.image_columns,
         )
+        self._reads_bytes = self.nets.byte_columns.any()
         self.normalise_batch = NormaliseBatch(self.normaliser)
         self._give_units_to_module()
 
     def _give_units_to_module(self) -> None:
-        self.nets.actions, self.nets.standard = self.normaliser.actions, self.normaliser.observations.standard
+        self.nets.actions, self.nets.standard = self.normaliser.actions, self.normaliser.standard
 
     def update_normaliser(self, fresh: Batch) -> None:
         self.normaliser.update(
@@ -68,29 +71,38 @@ class ArrayLearner(CorrectionHook, TorchLearner):
         )
         self._give_units_to_module()
 
-    def add_optimizer(self, name: str, parameters: list[torch.Tensor], lr: float) -> torch.optim.Optimizer:
-        optimizer = adam(parameters, lr)
-        self.register_optimizer(
-            module_id=DEFAULT_MODULE_ID, optimizer_name=name, optimizer=optimizer, params=parameters
-        )
-        return optimizer
-
     def tensor(self, array: np.ndarray) -> torch.Tensor:
         return as_tensor(array, self.device)
+
+    def tensors(self, batch: Batch) -> dict[str, torch.Tensor]:
+        """Flags stay booleans, and indices integers."""
+        return {
+            name: as_tensor(column, self.device, np.float32 if column.dtype.kind == "f" else None)
+            for name, column in batch.items()
+        }
+
+    def with_masks(self, batch: Batch) -> Batch:
+        """Call it before the observations are normalised."""
+        mask, sources = self.nets.mask, {MASK_KEY: Columns.OBS, NEXT_MASK: Columns.NEXT_OBS}
+        return batch | {
+            name: allowed for name in sources if (allowed := allowed_in(batch[sources[name]], mask)) is not None
+        }
+
+    def image_values(self) -> int:
+        return int(self.module[DEFAULT_MODULE_ID].image_columns.sum())
 
     def executed_actions(self, choices: np.ndarray) -> np.ndarray:
         return action_features(self.nets.action_space, self.nets.actions(choices))
 
-    def update(self, *, training_data: Any, **_: Any) -> dict[str, Any]:
-        self.learn(dict(training_data.batch[DEFAULT_MODULE_ID]))
+    def update(self, *, training_data: Any, timesteps: dict[str, int] | None = None, **_: Any) -> dict[str, Any]:
+        fresh, self.timesteps = dict(training_data.batch[DEFAULT_MODULE_ID]), timesteps or {}
+        if self._reads_bytes:
+            require_bytes(fresh[Columns.NEXT_OBS][:, self.nets.byte_columns])
+        self.learn(fresh)
         return {}
 
     def learn(self, fresh: Batch) -> None:
         raise NotImplementedError
-
-    def compute_loss_for_module(self, **arguments: Any) -> Any:
-        """Abstract in RLlib, but only SAC uses it: the others compute their gradients in `learn`."""
-        return super().compute_loss_for_module(**arguments)
 
     def report(self, fresh: Batch) -> LearnerReport:
         """Closes an iteration, whose steps are `fresh`, grouped by environment."""
@@ -98,6 +110,10 @@ class ArrayLearner(CorrectionHook, TorchLearner):
         measured, self.iteration_metrics = self.iteration_metrics | self.measure(corrected), {}
         size = self.normaliser.reward_size
         metrics = {name: float(value) * size ** self.reward_powers.get(name, 0) for name, value in measured.items()}
+        for name, value in self.logged_metrics().items():
+            if name in metrics or np.size(value) != 1:
+                raise InputError(f"the learner's metric '{name}' must be one number, under a name that is not taken.")
+            metrics[name] = float(value)
         for name, value in metrics.items():
             if name.endswith("loss"):
                 require_finite(name.replace("_", " "), value)
@@ -116,7 +132,7 @@ class ArrayLearner(CorrectionHook, TorchLearner):
 
     def get_state(self, components: Any = None, *, not_components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, not_components=not_components, **kwargs)
-        if self._check_component(PROGRESS_STATE, components, not_components):
+        if is_wanted(self, PROGRESS_STATE, components, not_components):
             state[PROGRESS_STATE] = self.get_progress()
             state[NORMALISER_STATE] = self.normaliser.get_state()
         return state

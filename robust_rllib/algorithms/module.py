@@ -1,28 +1,103 @@
-"""The RLModule of an algorithm that acts through a `Policy`."""
+"""The RLModule of an algorithm: its networks, which act through a `Policy`."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
+from gymnasium.spaces import flatdim
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.torch import TorchRLModule
+from torch import nn
 
+from robust_rllib.encoders.networks import Encoded, build_network
 from robust_rllib.environments.actions import ActionMap
-from robust_rllib.policy.policy import Policy, units_from_arrays, units_to_arrays
+from robust_rllib.environments.layout import image_columns, mask_columns
+from robust_rllib.environments.observations import source_of
+from robust_rllib.errors import InputError
+from robust_rllib.nets.kernels import Activation
+from robust_rllib.policy.policy import Head, Policy, units_from_arrays, units_to_arrays
 from robust_rllib.scales import Standard
 from robust_rllib.seeding import stream
+from robust_rllib.spec.networks import NETWORKS, PERCEPTRON
+from robust_rllib.spec.part import parse_part
 
 UNITS_STATE = "units"
+TARGET_PREFIX = "target_"
 
 
-class ModuleWithUnits(TorchRLModule):
-    """The learner sets `actions` and `standard`. They travel with the weights, which mean nothing without them."""
+class PolicyModule(TorchRLModule):
+    """`forward_inference` and `forward_exploration` take observations and give actions in the environment's units.
 
+    `forward_train` takes a normalised batch. The learner sets `actions` and `standard`, and they travel with the
+    weights, which mean nothing without them.
+    """
+
+    activation: ClassVar[Activation] = "relu"
     #: Whether choices lie in [-1, 1].
     squashed: ClassVar[bool] = False
 
     def setup(self) -> None:
         super().setup()
         self._take_units(None)
+        self._source = source_of(self.observation_space)
+        self._network = parse_part(self.model_config.get("network", {"type": PERCEPTRON.type}), NETWORKS)
+        self._initial_rng = stream(self.model_config["seed"], "network")
+        self._exploration_rng = stream(self.model_config["seed"], "module exploration")
+        self.mask = mask_columns(self._source, self.action_space)
+        #: The columns that are read as images, and those of them that hold bytes. A perceptron reads none so.
+        self.image_columns = image_columns(self._source) & (self._network != PERCEPTRON)
+        self.byte_columns = image_columns(self._source, of_bytes=True) & self.image_columns
+
+    def make_network(self, outputs: int, *, reads_actions: bool = False, members: int | None = None) -> nn.Module:
+        """A new one, as `network` and `hidden` describe."""
+        widths, more_inputs = (*self.model_config["hidden"], outputs), flatdim(self.action_space) * reads_actions
+        return build_network(
+            self._network,
+            self._source,
+            widths,
+            self.activation,
+            self._initial_rng,
+            more_inputs=more_inputs,
+            members=members,
+        )
+
+    def phases(self) -> dict[str, list[nn.Parameter]]:
+        """The parameters that only one kind of gradient step moves, by its name."""
+        return {}
+
+    def policy(self, env_steps: int | None = None) -> Policy:
+        """The current weights, exploring as after `env_steps` steps, or as at the end of training."""
+        raise NotImplementedError
+
+    def is_annealing(self, env_steps: int) -> bool:
+        """Whether its exploration still changes from step to step."""
+        return False
+
+    def policy_of(self, net: Any, head: Head, noise: np.ndarray | float) -> Policy:
+        encoder, perceptron = (net.encoder, net.head) if isinstance(net, Encoded) else (None, net)
+        return Policy(
+            perceptron.arrays(), self.activation, head, noise, self.actions, self.standard, self.mask, encoder
+        )
+
+    def _forward_inference(self, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
+        return {Columns.ACTIONS: torch.from_numpy(self.policy().act(batch[Columns.OBS].cpu().numpy()))}
+
+    def _forward_exploration(self, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
+        actions = self.policy().act(batch[Columns.OBS].cpu().numpy(), self._exploration_rng)
+        return {Columns.ACTIONS: torch.from_numpy(actions)}
+
+    def forward_train(self, batch: dict[str, Any], **keywords: Any) -> Any:
+        """RLlib's would put every layer into training mode anew, at every step."""
+        if self.training and not self.inference_only:
+            return self._forward_train(batch, **keywords)
+        return super().forward_train(batch, **keywords)
+
+    def train(self, mode: bool = True) -> Self:
+        """Target networks always run in evaluation mode."""
+        self.training: bool = mode
+        for name, child in self.named_children():
+            child.train(mode and not name.startswith(TARGET_PREFIX))
+        return self
 
     def _take_units(self, arrays: dict[str, Any] | None) -> None:
         """Weights that come without units are of format 1."""
@@ -33,29 +108,18 @@ class ModuleWithUnits(TorchRLModule):
             clips = self.model_config.get("clip_actions", True)
             self.actions, self.standard = ActionMap.of_format_1(self.action_space, self.squashed, clips), None
 
-    def policy(self, env_steps: int | None = None) -> Policy:
-        """The current weights, exploring as after `env_steps` steps, or as at the end of training."""
-        raise NotImplementedError
-
     def get_state(self, *arguments: Any, **keywords: Any) -> dict[str, Any]:
         return super().get_state(*arguments, **keywords) | {UNITS_STATE: units_to_arrays(self.actions, self.standard)}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        super().set_state({name: value for name, value in state.items() if name != UNITS_STATE})
+        weights = {name: value for name, value in state.items() if name != UNITS_STATE}
+        given = {name.partition(".")[0] for name in weights}
+        own = {name: tensor.shape for name, tensor in self.state_dict().items() if name.partition(".")[0] in given}
+        saved = {name: np.shape(weights[name]) for name in weights if hasattr(self, name.partition(".")[0])}
+        for name, _ in sorted(own.items() ^ saved.items()):  # RLlib would load what fits, and skip the rest
+            raise InputError(
+                f"the saved weights are of another network: they differ at {name}. Restore them with the network "
+                "as it was, or train this one in another --storage."
+            )
+        super().set_state(weights)
         self._take_units(state.get(UNITS_STATE))
-
-
-class PolicyModule(ModuleWithUnits):
-    """`forward_inference` and `forward_exploration` take observations and give actions in the environment's units."""
-
-    def setup(self) -> None:
-        super().setup()
-        self.initial_rng = stream(self.model_config["seed"], "network")
-        self._exploration_rng = stream(self.model_config["seed"], "module exploration")
-
-    def _forward_inference(self, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
-        return {Columns.ACTIONS: torch.from_numpy(self.policy().act(batch[Columns.OBS].cpu().numpy()))}
-
-    def _forward_exploration(self, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
-        actions = self.policy().act(batch[Columns.OBS].cpu().numpy(), self._exploration_rng)
-        return {Columns.ACTIONS: torch.from_numpy(actions)}

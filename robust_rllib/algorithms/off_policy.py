@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from ray.rllib.core.columns import Columns
 
 from robust_rllib.algorithms.algorithm import ArrayAlgorithm
@@ -14,7 +15,7 @@ from robust_rllib.connectors.columns import Batch
 from robust_rllib.scales import MIN_ROWS
 from robust_rllib.seeding import stream
 
-MAX_SAMPLED_ROWS = 16_384  # drawn and corrected at once, where a round has many updates
+MAX_SAMPLED_ROWS, MAX_SAMPLED_VALUES = 16_384, 2**24  # drawn and corrected at once, where a round has many updates
 NORMALISER_INTERVAL = 1000  # steps between its updates
 
 
@@ -34,7 +35,10 @@ class ReplayLearner(ArrayLearner):
 
     def build(self) -> None:
         super().build()
-        self.replay = ReplayBuffer(self.settings.buffer_capacity, stream(self.config.seed, "replay"))
+        self.replay = ReplayBuffer(
+            self.settings.buffer_capacity, stream(self.config.seed, "replay"), self.nets.byte_columns
+        )
+        self._most_rows = min(MAX_SAMPLED_ROWS, MAX_SAMPLED_VALUES // len(self.nets.byte_columns))
         self.rng = stream(self.config.seed, "learner")
         self.updates = 0
         self._steps_after_warmup = 0
@@ -60,19 +64,30 @@ class ReplayLearner(ArrayLearner):
         self._steps_after_warmup += len(fresh[Columns.REWARDS])
         due = self._steps_after_warmup * settings.gradient_steps // settings.train_every
         size = settings.train_batch_size
-        while self.updates < due:
-            count = min(due - self.updates, max(1, MAX_SAMPLED_ROWS // size))
-            self.train_on(self._sample(count * size), [slice(k * size, (k + 1) * size) for k in range(count)])
+        if self.updates >= due:
+            return
+        with self.gradient_based_update():
+            while self.updates < due:
+                count = min(due - self.updates, max(1, self._most_rows // size))
+                self.train_on(self._draw(count * size))
 
-    def _sample(self, rows: int) -> Batch:
+    def _draw(self, rows: int) -> Batch:
         steps = self.replay.draw(rows)
         observed = self.replay.get(steps)
         corrected = self.correct_rewards(batch=observed)
         self._replayed.append((steps, observed[Columns.REWARDS], corrected[Columns.REWARDS]))
-        return self.normalise_batch(batch=corrected)
+        return self.normalise_batch(batch=self.with_masks(corrected))
 
-    def train_on(self, sampled: Batch, minibatches: list[slice]) -> None:
-        """Takes one gradient step on each minibatch of rows, counting it in `updates`."""
+    def minibatches(self, columns: dict[str, torch.Tensor]) -> list[dict[str, torch.Tensor]]:
+        """Consecutive rows, `train_batch_size` at a time."""
+        size = self.settings.train_batch_size
+        if len(columns[Columns.OBS]) == size:
+            return [columns]
+        parts = zip(*(column.split(size) for column in columns.values()), strict=True)
+        return [dict(zip(columns, part, strict=True)) for part in parts]
+
+    def train_on(self, sampled: Batch) -> None:
+        """Takes one gradient step on each of its `minibatches`, counting it in `updates`."""
         raise NotImplementedError
 
     def report(self, fresh: Batch) -> LearnerReport:

@@ -6,15 +6,21 @@ import numpy as np
 from ray.rllib.core.columns import Columns
 
 from robust_rllib.connectors.columns import Batch, take
+from robust_rllib.errors import InputError
 
 _STORED = (Columns.OBS, Columns.ACTIONS, Columns.NEXT_OBS, Columns.REWARDS, Columns.TERMINATEDS)
+_PIXELS = {Columns.OBS: "pixels", Columns.NEXT_OBS: "new_pixels"}
 
 
 class ReplayBuffer:
-    """Holds the last `capacity` steps with their observed rewards. Steps are numbered as they arrive."""
+    """Holds the last `capacity` steps with their observed rewards. Steps are numbered as they arrive.
 
-    def __init__(self, capacity: int, rng: np.random.Generator) -> None:
+    The observations' `byte_columns` are held apart, as uint8.
+    """
+
+    def __init__(self, capacity: int, rng: np.random.Generator, byte_columns: np.ndarray | None = None) -> None:
         self._capacity, self._rng = capacity, rng
+        self._bytes = byte_columns if byte_columns is not None and byte_columns.any() else None
         self._columns: Batch = {}
         self.added = 0
 
@@ -22,10 +28,25 @@ class ReplayBuffer:
         return min(self.added, self._capacity)
 
     def add(self, batch: Batch) -> None:
-        if not self._columns:  # zeroed pages take no memory until they are written
-            self._columns = {
-                name: np.zeros((self._capacity, *batch[name].shape[1:]), batch[name].dtype) for name in _STORED
-            }
+        packed = {name: batch[name] for name in _STORED}
+        if self._bytes is not None:
+            for name, pixels in _PIXELS.items():
+                packed |= {name: batch[name][:, ~self._bytes], pixels: batch[name][:, self._bytes].astype(np.uint8)}
+        self._write(packed)
+
+    def _allocate(self, like: Batch) -> None:
+        try:  # zeroed pages take no memory until they are written
+            self._columns = {name: np.zeros((self._capacity, *like[name].shape[1:]), like[name].dtype) for name in like}
+        except MemoryError:
+            gigabytes = self._capacity * sum(column[:1].nbytes for column in like.values()) / 1e9
+            raise InputError(
+                f"a replay buffer of {self._capacity:,} steps takes {gigabytes:,.0f} GB, which this machine does not "
+                "have. Lower algorithm.buffer_capacity."
+            ) from None
+
+    def _write(self, batch: Batch) -> None:
+        if not self._columns:
+            self._allocate(batch)
         count = len(batch[Columns.REWARDS])
         rows = np.arange(self.added, self.added + count) % self._capacity
         for name, column in self._columns.items():
@@ -41,7 +62,13 @@ class ReplayBuffer:
         return np.arange(max(step, self.added - len(self)), self.added)
 
     def get(self, steps: np.ndarray) -> Batch:
-        return take(self._columns, steps % self._capacity)
+        batch = take(self._columns, steps % self._capacity)
+        if self._bytes is not None:
+            for name, pixels in _PIXELS.items():
+                rows = np.empty((len(steps), len(self._bytes)), np.float32)
+                rows[:, self._bytes], rows[:, ~self._bytes] = batch.pop(pixels), batch[name]
+                batch[name] = rows
+        return batch
 
     def get_state(self) -> dict[str, Any]:
         """The arrays are views, not copies: save the state before adding more."""
@@ -51,7 +78,7 @@ class ReplayBuffer:
     def set_state(self, state: dict[str, Any]) -> None:
         self._columns, self.added = {}, 0
         if state["columns"]:
-            self.add(state["columns"])
+            self._write(state["columns"])
         if len(self) != min(state["added"], self._capacity) or self.added > self._capacity:
             raise ValueError("the checkpoint was made with another buffer_capacity; restore it with that one")
         self.added = state["added"]

@@ -1,6 +1,7 @@
 """Discounted sums over a fragment that holds several episodes."""
 
 import numpy as np
+from torch import Tensor
 
 
 def discounted_sums(values: np.ndarray, ends: np.ndarray, discount: float) -> np.ndarray:
@@ -15,3 +16,8 @@ def discounted_sums(values: np.ndarray, ends: np.ndarray, discount: float) -> np
 def rewards_to_go(rewards: np.ndarray, next_values: np.ndarray, ends: np.ndarray, gamma: float) -> np.ndarray:
     """Discounted returns. Where a segment ends, `next_values` stands in for the rest: 0 after termination."""
     return discounted_sums(rewards + gamma * ends * next_values, ends, gamma)
+
+
+def one_step_targets(rewards: Tensor, next_values: Tensor, terminated: Tensor, gamma: float) -> Tensor:
+    """A time limit is not a terminal state: only termination stops the bootstrap."""
+    return rewards + gamma * next_values.masked_fill(terminated, 0)

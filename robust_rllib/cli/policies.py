@@ -43,7 +43,7 @@ def _environment(policy: "Policy", settings: "EnvironmentSettings") -> "Environm
             f"the environment '{settings.env}' cannot be made ({type(error).__name__}: {error}). "
             "Check its env_kwargs, install what it needs, or run this from the folder that holds its module."
         ) from None
-    if env.observation_space.shape != (len(policy.layers[0][0]),) or env.action_space != policy.actions.space:
+    if env.observation_space.shape != (policy.inputs,) or env.action_space != policy.actions.space:
         env.close()
         raise InputError(
             f"'{settings.env}' has other observations or actions than in training. Use that version and those keys."
@@ -81,12 +81,13 @@ def evaluate(
     from robust_rllib.environments.making import constructor_of
     from robust_rllib.environments.video import Film, check_video_path, prepare_headless_rendering
     from robust_rllib.policy.evaluation import evaluate as play
-    from robust_rllib.policy.policy import Policy
+    from robust_rllib.policy.policy import SAMPLED_HEADS, Policy
     from robust_rllib.report.text import counted, mean_and_error, number
     from robust_rllib.spec.selection import keywords_of
     from robust_rllib.spec.settings import parse, under
     from robust_rllib.spec.trial import Setting
     from robust_rllib.spec.words import refuse_bare_words
+    from robust_rllib.store.records import Record
     from robust_rllib.store.store import Store
 
     if video:
@@ -97,7 +98,12 @@ def evaluate(
     record, setting = choice.trial, parse(Setting, choice.trial.setting)
     policy = Policy.from_arrays(store.arrays("policies", record.id))
     sys.path += map(str, choice.module_folders)
-    deterministic = setting.deterministic_evaluation if deterministic is None else deterministic
+    if deterministic is None:
+        deterministic = (
+            record.scored_deterministically if isinstance(record, Record) else setting.deterministic_evaluation
+        )
+    if deterministic is None:
+        deterministic = policy.head not in SAMPLED_HEADS
     manner: dict[str, Any] = {"deterministic": deterministic, "seed": record.seed if seed is None else seed}
     (error_console if as_json else console).print(choice.description)
     conditions = setting.evaluation_environment.environment(other_keys)

@@ -29,16 +29,18 @@ if TYPE_CHECKING:
 
 @app.command("list")
 def list_names() -> None:
-    """List the bundled experiments, algorithms, perturbations and correctors."""
+    """List the bundled experiments, algorithms, networks, perturbations and correctors."""
     from robust_rllib.spec.algorithms import ALGORITHMS
     from robust_rllib.spec.bundled import bundled_experiments, summary_of
     from robust_rllib.spec.correctors import CORRECTORS
+    from robust_rllib.spec.networks import NETWORKS
     from robust_rllib.spec.part import Part
     from robust_rllib.spec.perturbations import PERTURBATIONS
 
     sections = {"Experiments": {name: summary_of(path) for name, path in bundled_experiments().items()}}
     tables: dict[str, Mapping[str, Part]] = {
         "Algorithms": ALGORITHMS,
+        "Networks": NETWORKS,
         "Perturbations": PERTURBATIONS,
         "Correctors": CORRECTORS,
     }

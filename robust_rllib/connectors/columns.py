@@ -1,6 +1,7 @@
 """Batches of steps as a dictionary of arrays."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from ray.rllib.core.columns import Columns
@@ -17,7 +18,8 @@ def join(batches: Sequence[Batch]) -> Batch:
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
-def take(batch: Batch, rows: np.ndarray | slice) -> Batch:
+def take(batch: dict[str, Any], rows: Any) -> dict[str, Any]:
+    """Of arrays or of tensors."""
     return {name: column[rows] for name, column in batch.items()}
 
 

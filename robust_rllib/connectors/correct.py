@@ -12,10 +12,12 @@ from ray.rllib.core.learner.learner import Learner
 from robust_rllib.connectors.columns import Batch
 from robust_rllib.connectors.config_entry import normalize_settings, reward_seed, reward_settings
 from robust_rllib.environments.observations import has_wide_bounds
-from robust_rllib.errors import require_finite
+from robust_rllib.errors import InputError, require_finite
 from robust_rllib.parts import build_corrector
+from robust_rllib.ray_private import is_wanted
 from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.spec.correctors import images_problem
 
 CORRECTOR_STATE = "corrector"
 
@@ -56,11 +58,18 @@ class CorrectionHook(Learner):
     def build(self) -> None:
         super().build()
         config, module = self.config, self.module[DEFAULT_MODULE_ID]
+        rewards, normalize = reward_settings(config), normalize_settings(config)
+        if problem := images_problem(rewards.corrector, self.image_values()):
+            raise InputError(f"{problem}.")
+        if self.image_values() and normalize.observations == "auto":  # a dark image's median hides its bright pixels
+            normalize = normalize.model_copy(update={"observations": True})
         wide_bounds = has_wide_bounds(module.observation_space, module.action_space)
-        self.corrector = build_corrector(
-            reward_settings(config), reward_seed(config), str(self.device), normalize_settings(config), wide_bounds
-        )
+        self.corrector = build_corrector(rewards, reward_seed(config), str(self.device), normalize, wide_bounds)
         self.correct_rewards = CorrectRewards(self.corrector, self.executed_actions)
+
+    def image_values(self) -> int:
+        """How many of an observation's values the networks read as images."""
+        return 0
 
     def executed_actions(self, choices: np.ndarray) -> np.ndarray:
         raise NotImplementedError
@@ -73,7 +82,7 @@ class CorrectionHook(Learner):
 
     def get_state(self, components: Any = None, *, not_components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, not_components=not_components, **kwargs)
-        if self.corrector is not None and self._check_component(CORRECTOR_STATE, components, not_components):
+        if self.corrector is not None and is_wanted(self, CORRECTOR_STATE, components, not_components):
             state[CORRECTOR_STATE] = self.corrector.get_state()
         return state
 

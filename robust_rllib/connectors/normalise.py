@@ -17,5 +17,6 @@ class NormaliseBatch(ConnectorV2):
         self._normaliser = normaliser
 
     def __call__(self, *, batch: Batch, **_: Any) -> Batch:
-        observations = {name: self._normaliser.observations(batch[name]) for name in (Columns.OBS, Columns.NEXT_OBS)}
-        return batch | observations | {Columns.REWARDS: batch[Columns.REWARDS] / self._normaliser.reward_size}
+        if standard := self._normaliser.standard:
+            batch = batch | {name: standard(batch[name]) for name in (Columns.OBS, Columns.NEXT_OBS)}
+        return batch | {Columns.REWARDS: batch[Columns.REWARDS] / self._normaliser.reward_size}

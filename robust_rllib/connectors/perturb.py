@@ -13,6 +13,7 @@ from robust_rllib.connectors.columns import ENVIRONMENT
 from robust_rllib.connectors.config_entry import reward_seed, reward_settings
 from robust_rllib.errors import require_finite
 from robust_rllib.parts import build_perturbation
+from robust_rllib.ray_private import env_to_module_pipeline, is_wanted
 from robust_rllib.rewards.interfaces import Perturbation
 
 PERTURBATION_STATE = "perturbation"
@@ -43,7 +44,8 @@ class PerturbRewards(ConnectorV2):
             observed = np.empty_like(batch[Columns.REWARDS])
             for environment in self.perturbations:
                 rows = batch[ENVIRONMENT] == environment
-                observed[rows] = self._observe(environment, batch[Columns.REWARDS][rows])
+                if rows.any():  # in a native vector environment, one may only have been reset
+                    observed[rows] = self._observe(environment, batch[Columns.REWARDS][rows])
             return batch | {Columns.REWARDS: observed}
 
         for environment, episode in zip(self.perturbations, episodes, strict=True):
@@ -75,11 +77,11 @@ class PerturbedEnvRunner(SingleAgentEnvRunner):
         )
         self.trains = not config.in_evaluation and bool(self.worker_index or not config.num_env_runners)
         if self.trains and settings.perturbation:
-            self._env_to_module.prepend(self.perturb_rewards)
+            env_to_module_pipeline(self).prepend(self.perturb_rewards)
 
     def get_state(self, components: Any = None, *, not_components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, not_components=not_components, **kwargs)
-        if self.trains and self._check_component(PERTURBATION_STATE, components, not_components):
+        if self.trains and is_wanted(self, PERTURBATION_STATE, components, not_components):
             perturbations = self.perturb_rewards.perturbations
             state[PERTURBATION_STATE] = {key: perturbations[key].get_state() for key in perturbations}
         return state

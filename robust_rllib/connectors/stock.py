@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import MultiDiscrete
 from ray.rllib.connectors.common import BatchIndividualItems
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core import DEFAULT_MODULE_ID
@@ -16,6 +17,7 @@ from robust_rllib.connectors.columns import Batch, join, take
 from robust_rllib.connectors.correct import CorrectionHook
 from robust_rllib.environments.actions import action_features
 from robust_rllib.errors import InputError
+from robust_rllib.ray_private import learner_pipeline
 
 UPDATE_INTERVAL = 256  # environment steps between updates of the corrector, with replay
 RECENT_BATCHES = 16  # of those sampled last, which an update learns from
@@ -56,7 +58,7 @@ class StockCorrectionHook(CorrectionHook):
         self._replays = hasattr(self.config, "replay_buffer_config")
         self._recent: deque[Batch] = deque(maxlen=RECENT_BATCHES)
         self._updated_at = 0
-        self._learner_connector.insert_after(BatchIndividualItems, CorrectTrainBatch(self._correct))
+        learner_pipeline(self).insert_after(BatchIndividualItems, CorrectTrainBatch(self._correct))
 
     def executed_actions(self, choices: np.ndarray) -> np.ndarray:
         space = self.module[DEFAULT_MODULE_ID].action_space
@@ -64,6 +66,8 @@ class StockCorrectionHook(CorrectionHook):
             choices = unsquash_action(choices, space)
         elif self.config.clip_actions:
             choices = clip_action(choices, space)
+        if isinstance(space, MultiDiscrete):  # not one-hot: released checkpoints hold critics of this width
+            return choices.reshape(len(choices), -1)
         return action_features(space, choices)
 
     def _learn_rewards(self, steps: Batch) -> None:

@@ -1,19 +1,22 @@
 """From a policy's choices to actions that are legal in the environment, and which algorithms can make them."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, flatdim
 
+from robust_rllib.errors import ContractError
 from robust_rllib.scales import Switch
 from robust_rllib.spec.algorithms import ALGORITHMS
 
 NO_BOUND = 1e15  # a bound beyond this stands for infinity, as the largest float32 often does
 WELL_SCALED_HALF_WIDTHS = (0.25, 4)  # of bounds that PPO's first samples, 0 ± 0.6, explore well
 _MAX_OFF_CENTRE = 0.25  # of the half width
+_STORED_AS = {Discrete: ("n", "start"), MultiDiscrete: ("nvec", "start"), MultiBinary: ("n",), Box: ("low", "high")}
 
 
 def _bounded(space: Box) -> np.ndarray:
@@ -43,6 +46,15 @@ def _centre_and_stretch(space: Box, margin: float) -> tuple[np.ndarray, np.ndarr
     )
 
 
+def category_counts(space: gym.Space) -> tuple[int, ...]:
+    """How many values each entry of an action may take. Empty if actions are continuous."""
+    if isinstance(space, MultiDiscrete):
+        return tuple(space.nvec.ravel().tolist())
+    if isinstance(space, MultiBinary):
+        return (2,) * flatdim(space)
+    return (int(space.n),) if isinstance(space, Discrete) else ()
+
+
 def is_well_scaled(space: Box) -> bool:
     centre, stretch = _centre_and_stretch(space, 0)
     narrowest, widest = WELL_SCALED_HALF_WIDTHS
@@ -52,7 +64,7 @@ def is_well_scaled(space: Box) -> bool:
 
 @dataclass(frozen=True)
 class ActionMap:
-    """A choice is an index from 0, or a vector. A vector is stretched and moved, rounded, clipped, then cast."""
+    """A choice is an index from 0, a row of them, or a vector, which is stretched, moved, rounded, clipped and cast."""
 
     space: gym.Space
     clips: bool = True
@@ -82,6 +94,15 @@ class ActionMap:
         return cls(space, clips, np.asarray((high + low) / 2), np.asarray((high - low) / 2))
 
     @cached_property
+    def counts(self) -> tuple[int, ...]:
+        return category_counts(self.space)
+
+    @cached_property
+    def entries(self) -> list[slice]:
+        """Where each entry's values lie in a row of scores, or in a mask."""
+        return [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(self.counts, initial=0))]
+
+    @cached_property
     def arithmetic(self) -> type[np.floating]:
         return _arithmetic(self.space)
 
@@ -104,6 +125,8 @@ class ActionMap:
         if isinstance(space, Discrete):
             return (choices + int(space.start)).astype(space.dtype)
         actions = choices.reshape(len(choices), *(space.shape or ()))
+        if self.counts:
+            return (actions + getattr(space, "start", 0)).astype(space.dtype)
         if self.stretch is not None:
             actions = actions * self.stretch + self.centre
         if self.rounds:
@@ -112,13 +135,25 @@ class ActionMap:
             actions = np.minimum(np.maximum(actions, self.limits[0]), self.limits[1])
         return actions.astype(space.dtype)
 
-    def choose_randomly(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def best(self, scores: np.ndarray, allowed: np.ndarray | None = None) -> np.ndarray:
+        """The choices that score highest among the allowed ones, for each entry."""
+        if allowed is not None:
+            if not all(allowed[:, entry].any(1).all() for entry in self.entries):
+                raise ContractError("action_mask allows no action. Allow at least one, until the episode ends")
+            scores = np.where(allowed, scores, -np.inf)
         if isinstance(self.space, Discrete):
+            return scores.argmax(1)
+        return np.stack([scores[:, entry].argmax(1) for entry in self.entries], 1)
+
+    def choose_randomly(self, count: int, rng: np.random.Generator, allowed: np.ndarray | None = None) -> np.ndarray:
+        if isinstance(self.space, Discrete) and allowed is None:
             return rng.integers(int(self.space.n), size=count)
-        return rng.uniform(-1, 1, (count, gym.spaces.flatdim(self.space))).astype(np.float32)
+        if self.counts:
+            return self.best(rng.random((count, sum(self.counts))), allowed)
+        return rng.uniform(-1, 1, (count, flatdim(self.space))).astype(np.float32)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        names = ("n", "start") if isinstance(self.space, Discrete) else ("low", "high")
+        names = next(names for kind, names in _STORED_AS.items() if isinstance(self.space, kind))
         values = {name: getattr(self.space, name) for name in names} | {"rounds": self.rounds}
         if self.stretch is not None:
             values |= {"centre": self.centre, "stretch": self.stretch}
@@ -126,9 +161,14 @@ class ActionMap:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], squashed: bool) -> "ActionMap":
+        if "action_n" in arrays and "action_start" not in arrays:
+            return cls(MultiBinary(arrays["action_n"].tolist()))
         if "action_n" in arrays:
             count = arrays["action_n"]
             return cls(Discrete(int(count), start=int(arrays["action_start"]), dtype=count.dtype.type))
+        if "action_nvec" in arrays:
+            counts = arrays["action_nvec"]
+            return cls(MultiDiscrete(counts, counts.dtype.type, start=arrays["action_start"]))
         low, high, clips = arrays["action_low"], arrays["action_high"], bool(arrays["clip_actions"])
         space = Box(low, high, dtype=low.dtype.type)
         if "action_rounds" not in arrays:
@@ -138,29 +178,35 @@ class ActionMap:
 
 
 def action_features(space: gym.Space, executed: np.ndarray) -> np.ndarray:
-    """A batch of the environment's actions as rows of numbers; Discrete ones are one-hot."""
-    if isinstance(space, Discrete):
-        return (executed[:, None] == int(space.start) + np.arange(int(space.n))).astype(np.float32)
+    """A batch of the environment's actions as rows of numbers; Discrete and MultiDiscrete ones are one-hot."""
+    if isinstance(space, Discrete | MultiDiscrete):
+        indices = (executed - space.start).reshape(len(executed), -1)
+        flags = [indices[:, [entry]] == np.arange(count) for entry, count in enumerate(category_counts(space))]
+        return np.concatenate(flags, 1, dtype=np.float32)
     return executed.reshape(len(executed), -1)
+
+
+def _taking(*kinds: str) -> str:
+    return " or ".join(name for kind in kinds for name, row in ALGORITHMS.items() if row.actions == kind)
 
 
 def action_space_problem(space: gym.Space, algorithm: str) -> str | None:
     """Why an algorithm, by its name in experiment files, cannot act in a space, with the remedy."""
-    if not isinstance(space, Box | Discrete):
-        return f"{algorithm} cannot act in {space}. Wrap the environment so that actions are a Box or Discrete"
     takes = ALGORITHMS[algorithm].actions
-    if takes == "any":
+    if not isinstance(space, tuple(_STORED_AS)):
+        kinds = "a Box, Discrete, MultiDiscrete or MultiBinary"
+        return f"{algorithm} cannot act in {space}. Wrap the environment so that actions are {kinds}"
+    if takes == "any" or (takes == "discrete" and isinstance(space, Discrete)):
         return None
+    if isinstance(space, MultiDiscrete | MultiBinary):
+        return f"{algorithm} cannot act in {space}. Use {_taking('any')}"
     if takes == "discrete":
-        discrete = isinstance(space, Discrete)
-        return (
-            None if discrete else f"{algorithm} needs discrete actions, and these are continuous. Use td3, ader or ppo"
-        )
-    if isinstance(space, Discrete):
-        return f"{algorithm} needs continuous actions, and these are discrete. Use dqn or ppo"
+        return f"{algorithm} needs discrete actions, and these are continuous. Use {_taking('bounded', 'any')}"
+    if not isinstance(space, Box):
+        return f"{algorithm} needs continuous actions, and these are discrete. Use {_taking('discrete', 'any')}"
     if not _bounded(space).all():
         return (
             f"{algorithm} needs bounded actions, and those in {space!s:.200} are unbounded, or have bounds so large "
-            "that they stand for infinity. Give the Box the range that actions really have, or use ppo"
+            f"that they stand for infinity. Give the Box the range that actions really have, or use {_taking('any')}"
         )
     return None

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from robust_rllib.environments.observations import flat_space, flattener
+from robust_rllib.environments.observations import RowSpace, flattener
 from robust_rllib.environments.stalls import note_progress
 from robust_rllib.errors import ContractError, suggest
 
@@ -24,13 +24,13 @@ _NEW_API = (
 _SIGNS_OF_THE_OLD_API = re.compile(
     r"reset\(\) got an unexpected keyword argument '(seed|options)'|values to unpack \(expected 5, got 4\)"
 )
-_opened: list[list["Environment"]] = []  # by each `closed_on_error` block that is running
+_opened: list[list[Any]] = []  # by each `closed_on_error` block that is running
 
 
-def layers(env: gym.Env) -> Iterator[gym.Env]:
+def layers(env: Any) -> Iterator[Any]:
     """The wrappers from the outside in, then the environment itself."""
     yield env
-    if isinstance(env, gym.Wrapper):
+    if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
         yield from layers(env.env)
 
 
@@ -49,6 +49,11 @@ def closed_on_error() -> Iterator[None]:
         _opened.pop()
 
 
+def close_on_error(env: Any) -> None:
+    for made in _opened:
+        made.append(env)
+
+
 def _number(value: Any, what: str) -> float:
     if isinstance(value, (float, int, np.floating)):  # a union would be built anew at every step
         return float(value)
@@ -62,7 +67,7 @@ def _number(value: Any, what: str) -> float:
     raise ContractError(f"{what} is {value!r:.60}, and training needs one number. Return a float")
 
 
-def _true_reward_in(info: Mapping[str, Any], key: str) -> float:
+def true_reward_in(info: Mapping[str, Any], key: str) -> float:
     if key not in info:
         raise ContractError(
             f"true_reward names '{key}', which is missing from a step's info, and every step must give it. "
@@ -80,11 +85,10 @@ class Environment(gym.Wrapper):
     def __init__(self, env: gym.Env, true_reward: str | None = None, *, scoring: bool = False) -> None:
         super().__init__(env)
         self._true_reward, self._scoring, self._closed = true_reward, scoring, False
-        for made in _opened:
-            made.append(self)
+        close_on_error(self)
         self._flatten = flattener(env.observation_space)
         self._discrete = isinstance(env.action_space, Discrete)
-        self.observation_space = flat_space(env.observation_space)
+        self.observation_space = RowSpace(env.observation_space)
         self.clean_reward = 0.0
         note_progress()
 
@@ -128,7 +132,7 @@ class Environment(gym.Wrapper):
             raise ContractError(f"step does not return five values, as in the old Gym API. {_NEW_API}") from None
         self.clean_reward = reward = _number(reward, "the reward")
         if self._true_reward is not None:
-            self.clean_reward = _true_reward_in(info or {}, self._true_reward)
+            self.clean_reward = true_reward_in(info or {}, self._true_reward)
         reward = self.clean_reward if self._scoring else reward
         return self._flatten(observation), reward, bool(terminated), bool(truncated), info
 

@@ -3,19 +3,30 @@
 import contextlib
 import logging
 import pkgutil
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
+from gymnasium import wrappers
 from gymnasium.envs.registration import load_env_creator
-from gymnasium.wrappers import NormalizeObservation, NormalizeReward
+from gymnasium.vector import VectorEnv
 
 from robust_rllib.environments.adapter import Environment, closed_on_error, layers
+from robust_rllib.environments.layout import mask_columns
+from robust_rllib.environments.observations import source_of
+from robust_rllib.environments.vector import OneOfVector, autoreset_mode
 from robust_rllib.errors import ContractError, suggest
 from robust_rllib.spec.environment import EnvironmentSettings
 
 _LOGGER = logging.getLogger("robust_rllib.mujoco")
+_RUNNING_STATISTICS = (
+    wrappers.NormalizeObservation,
+    wrappers.NormalizeReward,
+    wrappers.vector.NormalizeObservation,
+    wrappers.vector.NormalizeReward,
+)
 _EXTRAS = {"box2d": "box2d", "pybullet": "bullet"}
 
 
@@ -23,18 +34,19 @@ class WrapperError(ContractError):
     """An entry of `wrappers` cannot be applied."""
 
 
-def wrapper_class(name: str) -> Callable[..., gym.Env]:
+def wrapper_class(name: str, vectorized: bool = False) -> Callable[..., Any]:
     if ":" in name:
         return pkgutil.resolve_name(name)
-    known = [each for each in gym.wrappers.__all__ if each[0].isupper()]
+    module, kind = (wrappers.vector, "vector wrapper") if vectorized else (wrappers, "wrapper")
+    known = [each for each in module.__all__ if each[0].isupper()]
     if name not in known:
-        raise WrapperError(f"Gymnasium has no wrapper '{name}'. {suggest(name, known)} Name others as module:Class")
-    return getattr(gym.wrappers, name)
+        raise WrapperError(f"Gymnasium has no {kind} '{name}'. {suggest(name, known)} Name others as module:Class")
+    return getattr(module, name)
 
 
-def running_statistics_problem(env: gym.Env) -> str | None:
+def running_statistics_problem(env: gym.Env | VectorEnv) -> str | None:
     for layer in layers(env):
-        if isinstance(layer, NormalizeObservation | NormalizeReward) and layer.update_running_mean:
+        if isinstance(layer, _RUNNING_STATISTICS) and layer.update_running_mean:
             return (
                 f"{type(layer).__name__} keeps its statistics in the environment, where evaluation, checkpoints and "
                 "an exported policy lack them. Remove it: `normalize` does its job, and keeps them with the policy"
@@ -42,60 +54,72 @@ def running_statistics_problem(env: gym.Env) -> str | None:
     return None
 
 
-def make_wrapped(settings: EnvironmentSettings) -> gym.Env:
-    """The user's environment inside their wrappers."""
+def make_wrapped(settings: EnvironmentSettings, count: int = 1) -> Any:
+    """The user's environment inside their wrappers; if it is `vectorized`, a vector of `count`."""
     import mujoco  # not earlier: it chooses its OpenGL now, and a video sets that first
 
     mujoco.set_mju_user_warning(_LOGGER.info)  # else it prints, and writes a log into the working folder
     keys = settings.model_dump(mode="json")  # a copy, which the environment may edit
-    env = gym.make(keys["env"], **keys["env_kwargs"])
+    env: Any
+    if settings.vectorized:
+        env = gym.make_vec(keys["env"], count, gym.VectorizeMode.VECTOR_ENTRY_POINT, **keys["env_kwargs"])
+    else:
+        env = gym.make(keys["env"], **keys["env_kwargs"])
     with contextlib.ExitStack() as on_error:
         on_error.callback(lambda: env.close())
         for keywords in keys["wrappers"]:
             env = _wrap(env, keywords.pop("type"), keywords)
         if problem := running_statistics_problem(env):
             raise ContractError(problem)
+        if settings.vectorized:
+            autoreset_mode(env)
         on_error.pop_all()
     return env
 
 
-def _wrap(env: gym.Env, name: str, keywords: dict[str, Any]) -> gym.Env:
+def _wrap(env: Any, name: str, keywords: dict[str, Any]) -> Any:
+    vectorized = isinstance(env, VectorEnv)
     try:
-        wrapped = wrapper_class(name)(env, **keywords)
+        wrapped = wrapper_class(name, vectorized)(env, **keywords)
     except WrapperError:
         raise
     except Exception as error:  # a wrapper is the user's code
         raise WrapperError(
             f"the wrapper {name} cannot be applied ({type(error).__name__}: {error}). Check its name and its keys"
         ) from error
-    if not isinstance(wrapped, gym.Env):
-        raise WrapperError(f"the wrapper {name} gives no environment. Derive it from gymnasium.Wrapper")
+    if not isinstance(wrapped, VectorEnv if vectorized else gym.Env):
+        base = "vector.VectorWrapper" if vectorized else "Wrapper"
+        raise WrapperError(f"the wrapper {name} gives no environment. Derive it from gymnasium.{base}")
     return wrapped
 
 
 def make_env(settings: EnvironmentSettings) -> Environment:
     with closed_on_error():
-        return Environment(make_wrapped(settings), settings.true_reward)
+        env = make_wrapped(settings)
+        return Environment(OneOfVector(env) if settings.vectorized else env, settings.true_reward)
 
 
 @dataclass(frozen=True)
 class Outline:
     """What an environment shows of itself without being reset."""
 
-    features: int
+    observation_space: gym.Space
     action_space: gym.Space
     constructor: Callable[..., Any]
 
 
 def constructor_of(env: gym.Env) -> Callable[..., Any]:
     """What was called with its `env_kwargs`."""
-    entry = (env.unwrapped.spec and env.unwrapped.spec.entry_point) or type(env.unwrapped)
+    inner, spec = env.unwrapped, env.unwrapped.spec
+    entry = (spec and (spec.vector_entry_point if isinstance(inner, OneOfVector) else spec.entry_point)) or type(inner)
     return load_env_creator(entry) if isinstance(entry, str) else entry
 
 
 def outline(settings: EnvironmentSettings) -> Outline:
     with make_env(settings) as env:
-        return Outline(gym.spaces.flatdim(env.observation_space), env.action_space, constructor_of(env))
+        observations = source_of(env.observation_space)
+        mask_columns(observations, env.action_space)  # refuses one that does not fit
+        return Outline(observations, env.action_space, constructor_of(env))
 
 
 def why_not_made(env_id: str, error: Exception) -> str:
@@ -112,4 +136,6 @@ def why_not_made(env_id: str, error: Exception) -> str:
             f"unknown environment. {near + ' ' if near.startswith('Did') else ''}If a package or a file of yours "
             "registers it, name that module first, as in module:Env-v0."
         )
+    if isinstance(error, gym.error.Error) and re.search(r"entry.point", str(error)):
+        return f"cannot be made ({error}). Set `vectorized` to true for a vector entry point, and to false otherwise."
     return f"cannot be made ({type(error).__name__}: {error}). Check the id, env_kwargs and what it imports."

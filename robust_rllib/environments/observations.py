@@ -14,14 +14,14 @@ from robust_rllib.scales import LARGE_FEATURE
 Flatten = Callable[[Any], np.ndarray]
 
 
-def _fields(space: gym.Space) -> dict[Any, gym.Space] | None:
+def fields_of(space: gym.Space) -> dict[Any, gym.Space] | None:
     if isinstance(space, spaces.Dict):
         return dict(space.spaces)
     return dict(enumerate(space.spaces)) if isinstance(space, spaces.Tuple) else None
 
 
 def _is_numeric(space: gym.Space) -> bool:
-    if (fields := _fields(space)) is not None:
+    if (fields := fields_of(space)) is not None:
         return all(map(_is_numeric, fields.values()))
     if isinstance(space, spaces.Text):  # Gymnasium would flatten it to character codes
         return False
@@ -32,7 +32,7 @@ def _is_numeric(space: gym.Space) -> bool:
 
 
 def _refusal(space: gym.Space) -> ContractError:
-    fields = _fields(space) or {}
+    fields = fields_of(space) or {}
     kept = [key for key in fields if _is_numeric(fields[key])]
     if not kept:
         return ContractError(
@@ -45,10 +45,23 @@ def _refusal(space: gym.Space) -> ContractError:
     )
 
 
-def flat_space(space: gym.Space) -> spaces.Box:
-    flat: Any = spaces.flatten_space(space)
-    with np.errstate(over="ignore"):  # the largest float64 becomes infinity
-        return spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32))
+class RowSpace(spaces.Box):
+    """The space of the rows. RLlib hands it to the networks, which may need the user's own, `source`."""
+
+    def __init__(self, source: gym.Space) -> None:
+        flat: Any = spaces.flatten_space(source)
+        with np.errstate(over="ignore"):  # the largest float64 becomes infinity
+            super().__init__(flat.low.astype(np.float32), flat.high.astype(np.float32))
+        self.source = source
+
+
+def source_of(rows: gym.Space) -> gym.Space:
+    """Checkpoints before format 3 hold a plain Box."""
+    return rows.source if isinstance(rows, RowSpace) else rows
+
+
+def columns_of(rows: spaces.Box, columns: np.ndarray) -> spaces.Box:
+    return spaces.Box(rows.low[columns], rows.high[columns])
 
 
 def has_wide_bounds(*given: gym.Space) -> bool:
@@ -66,7 +79,7 @@ def flattener(space: gym.Space) -> Flatten:
 
 
 def _flattener(space: gym.Space, name: str) -> Flatten:
-    fields = _fields(space)
+    fields = fields_of(space)
     inner = {key: _flattener(field, f"{name}[{key!r}]") for key, field in (fields or {}).items()}
     size = spaces.flatdim(space)
 

@@ -13,8 +13,9 @@ import numpy as np
 
 from robust_rllib.environments.actions import ActionMap
 from robust_rllib.environments.adapter import Environment
+from robust_rllib.environments.layout import allowed_in, mask_columns
 from robust_rllib.environments.making import make_env, why_not_made
-from robust_rllib.environments.observations import has_wide_bounds
+from robust_rllib.environments.observations import source_of
 from robust_rllib.environments.stalls import StallError, watching
 from robust_rllib.errors import ContractError, NonFiniteError, require_finite
 from robust_rllib.seeding import draw_seed, stream
@@ -37,7 +38,7 @@ class Probe:
     """A `refusal` is certain to meet every trial. A `fault` happened once, and may be rare."""
 
     action_space: gym.Space | None = None
-    wide_bounds: bool = False  # of its observations
+    observation_space: gym.Space | None = None
     observations: list[np.ndarray] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
     may_be_endless: bool = False
@@ -52,8 +53,10 @@ def _play(env: Environment, found: Probe) -> None:
     first, _ = env.reset(seed=seed)
     require_finite("observation", first)
     found.action_space, found.may_be_endless = env.action_space, env.time_limit is None
-    found.wide_bounds = has_wide_bounds(env.observation_space)
-    for action in actions(actions.choose_randomly(STEPS, rng)):
+    found.observation_space = source_of(env.observation_space)
+    observation, mask = first, mask_columns(source_of(env.observation_space), env.action_space)
+    for _ in range(STEPS):
+        action = actions(actions.choose_randomly(1, rng, allowed_in(observation[None], mask)))[0]
         observation, reward, terminated, truncated, _ = env.step(action)
         require_finite("observation", observation)
         require_finite("reward", [reward, env.clean_reward])
@@ -63,7 +66,7 @@ def _play(env: Environment, found: Probe) -> None:
             break
         if terminated or truncated:
             found.may_be_endless = False
-            env.reset(seed=draw_seed(rng))
+            observation, _ = env.reset(seed=draw_seed(rng))
     found.repeats = np.array_equal(first, env.reset(seed=seed)[0])
 
 

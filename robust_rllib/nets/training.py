@@ -14,25 +14,55 @@ _NEGLIGIBLE_MOMENT = 1e-32
 _STEPS_BETWEEN_SWEEPS = 100
 
 
-class _MomentSweeper:
-    """Zeroes Adam's vanishing moments. A dead ReLU's would stay subnormal, which is slow on Intel's processors."""
+class _Adam(torch.optim.Adam):
+    """Calls torch's fused kernel directly: at these sizes the bookkeeping around it takes longer than it does."""
 
-    def __init__(self) -> None:
-        self._steps = 0
+    _steps = 0
 
-    def __call__(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
+    def step(self, closure: Any = None) -> Any:
+        if self._optimizer_step_pre_hooks or self._optimizer_step_post_hooks:
+            return self.profile_hook_step(_Adam._step)(self, closure)
+        return self._step(closure)
+
+    step.hooked = True  # type: ignore[attr-defined]  # or torch would always wrap it so
+
+    def _step(self, closure: Any) -> Any:
+        loss = closure and closure()
+        for group, each in ((own, each) for own in self.param_groups for each in own["params"]):
+            if each.grad is None:
+                continue
+            state, (beta1, beta2) = self.state[each], group["betas"]
+            if not state:
+                state.update(step=each.new_zeros(()), exp_avg=torch.zeros_like(each), exp_avg_sq=torch.zeros_like(each))
+            torch._fused_adam_(
+                [each.data],
+                [each.grad],
+                [state["exp_avg"]],
+                [state["exp_avg_sq"]],
+                [],
+                [state["step"].add_(1)],
+                lr=group["lr"],
+                beta1=beta1,
+                beta2=beta2,
+                weight_decay=group["weight_decay"],
+                eps=group["eps"],
+                amsgrad=False,
+                maximize=group["maximize"],
+            )
         self._steps += 1
-        if self._steps % _STEPS_BETWEEN_SWEEPS:
-            return
-        for state in optimizer.state.values():
+        if self._steps % _STEPS_BETWEEN_SWEEPS == 0:
+            self._sweep()
+        return loss
+
+    def _sweep(self) -> None:
+        """Zeroes vanishing moments. A dead ReLU's would stay subnormal, which is slow on Intel's processors."""
+        for state in self.state.values():
             for moment in state["exp_avg"], state["exp_avg_sq"]:
                 moment.masked_fill_(moment.abs() < _NEGLIGIBLE_MOMENT, 0)
 
 
-def adam(parameters: Iterable[Tensor], lr: float) -> torch.optim.Adam:
-    optimizer = torch.optim.Adam(parameters, lr=lr, fused=True)
-    optimizer.register_step_post_hook(_MomentSweeper())
-    return optimizer
+def adam(parameters: Iterable[Tensor], lr: float, eps: float = 1e-8) -> torch.optim.Adam:
+    return _Adam(parameters, lr=lr, eps=eps, fused=True)
 
 
 def squared_error(targets: Tensor) -> Loss:

@@ -7,18 +7,22 @@ from typing import Literal
 import numpy as np
 
 from robust_rllib.environments.actions import ActionMap
+from robust_rllib.environments.layout import allowed_in
 from robust_rllib.errors import NonFiniteError, require_finite
+from robust_rllib.policy.encoder import Encoder, StoredEncoder
 from robust_rllib.scales import Standard
 
 #: How the network's outputs become a choice:
 #: gaussian: the mean; `noise` is the standard deviation (PPO).
-#: softmax: logits (PPO).
+#: softmax: logits, for each entry of an action in turn (PPO).
 #: greedy: Q-values; `noise` is the chance of a random action (DQN).
 #: tanh: squashed to [-1, 1]; `noise` is the standard deviation added after that (TD3).
 #: tanh_gaussian: a mean and a log standard deviation; the sample is squashed (SAC).
 Head = Literal["gaussian", "softmax", "greedy", "tanh", "tanh_gaussian"]
 
 SQUASHED_HEADS = ("tanh", "tanh_gaussian")
+#: They tell a policy of PPO's, or of any subclass, which is scored on its samples.
+SAMPLED_HEADS = ("gaussian", "softmax")
 LOG_STD_LIMITS = (-20, 2)
 
 
@@ -26,7 +30,7 @@ LOG_STD_LIMITS = (-20, 2)
 class Policy:
     """All that takes a flat observation to an action, both in the environment's units.
 
-    A choice is what a learner trains on: an index from 0, a vector in [-1, 1], or a raw Gaussian sample.
+    A choice is what a learner trains on: indices from 0, a vector in [-1, 1], or a raw Gaussian sample.
     """
 
     layers: list[tuple[np.ndarray, np.ndarray]]  # weights of shape (inputs, outputs), and biases
@@ -35,9 +39,17 @@ class Policy:
     noise: np.ndarray | float
     actions: ActionMap
     standard: Standard | None = None  # of the observations
+    mask: slice | None = None  # the columns of an observation that say which actions are allowed
+    encoder: Encoder | None = None  # comes before `layers`
+
+    @property
+    def inputs(self) -> int:
+        return self.encoder.inputs if self.encoder else len(self.layers[0][0])
 
     def outputs(self, observations: np.ndarray) -> np.ndarray:
         values = self.standard(observations) if self.standard else np.asarray(observations, np.float32)
+        if self.encoder:
+            values = self.encoder.encode(values)
         for weight, bias in self.layers[:-1]:
             values = values @ weight + bias
             values = np.tanh(values) if self.activation == "tanh" else np.maximum(values, 0)
@@ -50,16 +62,15 @@ class Policy:
 
     def choose(self, observations: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         """A choice per row: sampled with `rng`, or else the deterministic one."""
-        outputs = self.outputs(observations)
+        outputs, allowed = self.outputs(observations), allowed_in(observations, self.mask)
         match self.head:
             case "softmax":
-                return (outputs if rng is None else outputs + rng.gumbel(size=outputs.shape)).argmax(1)
+                return self.actions.best(outputs if rng is None else outputs + rng.gumbel(size=outputs.shape), allowed)
             case "greedy":
-                best = outputs.argmax(1)
-                if rng is None:
+                best = self.actions.best(outputs, allowed)
+                if rng is None or (draws := rng.random(len(best))).min() >= self.noise:
                     return best
-                explores = rng.random(len(best)) < self.noise
-                return np.where(explores, self.actions.choose_randomly(len(best), rng), best)
+                return np.where(draws < self.noise, self.actions.choose_randomly(len(best), rng, allowed), best)
             case "gaussian":
                 return _jitter(outputs, self.noise, rng)
             case "tanh":
@@ -75,6 +86,10 @@ class Policy:
         arrays = {name: np.array(getattr(self, name)) for name in ("activation", "head", "noise")}
         for depth, (weight, bias) in enumerate(self.layers):
             arrays |= {f"weight_{depth}": weight, f"bias_{depth}": bias}
+        if self.mask:
+            arrays["mask"] = np.array([self.mask.start, self.mask.stop])
+        if self.encoder:
+            arrays["encoder"] = np.frombuffer(self.encoder.to_onnx(), np.uint8)
         return arrays | units_to_arrays(self.actions, self.standard)
 
     @classmethod
@@ -82,17 +97,22 @@ class Policy:
         depths = range(sum(name.startswith("weight_") for name in arrays))
         layers = [(arrays[f"weight_{depth}"], arrays[f"bias_{depth}"]) for depth in depths]
         activation, head = arrays["activation"].item(), arrays["head"].item()
-        return cls(layers, activation, head, arrays["noise"], *units_from_arrays(arrays, head in SQUASHED_HEADS))
+        actions, standard = units_from_arrays(arrays, head in SQUASHED_HEADS)
+        mask = slice(*arrays["mask"].tolist()) if "mask" in arrays else None
+        encoder = StoredEncoder(arrays["encoder"].tobytes()) if "encoder" in arrays else None
+        return cls(layers, activation, head, arrays["noise"], actions, standard, mask, encoder)
 
 
 def units_to_arrays(actions: ActionMap, standard: Standard | None) -> dict[str, np.ndarray]:
-    statistics = {"observation_centre": standard.centre, "observation_scale": standard.scale} if standard else {}
-    return actions.to_arrays() | statistics
+    statistics = vars(standard) if standard else {}
+    return actions.to_arrays() | {
+        f"observation_{name}": np.asarray(statistics[name], np.float32) for name in statistics
+    }
 
 
 def units_from_arrays(arrays: dict[str, np.ndarray], squashed: bool) -> tuple[ActionMap, Standard | None]:
-    standardised = "observation_centre" in arrays
-    standard = Standard(arrays["observation_centre"], arrays["observation_scale"]) if standardised else None
+    statistics = {name.removeprefix("observation_"): arrays[name] for name in arrays if name.startswith("observation_")}
+    standard = Standard(**statistics) if statistics else None
     return ActionMap.from_arrays(arrays, squashed), standard
 
 

@@ -1,11 +1,13 @@
 """What a reader must know before trusting a report's numbers."""
 
 from collections import Counter
+from collections.abc import Callable
 
+from robust_rllib.policy.policy import SAMPLED_HEADS
 from robust_rllib.report.provenance import library_versions
-from robust_rllib.report.results import Results, task_of, why_unfinished
+from robust_rllib.report.results import Outcome, Results, task_of, why_unfinished
 from robust_rllib.report.text import counted, listed, plain
-from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS
+from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS, Trial
 from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.plan import Plan
 
@@ -36,7 +38,29 @@ def trial_notes(plan: Plan) -> list[str]:
     counts = Counter(note for record in plan.records.values() for note in record.notes)
     trials = counted(len(plan.records), "finished trial")
     notes = [f"{count:,} of {trials} {plain(note)}." for note, count in counts.most_common(MAX_NOTES)]
-    return notes + (["The trials' records have more notes."] if len(counts) > MAX_NOTES else [])
+    notes += ["The trials' records have more notes."] if len(counts) > MAX_NOTES else []
+    if count := len({trial.id for trial in plan.trials if _scored_otherwise(trial, plan)}):
+        notes.append(
+            f"{count:,} of {trials} belong to a subclass of PPO, and were not scored as this file now asks: on the "
+            "deterministic policy instead of the stochastic one, or the reverse. Do not compare their returns with "
+            "others. Train them again in another --storage."
+        )
+    return notes
+
+
+def _scored_otherwise(trial: Trial, plan: Plan) -> bool:
+    """A user's class has one id whether `evaluation.deterministic` is true or left out."""
+    record, asked = plan.records.get(trial.id), trial.setting.deterministic_evaluation
+    if record is None or (asked is not None and asked == record.scored_deterministically):
+        return False
+    if asked is not None:
+        return True
+    if record.deterministic is not None and record.setting["evaluation"]["deterministic"] is None:
+        return False
+    try:
+        return plan.store.arrays("policies", trial.id)["head"].item() in SAMPLED_HEADS
+    except DamagedFile:
+        return False
 
 
 def caveats_of(results: Results) -> list[str]:
@@ -86,15 +110,17 @@ def _progress(results: Results) -> list[str]:
 
 
 def _unlike_conditions(results: Results) -> list[str]:
-    differences = {
-        "Methods that are compared run on different tasks, so their returns may be on different scales.": task_of,
-        "Methods that are compared train for different numbers of steps.": lambda setting: setting.env_steps,
+    differences: dict[str, Callable[[Outcome], set[object]]] = {
+        "Methods that are compared run on different tasks, so their returns may be on different scales.": (
+            lambda outcome: {task_of(outcome.setting)}
+        ),
+        "Methods that are compared train for different numbers of steps.": lambda outcome: {outcome.setting.env_steps},
         "Some methods are scored on their stochastic policy, and others on their deterministic one.": (
-            lambda setting: setting.deterministic_evaluation
+            lambda outcome: {record.scored_deterministically for record in outcome.records}
         ),
     }
     return [
         note
-        for note, aspect in differences.items()
-        if any(len({aspect(outcome.setting) for outcome in row}) > 1 for row in results.conditions.values())
+        for note, aspects in differences.items()
+        if any(len(set().union(*map(aspects, row))) > 1 for row in results.conditions.values())
     ]

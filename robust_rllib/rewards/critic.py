@@ -47,7 +47,7 @@ class Critic:
     def _build(self, width: int) -> None:
         self._width = width
         rng = stream(self._seed, "reward critic", self._sizes[-1])
-        self._net = Mlp((width, *self._sizes), "tanh", rng).to(self.device)
+        self._net = Mlp((width, *self._sizes), "tanh", rng).requires_grad_(False).to(self.device)
         self._optimizer = adam(self._net.parameters(), self._lr)
 
     def fit(self, fresh: Transitions, loss: Loss) -> float:

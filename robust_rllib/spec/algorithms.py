@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
+from robust_rllib.spec.networks import PERCEPTRON, NetworkSection
 from robust_rllib.spec.part import Part, parse_part
 from robust_rllib.spec.settings import (
     Count,
@@ -27,6 +28,7 @@ class AlgorithmSettings(Typed):
     refused = {"num_learners": f"{SEVERAL_LEARNERS} Remove it: a trial has one."}
 
     gamma: Share = 0.99
+    network: NetworkSection = PERCEPTRON
 
 
 class PPOSettings(AlgorithmSettings):
@@ -43,11 +45,15 @@ class PPOSettings(AlgorithmSettings):
     initial_log_std: Number = -0.5
     clip_actions: bool = True
     bootstrap_time_limits: bool = True
+    entropy_coeff: NonNegative = 0
+    minibatch_size: BatchSize | None = None
 
     @model_validator(mode="after")
     def _even_shares(self) -> "PPOSettings":
         if self.train_batch_size % self.num_envs:
             raise KeyProblem(("train_batch_size",), f"make it a multiple of num_envs, which is {self.num_envs}.")
+        if (self.minibatch_size or 0) > self.train_batch_size:
+            raise KeyProblem(("minibatch_size",), f"lower it to train_batch_size, {self.train_batch_size}, or less.")
         return self
 
 
@@ -117,6 +123,7 @@ class ADERSettings(TD3Settings):
 
 class SACSettings(ActorCriticSettings):
     initial_alpha: Positive = 1
+    target_entropy: Literal["auto"] | Number = "auto"
 
 
 @dataclass(frozen=True)
@@ -165,7 +172,7 @@ ALGORITHMS = {
     "sac": AlgorithmPart(
         SACSettings,
         "algorithms.sac.algorithm:ArraySACConfig",
-        "RLlib's own SAC module and learner, fed from this package's replay buffer.",
+        "SAC: a squashed Gaussian policy, twin critics and a learnt temperature.",
         cost=25_000,
     ),
 }

@@ -9,6 +9,7 @@ from robust_rllib.spec.part import Part, parse_part
 from robust_rllib.spec.perturbations import BinCount
 from robust_rllib.spec.settings import Count, CountOrZero, Positive, Share, Typed, Widths
 
+MAX_IMAGE_VALUES = 1024  # the critics are small perceptrons, and MRC keeps 32,000 transitions as floats
 CorrectorSection = Annotated[SerializeAsAny[Typed], BeforeValidator(lambda section: parse_part(section, CORRECTORS))]
 
 
@@ -111,3 +112,15 @@ CORRECTORS = {
 def is_given(corrector: Typed | None, argument: str) -> bool:
     """Whether it is a built-in one whose constructor gets that from the trial."""
     return corrector is not None and corrector.type in CORRECTORS and argument in CORRECTORS[corrector.type].given
+
+
+def images_problem(corrector: Typed | None, image_values: int) -> str | None:
+    """Why a built-in corrector cannot read images of so many values, with the remedy."""
+    row = CORRECTORS.get(corrector.type) if corrector else None
+    if not (corrector and row and row.reads_observations and image_values > MAX_IMAGE_VALUES):
+        return None
+    return (
+        f"{corrector.type} reads an image as a flat row, of up to {MAX_IMAGE_VALUES:,} values, and these images have "
+        f"{image_values:,}. Shrink them with the wrappers ResizeObservation and GrayscaleObservation, or write a "
+        "corrector of your own"
+    )

@@ -63,6 +63,7 @@ class EnvironmentSettings(Settings):
     env_kwargs: dict[str, Data] = {}
     wrappers: Annotated[tuple[Annotated[Custom, BeforeValidator(_wrapper)], ...], Field(max_length=100)] = ()
     true_reward: Annotated[str, Field(min_length=1)] | None = None
+    vectorized: bool = False
 
     @field_validator("env")
     @classmethod

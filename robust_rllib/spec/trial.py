@@ -32,6 +32,10 @@ class Evaluation(Settings):
     max_steps: Count | None = None
     env_kwargs: dict[str, Data] = {}
 
+    def is_deterministic(self, algorithm: str) -> bool:
+        """For a built-in algorithm, by its name, and for any subclass of it."""
+        return ALGORITHMS[algorithm].scored_deterministically if self.deterministic is None else self.deterministic
+
 
 class Setting(EnvironmentSettings, RewardSettings):
     """Everything about a trial but its seed."""
@@ -52,9 +56,10 @@ class Setting(EnvironmentSettings, RewardSettings):
         return bool(self.perturbation or self.true_reward)
 
     @property
-    def deterministic_evaluation(self) -> bool:
-        chosen, row = self.evaluation.deterministic, ALGORITHMS.get(self.algorithm.type)
-        return (not row or row.scored_deterministically) if chosen is None else chosen
+    def deterministic_evaluation(self) -> bool | None:
+        """None where it follows from a user's class, which reading a file does not import."""
+        name = self.algorithm.type
+        return self.evaluation.is_deterministic(name) if name in ALGORITHMS else self.evaluation.deterministic
 
     @cached_property
     def identity(self) -> str:
@@ -64,7 +69,8 @@ class Setting(EnvironmentSettings, RewardSettings):
         decisive |= {f"evaluation.{key}": written[key] for key in ("max_steps", "env_kwargs") if key in written}
         if not self.uses_range:
             decisive.pop("reward_range", None)
-        evaluation = [self.evaluation.episodes, self.deterministic_evaluation, self.evaluation.every]
+        # Released ids count a user's class as scored deterministically. The record says how it really was.
+        evaluation = [self.evaluation.episodes, self.deterministic_evaluation is not False, self.evaluation.every]
         return fingerprint([SEMANTICS_VERSION, decisive, evaluation])
 
     def to_dict(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.trial import Label, Trial, describe
 
 LAST_FIFTH_BEGINS = 0.8  # as a share of the steps
@@ -51,6 +52,16 @@ class Record(Stored):
     cut_episodes: int = 0  # of the final evaluation, by that limit
     inexact_resumes: list[Incident] = []
     failed_evaluations: list[Incident] = []  # during training
+    # Formats 1 and 2 lack this one.
+    deterministic: bool | None = None
+
+    @property
+    def scored_deterministically(self) -> bool:
+        """Before format 3, a user's algorithm was by default, whichever built-in one it derived from."""
+        if self.deterministic is not None:
+            return self.deterministic
+        chosen, row = self.setting["evaluation"]["deterministic"], ALGORITHMS.get(self.setting["algorithm"]["type"])
+        return (not row or row.scored_deterministically) if chosen is None else chosen
 
     @property
     def score(self) -> float:

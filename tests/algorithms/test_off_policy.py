@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 import torch
 from configs import learner_of, small
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from reference import as_sequential, flat
 from torch.testing import assert_close
 
+from robust_rllib.algorithms.dqn.losses import best_values
 from robust_rllib.algorithms.replay import ReplayBuffer
+from robust_rllib.errors import InputError
 
 
 def steps(start, stop, width=1):
@@ -56,7 +58,7 @@ def test_replay_holds_observed_rewards_and_batches_are_corrected_when_sampled(bu
     rewards = {"perturbation": {"type": "toys:AddHundred"}, "corrector": {"type": "toys:Spy"}}
     algorithm = build(small("td3", "toys:Count-v0", rewards=rewards, buffer_capacity=700).environment(normalize=False))
     learner, trained_on = learner_of(algorithm), []
-    learner.train_on = lambda sampled, parts: (trained_on.append(sampled), setattr(learner, "updates", 10**9))
+    learner.train_on = lambda sampled: (trained_on.append(sampled), setattr(learner, "updates", 10**9))
     metrics = algorithm.train()["metrics"]
     held = learner.replay.get(np.arange(300, 1000))
     assert_array_equal(held["rewards"], held["new_obs"][:, 0] + 100)
@@ -83,7 +85,7 @@ def test_dqn_updates_match_plain_torch(build):
     sampled, minibatches = learner.replay.get(np.arange(96)), [slice(0, 32), slice(32, 64), slice(64, 96)]
     q = as_sequential(learner.nets.q)
     target_q, optimizer = copy.deepcopy(q), torch.optim.Adam(q.parameters(), 2.3e-3)
-    learner.train_on(sampled, minibatches)
+    learner.train_on(sampled)
     for rows in minibatches:
         batch = {key: torch.tensor(column[rows]) for key, column in sampled.items()}
         target = batch["rewards"].float() + 0.99 * ~batch["terminateds"] * target_q(batch["new_obs"]).amax(1).detach()
@@ -96,13 +98,24 @@ def test_dqn_updates_match_plain_torch(build):
     assert [learner.nets.policy(at).noise for at in (0, 4000, 8000, None)] == pytest.approx([1, 0.52, 0.04, 0.04])
 
 
-def test_sac_acts_as_rllibs_own_distribution(build):
-    algorithm = build(small("sac", "Pendulum-v1"))
-    algorithm.train()
-    module, observation = learner_of(algorithm).nets, np.full((20_000, 3), 0.5, np.float32)
-    inputs = module.forward_inference({"obs": torch.tensor(observation)})["action_dist_inputs"].detach()
-    distribution = module.get_inference_action_dist_cls().from_logits(inputs)
-    policy = algorithm.policy()
-    assert_allclose(policy.choose(observation), inputs[:, :1].tanh(), atol=1e-5)
-    ours = policy.choose(observation, np.random.default_rng(0))
-    assert_allclose(np.percentile(ours, [20, 50, 80]), np.percentile(distribution.sample(), [20, 50, 80]), atol=0.04)
+def test_pixels_are_held_as_bytes_and_come_back_whole():
+    rows = np.float32([[0.5, 0, 255, -3], [1.5, 7, 128, 1e6]])
+    buffer, restored = (
+        ReplayBuffer(10, np.random.default_rng(0), np.array([False, True, True, False])) for _ in range(2)
+    )
+    buffer.add(steps(0, 2) | {"obs": rows, "new_obs": rows[::-1]})
+    held = buffer.get_state()["columns"]
+    assert (held["pixels"].nbytes, held["obs"].nbytes) == (4, 16)
+    restored.set_state(buffer.get_state())
+    assert_array_equal(restored.get(np.arange(2))["obs"], rows, strict=True)
+    assert_array_equal(restored.get(np.arange(2))["new_obs"], rows[::-1])
+
+
+def test_a_buffer_beyond_any_memory_is_refused():
+    with pytest.raises(InputError, match=r"Lower algorithm\.buffer_capacity"):
+        ReplayBuffer(10**9, np.random.default_rng(0)).add(steps(0, 1, width=10**6))
+
+
+def test_dqns_target_takes_the_best_allowed_action():
+    allowed = torch.tensor([[True, False, True], [False, False, False]])
+    assert best_values(torch.tensor([[1.0, 9, 2], [4, 5, 3]]), allowed).tolist() == [2, 5]

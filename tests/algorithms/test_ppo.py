@@ -9,8 +9,9 @@ from reference import as_sequential, flat
 from torch.distributions import Categorical, Normal
 from torch.testing import assert_close
 
+from robust_rllib import PPOLearner
+from robust_rllib.algorithms.ppo import distributions, losses
 from robust_rllib.algorithms.ppo.advantages import EstimateAdvantages
-from robust_rllib.algorithms.ppo.surrogate import ClippedSurrogate
 
 
 def test_advantages_by_hand():
@@ -37,39 +38,40 @@ def clipped_loss(log_probs, old_log_probs, advantages):
     return -torch.minimum(ratios * advantages, ratios.clamp(0.8, 1.2) * advantages).mean()
 
 
-@given(st.integers(0, 1000), st.booleans())
-def test_surrogate_matches_autograd(seed, discrete):
-    torch.manual_seed(seed)
-    old, advantages, log_std = torch.randn(50, 3), torch.randn(50), torch.randn(3) / 4
-
-    def log_probs(outputs, log_std):
-        if discrete:
-            return Categorical(logits=outputs).log_prob(choices)
-        return Normal(outputs, log_std.exp()).log_prob(choices).sum(1)
-
-    choices = torch.randint(3, (50,)).float() if discrete else old + torch.randn(50, 3)
-    old_log_probs = log_probs(old, log_std)
-    surrogate = ClippedSurrogate(old, None if discrete else log_std, choices, advantages, 0.2)
-    new = (old + torch.randn(50, 3) / 4).requires_grad_()
-    new_log_std = log_std.add_(0.05).clone().requires_grad_()
-    expected = clipped_loss(log_probs(new, new_log_std), old_log_probs, advantages)
-    expected.backward()
-
-    values, gradients = zip(
-        *(surrogate(new.detach()[rows], rows) for rows in (slice(0, 20), slice(20, 50))), strict=True
+def test_the_losses_by_hand():
+    log_ratios, advantages = torch.tensor([1.5, 1.5, 0.5, 0.5, 1.1]).log(), torch.tensor([2.0, -2, 2, -2, 1])
+    assert losses.clipped_surrogate(log_ratios, advantages, 0.2) == pytest.approx(
+        -(2.4 - 3 + 1 - 1.6 + 1.1) / 5, abs=1e-6
     )
-    assert_close(sum(values) / 50, expected.detach())
-    assert_close(torch.cat(gradients) / 50, new.grad)
-    assert_close(surrogate.kl, (old_log_probs - log_probs(new, new_log_std)).mean().detach())
-    if not discrete:
-        assert_close(surrogate.log_std_gradient, new_log_std.grad)
+    assert losses.clip_fraction(log_ratios, 0.2) == pytest.approx(0.8)
+    assert losses.approximate_kl(log_ratios, few_rows=False) == pytest.approx(-np.log(0.61875) / 5)
+    assert losses.approximate_kl(log_ratios, few_rows=True) == pytest.approx((0.1 - np.log(0.61875)) / 5)
 
 
-def test_an_iteration_on_mujoco_matches_plain_torch(build):
-    algorithm = build(small("ppo", "Hopper-v5", train_batch_size=1200, lr=3e-3, policy_steps=40))
+@given(st.integers(0, 1000), st.lists(st.integers(1, 4), min_size=1, max_size=3))
+def test_the_distributions_match_torchs(seed, counts):
+    torch.manual_seed(seed)
+    outputs, log_std = torch.randn(50, sum(counts)), torch.randn(sum(counts)) / 4
+    normal = Normal(outputs, log_std.exp())
+    samples = normal.sample()
+    assert_close(distributions.gaussian_log_prob(outputs, log_std, samples), normal.log_prob(samples).sum(1))
+    assert_close(distributions.gaussian_entropy(log_std), normal.entropy()[0].sum())
+
+    allowed = torch.cat([part >= part.median(1, True).values for part in torch.rand_like(outputs).split(counts, 1)], 1)
+    entries = [Categorical(logits=part) for part in outputs.masked_fill(~allowed, -torch.inf).split(counts, 1)]
+    choices = torch.stack([entry.sample() for entry in entries], 1)
+    chances = distributions.log_chances(outputs, counts, allowed)
+    expected = sum(entry.log_prob(choice) for entry, choice in zip(entries, choices.T, strict=True))
+    assert_close(distributions.categorical_log_prob(chances, counts, choices), expected)
+    assert_close(distributions.categorical_entropy(chances), sum(entry.entropy() for entry in entries))
+
+
+@pytest.mark.parametrize("bonus", [0, 0.05])
+def test_an_iteration_on_mujoco_matches_plain_torch(build, bonus):
+    algorithm = build(small("ppo", "Hopper-v5", train_batch_size=1200, lr=3e-3, policy_steps=40, entropy_coeff=bonus))
     nets = learner_of(algorithm).nets
     actor, value = as_sequential(nets.actor), as_sequential(nets.value)
-    log_std = nets.log_std.clone().requires_grad_()
+    log_std = nets.log_std.detach().clone().requires_grad_()
     metrics = algorithm.train()["metrics"]
 
     estimate = EstimateAdvantages(lambda obs: value(torch.tensor(obs))[:, 0].detach().numpy(), 0.99, 0.97)
@@ -81,7 +83,8 @@ def test_an_iteration_on_mujoco_matches_plain_torch(build):
     old, optimizer, steps = log_probs().detach(), torch.optim.Adam([*actor.parameters(), log_std], 3e-3), 0
     while (old - log_probs()).mean() <= 0.015 and steps < 40:
         optimizer.zero_grad()
-        clipped_loss(log_probs(), old, batch["advantages"]).backward()
+        entropy = Normal(0, log_std.exp()).entropy().sum()
+        (clipped_loss(log_probs(), old, batch["advantages"]) - bonus * entropy).backward()
         optimizer.step()
         steps += 1
     optimizer = torch.optim.Adam(value.parameters(), 1e-3)
@@ -91,6 +94,11 @@ def test_an_iteration_on_mujoco_matches_plain_torch(build):
         optimizer.step()
 
     assert metrics["policy_steps"] == steps < 40
+    assert metrics["entropy"] == pytest.approx(Normal(0, log_std.exp()).entropy().sum().item(), abs=1e-4)
+    clipped = ((log_probs() - old).exp() - 1).abs() > 0.2
+    assert metrics["clip_fraction"] == pytest.approx(clipped.float().mean().item(), abs=0.003)
+    unexplained = (batch["value_targets"] - batch["vf_preds"]).var() / batch["value_targets"].var()
+    assert metrics["explained_variance"] == pytest.approx(1 - unexplained.item(), abs=1e-4)
     assert_close(nets.actor.weights.data, flat(actor), atol=1e-4, rtol=0)
     assert_close(nets.log_std.data, log_std.data, atol=1e-4, rtol=0)
     assert_close(nets.value.weights.data, flat(value), atol=1e-4, rtol=0)
@@ -102,3 +110,20 @@ def test_it_learns_from_nested_observations_unless_a_corrector_returns_zeros(bui
     for _ in range(25):
         metrics = algorithm.train()["metrics"]
     assert low <= metrics["observed_return"] <= high
+
+
+def test_minibatches_pass_over_every_row_in_a_new_order(build):
+    seen = []
+
+    class Watching(PPOLearner):
+        def compute_loss_for_module(self, *, batch, **others):
+            seen.append(batch["actions"][:, 0].tolist())
+            return super().compute_loss_for_module(batch=batch, **others)
+
+    config = small("ppo", "toys:Aim-v0", minibatch_size=150, policy_steps=6, value_steps=3, max_kl=None)
+    algorithm = build(config.learners(learner_class=Watching))
+    algorithm.train()
+    assert [len(rows) for rows in seen] == [134, 133, 133] * 3
+    passes = [[value for rows in seen[start : start + 3] for value in rows] for start in (0, 3, 6)]
+    assert all(sorted(each) == sorted(algorithm.latest.batch["actions"][:, 0].tolist()) for each in passes)
+    assert passes[0] != passes[1] != passes[2]

@@ -66,7 +66,7 @@ def test_updates_match_plain_torch(build, name):
     target_actor, target_critics = copy.deepcopy(actor), copy.deepcopy(critics)
     actor_optimizer, critic_optimizer = (torch.optim.Adam(net.parameters(), 1e-2) for net in (actor, critics))
     minibatches = [slice(start, start + 32) for start in range(0, 128, 32)]
-    learner.train_on(sampled, minibatches)
+    learner.train_on(sampled)
 
     for update, rows in enumerate(minibatches, 1):
         batch = {key: torch.tensor(column[rows]).float() for key, column in sampled.items()}
@@ -119,7 +119,7 @@ def test_td3_at_its_default_size_updates_as_stable_baselines3_does(build):
 
     for _ in range(50):
         sampled = learner.replay.get(learner.replay.draw(256))
-        learner.train_on(sampled, [slice(None)])
+        learner.train_on(sampled)
         names = "obs", "actions", "new_obs", "terminateds", "rewards"
         batch = ReplayBufferSamples(*(torch.tensor(sampled[name]).float().view(256, -1) for name in names))
         peer.replay_buffer.sample = lambda *_, batch=batch, **__: batch

@@ -26,34 +26,57 @@ def normal(rng, *shape):
     return torch.from_numpy(rng.standard_normal(shape, np.float32))
 
 
-@given(SIZES, ACTIVATIONS, st.integers(1, 20))
-def test_batched_members_match_autograd(sizes, activation, rows):
+@given(SIZES, ACTIVATIONS, st.integers(1, 20), st.sampled_from(["single", "all", "second"]), st.booleans())
+def test_it_differentiates_as_torchs_own_layers_do(sizes, activation, rows, members, tracks_inputs):
     rng = np.random.default_rng(rows)
-    net = Mlp(sizes, activation, rng, members=2)
-    inputs, by_output = normal(rng, rows, sizes[0]), normal(rng, 2, rows, sizes[-1])
-    members = [as_sequential(net, member) for member in range(2)]
-    outputs = torch.stack([member(inputs) for member in members])
-    outputs.backward(by_output)
+    net = Mlp(sizes, activation, rng, members=None if members == "single" else 2)
+    plain = [as_sequential(net, member) for member in ([None] if members == "single" else range(2))]
+    inputs, by_output = normal(rng, rows, sizes[0]), normal(rng, len(plain), rows, sizes[-1])
+    by_output[:-1] *= members != "second"
+    ours, theirs = (inputs.clone().requires_grad_(tracks_inputs) for _ in range(2))
+    expected = torch.stack([member(theirs) for member in plain])
+    expected.backward(by_output)
 
-    trace = net.trace(inputs)
-    assert_close(trace[-1], outputs.detach())
-    assert_close(net.backward(trace, by_output), flat(*members, gradients=True))
+    outputs = net(ours, member=1 if members == "second" else None)
+    outputs.backward(by_output if members == "all" else by_output[-1])
+    assert_close(outputs, expected if members == "all" else expected[-1])
+    assert_close(net.weights.grad, flat(*plain, gradients=True))
+    assert_close(ours.grad, theirs.grad)
 
 
 @given(SIZES, ACTIVATIONS)
-def test_input_gradient_matches_autograd(sizes, activation):
+def test_the_backward_pass_without_autograd_is_the_same(sizes, activation):
     rng = np.random.default_rng(0)
-    net = Mlp(sizes, activation, rng, members=2)
+    net = Mlp(sizes, activation, rng)
     inputs, by_output = normal(rng, 5, sizes[0]), normal(rng, 5, sizes[-1])
-    tracked = inputs.clone().requires_grad_()
-    as_sequential(net, 1)(tracked).backward(by_output)
-    assert_close(net.input_gradient(net.trace(inputs, 1), by_output, 1), tracked.grad)
+    (expected,) = torch.autograd.grad(net(inputs), net.weights, by_output)
+    assert_close(net.requires_grad_(False).backward(net.trace(inputs), by_output), expected)
+
+
+@given(SIZES, ACTIVATIONS)
+def test_a_loss_may_use_it_twice_and_penalise_its_gradient(sizes, activation):
+    rng = np.random.default_rng(0)
+    net = Mlp(sizes, activation, rng)
+    plain, one, other = as_sequential(net), normal(rng, 5, sizes[0]), normal(rng, 5, sizes[0])
+    net(one)  # leaves memory to be used again
+
+    def loss(network):
+        tracked = one.clone().requires_grad_()
+        (slopes,) = torch.autograd.grad(network(tracked).square().sum(), tracked, create_graph=True)
+        return (network(one) * network(other)).sum() + slopes.square().sum()
+
+    loss(plain).backward()
+    ours = loss(net)
+    (first,) = torch.autograd.grad(ours, net.weights, retain_graph=True)
+    (doubled,) = torch.autograd.grad(2 * ours, net.weights)
+    assert_close(first, flat(plain, gradients=True), atol=1e-4, rtol=1e-4)
+    assert_close(doubled, 2 * first)
 
 
 @given(SIZES, ACTIVATIONS, st.sampled_from([1, 7, 2000, 4001, 4345]))
 def test_chunks_add_up_to_the_full_batch(sizes, activation, rows):
     rng = np.random.default_rng(0)
-    net = Mlp((*sizes, 1), activation, rng)
+    net = Mlp((*sizes, 1), activation, rng).requires_grad_(False)
     inputs, targets = normal(rng, rows, sizes[0]), normal(rng, rows)
     batch = FullBatch(net, inputs)
     for _ in range(2):  # the second time with other weights, in memory that has been used
@@ -69,6 +92,6 @@ def test_arrays_follow_their_own_weights_and_not_a_copys():
     net = Mlp((2, 3), "tanh", np.random.default_rng(0))
     before = net.arrays()[0][0].copy()
     twin = copy.deepcopy(net)
-    net.weights.add_(1)
+    net.weights.data.add_(1)
     np.testing.assert_allclose(net.arrays()[0][0], before + 1)
     np.testing.assert_array_equal(twin.arrays()[0][0], before)

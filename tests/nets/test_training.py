@@ -19,3 +19,13 @@ def test_adam_drops_subnormal_moments_and_moves_weights_as_torch_does():
     assert 0 < stock_moments[0] < torch.finfo(torch.float32).tiny
     assert moments.tolist() == [0, stock_moments[1]]
     assert torch.equal(weights, stock_weights)
+
+
+def test_adam_runs_its_hooks():
+    weights, seen = torch.nn.Parameter(torch.ones(1)), []
+    optimizer = adam([weights], lr=0.25)
+    optimizer.register_step_post_hook(lambda *_: seen.append(round(weights.item(), 4)))
+    for _ in range(2):
+        weights.grad = torch.ones(1)
+        optimizer.step()
+    assert seen == [0.75, 0.5]

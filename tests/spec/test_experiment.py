@@ -8,6 +8,7 @@ from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.bundled import bundled_experiments
 from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.experiment import load_experiment
+from robust_rllib.spec.networks import NETWORKS
 from robust_rllib.spec.perturbations import PERTURBATIONS
 from robust_rllib.spec.trial import fingerprint
 from robust_rllib.store.plan import Plan
@@ -76,12 +77,12 @@ def test_identity_follows_what_decides_the_result(write):
 def test_stored_ids_stay_valid(write):
     """Ids leave defaults out. None may change. A new key needs only a new digest."""
     assert ids(write(STUDY))[0] == "c14d6d4da68048a5"
-    kinds = ALGORITHMS | CORRECTORS | PERTURBATIONS
+    kinds = ALGORITHMS | CORRECTORS | PERTURBATIONS | NETWORKS
     defaults = {
-        name: {key: field.default for key, field in kind.settings.model_fields.items() if not field.is_required()}
+        name: {key: repr(field.default) for key, field in kind.settings.model_fields.items() if not field.is_required()}
         for name, kind in kinds.items()
     }
-    assert fingerprint(defaults) == "72b8b84a5eedfd76"
+    assert fingerprint(defaults) == "9a3937be39db91a9"
 
 
 def test_only_and_set(write):

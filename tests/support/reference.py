@@ -1,4 +1,4 @@
-"""The networks as plain torch modules, for checking explicit gradients against autograd."""
+"""The networks as plain torch modules, for checking the fast perceptron and the updates against."""
 
 import torch
 from torch import nn

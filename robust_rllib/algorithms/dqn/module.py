@@ -1,12 +1,14 @@
 """DQN's networks and exploration."""
 
-import copy
+from typing import Any
 
 from gymnasium.spaces import flatdim
+from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import InferenceOnlyAPI
 
 from robust_rllib.algorithms.module import PolicyModule
-from robust_rllib.nets.mlp import Mlp
+from robust_rllib.algorithms.outputs import QF_PREDS, Outputs
+from robust_rllib.nets.targets import target_copy
 from robust_rllib.policy.policy import Policy
 
 PAPER_BUDGET = 50_000
@@ -20,15 +22,25 @@ def default_exploration_steps(env_steps: int = PAPER_BUDGET) -> int:
 class DQNModule(PolicyModule, InferenceOnlyAPI):
     def setup(self) -> None:
         super().setup()
-        sizes = (flatdim(self.observation_space), *self.model_config["hidden"], flatdim(self.action_space))
-        self.q = Mlp(sizes, "relu", self.initial_rng)
-        self.target_q = copy.deepcopy(self.q)
+        self.q = self.make_network(flatdim(self.action_space))
+        self.target_q = target_copy(self.q)
         self._exploration_steps = self.model_config["exploration_steps"] or default_exploration_steps()
 
     def get_non_inference_attributes(self) -> list[str]:
         return ["target_q"]
 
+    def _forward_train(self, batch: dict[str, Any], **_: Any) -> Outputs:
+        return Outputs(
+            {
+                "q_values": lambda _: self.q(batch[Columns.OBS]),
+                QF_PREDS: lambda out: out["q_values"].gather(1, batch[Columns.ACTIONS][:, None]).squeeze(1),
+            }
+        )
+
+    def is_annealing(self, env_steps: int) -> bool:
+        return env_steps < self._exploration_steps
+
     def policy(self, env_steps: int | None = None) -> Policy:
         progress = 1 if env_steps is None else min(1, env_steps / self._exploration_steps)
         epsilon = 1 + progress * (self.model_config["final_epsilon"] - 1)
-        return Policy(self.q.arrays(), "relu", "greedy", epsilon, self.actions, self.standard)
+        return self.policy_of(self.q, "greedy", epsilon)

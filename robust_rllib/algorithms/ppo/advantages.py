@@ -12,7 +12,7 @@ from robust_rllib.connectors.columns import Batch, segment_ends
 
 
 class EstimateAdvantages(ConnectorV2):
-    """Adds standardised advantages, and rewards-to-go as value targets.
+    """Adds standardised advantages, the values, and rewards-to-go as their targets.
 
     The end of the fragment bootstraps from the next state's value, and termination does not.
     """
@@ -32,9 +32,11 @@ class EstimateAdvantages(ConnectorV2):
         rewards, ends = batch[Columns.REWARDS], segment_ends(batch)
         terminal = batch[Columns.TERMINATEDS] | (batch[Columns.TRUNCATEDS] & (not self._bootstrap_time_limits))
         next_values = self._value_of(batch[Columns.NEXT_OBS]) * ~terminal
-        errors = rewards + self._gamma * next_values - self._value_of(batch[Columns.OBS])
+        values = self._value_of(batch[Columns.OBS])
+        errors = rewards + self._gamma * next_values - values
         advantages = discounted_sums(errors, ends, self._gamma * self._lambda)
         return batch | {
+            Columns.VF_PREDS: values,
             Columns.ADVANTAGES: (advantages - advantages.mean()) / (advantages.std() or 1),
             Columns.VALUE_TARGETS: rewards_to_go(rewards, next_values, ends, self._gamma),
         }

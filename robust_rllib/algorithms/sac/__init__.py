@@ -1,1 +1,1 @@
-"""RLlib's own SAC module and learner, in this package's sampling and replay loop."""
+"""Soft actor-critic (Haarnoja et al., 2018), with the update of RLlib's own."""

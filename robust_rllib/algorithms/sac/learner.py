@@ -1,51 +1,80 @@
-"""RLlib's SAC update, on batches from the array replay buffer."""
+"""SAC's update."""
 
-from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import torch
-from ray.rllib.algorithms.sac.torch.sac_torch_learner import SACTorchLearner
-from ray.rllib.core import DEFAULT_MODULE_ID
+from gymnasium.spaces import flatdim
+from ray.rllib.core import COMPONENT_OPTIMIZER
 from ray.rllib.core.columns import Columns
-from ray.rllib.policy.sample_batch import SampleBatch
+from torch import Tensor
 
+from robust_rllib.algorithms.gradient_steps import Tensors
 from robust_rllib.algorithms.off_policy import ReplayLearner
+from robust_rllib.algorithms.outputs import POLICY_Q, QF_PREDS
+from robust_rllib.algorithms.returns import one_step_targets
+from robust_rllib.algorithms.sac import losses
+from robust_rllib.algorithms.sac.earlier_formats import upgraded_learner_state
 from robust_rllib.connectors.columns import Batch
-from robust_rllib.seeding import draw_seed
+from robust_rllib.nets.targets import follow
 
-_METRICS = {"qf_loss": "q_loss", "policy_loss": "policy_loss", "qf_mean": "q_mean", "alpha_value": "temperature"}
+ADAM_EPSILON = 1e-7  # RLlib's
 
 
-class SACLearner(ReplayLearner, SACTorchLearner):
+class SACLearner(ReplayLearner):
+    """Its only phase, "all", moves the critics, the actor and the temperature together."""
+
     reward_powers = ReplayLearner.reward_powers | {"temperature": 1}
 
+    def build(self) -> None:
+        super().build()
+        given = self.settings.target_entropy
+        self._target_entropy = -flatdim(self.nets.action_space) if given == "auto" else given
+
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
-        lr = self.settings.lr
-        rates = SimpleNamespace(twin_q=True, actor_lr=lr, alpha_lr=lr, critic_lr=self.settings.critic_lr or lr)
-        super().configure_optimizers_for_module(module_id, rates)
+        nets, lr = self.module[module_id], self.settings.lr
+        self.add_optimizer("actor", nets.actor.parameters(), lr, ADAM_EPSILON)
+        self.add_optimizer("critics", nets.critics.parameters(), self.settings.critic_lr or lr, ADAM_EPSILON)
+        self.add_optimizer("temperature", [nets.log_temperature], lr, ADAM_EPSILON)
 
-    def train_on(self, sampled: Batch, minibatches: list[slice]) -> None:
-        ones = np.ones_like(sampled[Columns.REWARDS])
-        columns = {name: self.tensor(column) for name, column in (sampled | {"n_step": ones, "weights": ones}).items()}
-        # RLlib's SAC draws on torch's global generator, which nothing else may disturb.
-        with torch.random.fork_rng([] if self.device.type == "cpu" else [self.device]):
-            torch.manual_seed(draw_seed(self.rng))
-            for rows in minibatches:
-                batch = SampleBatch({name: column[rows] for name, column in columns.items()})
-                SACTorchLearner.update(self, batch=batch, _no_metrics_reduce=True)
-                self.updates += 1
+    def compute_loss_for_module(self, *, module_id: str, config: Any, batch: Tensors, fwd_out: Tensors) -> Tensor:
+        log_temperature, log_probs = self.nets.log_temperature, fwd_out[Columns.ACTION_LOGP]
+        return (
+            losses.critics_loss(fwd_out[QF_PREDS], batch[Columns.VALUE_TARGETS])
+            + losses.actor_loss(fwd_out[POLICY_Q], log_probs, log_temperature)
+            + losses.temperature_loss(log_temperature, log_probs, self._target_entropy)
+        )
 
-    def measure(self, corrected: Batch) -> dict[str, Any]:
-        if not self.updates:
-            return {}
-        logged = self.metrics.compile()[DEFAULT_MODULE_ID]
-        return {ours: logged[theirs] for theirs, ours in _METRICS.items()}
+    def train_on(self, sampled: Batch) -> None:
+        nets, settings, columns = self.nets, self.settings, self.tensors(sampled)
+        for batch in self.minibatches(columns):
+            fwd_out, log_temperature = self.forward("all", batch), nets.log_temperature.detach().clone()
+            batch[Columns.VALUE_TARGETS] = targets = one_step_targets(
+                batch[Columns.REWARDS],
+                self._next_values(batch[Columns.NEXT_OBS]),
+                batch[Columns.TERMINATEDS],
+                settings.gamma,
+            )
+            self.descend(batch, fwd_out)
+            follow(nets.target_critics, nets.critics, settings.tau)
+            self.updates += 1
+        with torch.no_grad():
+            self.iteration_metrics |= {
+                "q_loss": losses.critics_loss(fwd_out[QF_PREDS][:1], targets),
+                "policy_loss": losses.actor_loss(fwd_out[POLICY_Q], fwd_out[Columns.ACTION_LOGP], log_temperature),
+                "q_mean": fwd_out[POLICY_Q].mean(),
+                "temperature": log_temperature.exp(),
+            }
 
-    def get_progress(self) -> dict[str, Any]:
-        """RLlib leaves the temperature out of its checkpoints."""
-        return super().get_progress() | {"log_alpha": self.curr_log_alpha[DEFAULT_MODULE_ID].item()}
+    @torch.no_grad()
+    def _next_values(self, next_states: Tensor) -> Tensor:
+        nets = self.nets
+        actions, log_probs = nets.sample(nets.actor(next_states))
+        return nets.target_critics(next_states, actions).squeeze(-1).amin(0) - nets.log_temperature.exp() * log_probs
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(upgraded_learner_state(state, self.get_state(COMPONENT_OPTIMIZER)[COMPONENT_OPTIMIZER]))
 
     def set_progress(self, progress: dict[str, Any]) -> None:
         super().set_progress(progress)
-        self.curr_log_alpha[DEFAULT_MODULE_ID].data.fill_(progress["log_alpha"])
+        if "log_alpha" in progress:  # before format 3
+            self.nets.log_temperature.data.fill_(progress["log_alpha"])

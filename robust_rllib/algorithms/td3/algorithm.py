@@ -17,8 +17,8 @@ class TD3Config(ReplayConfig):
         super().__init__(algo_class or TD3)
 
     @property
-    def _model_config_auto_includes(self) -> dict[str, Any]:
-        return super()._model_config_auto_includes | {"critic_count": self.critic_count}
+    def model_config(self) -> dict[str, Any]:
+        return super().model_config | {"critic_count": self.critic_count}
 
 
 class DDPGConfig(TD3Config):

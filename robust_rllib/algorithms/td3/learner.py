@@ -3,49 +3,67 @@
 from typing import Any
 
 import numpy as np
-import torch
 from ray.rllib.core.columns import Columns
 from torch import Tensor
 
+from robust_rllib.algorithms.gradient_steps import Tensors
 from robust_rllib.algorithms.off_policy import ReplayLearner
+from robust_rllib.algorithms.outputs import POLICY_Q, QF_PREDS
+from robust_rllib.algorithms.returns import one_step_targets
+from robust_rllib.algorithms.td3 import losses
 from robust_rllib.algorithms.td3.bias import q_bias
 from robust_rllib.algorithms.td3.targets import eta, penalised_value, spread
 from robust_rllib.connectors.columns import Batch, segment_ends
 from robust_rllib.nets.kernels import tanh_
+from robust_rllib.nets.targets import follow, predict
 from robust_rllib.spec.algorithms import ADERSettings
 
 
 class TD3Learner(ReplayLearner):
+    """Its phases are "critics" and, after every `policy_delay` of those, "actor"."""
+
     reward_powers = ReplayLearner.reward_powers | {"q_bias": 1, "q_spread": 1}
 
     def build(self) -> None:
         super().build()
+        # Of this iteration's last updates. Their losses are worked out only once, for the metrics.
+        self._last_fit: tuple[Tensor, Tensor] | None = None
+        self._last_policy_values: Tensor | None = None
         self._adapts = isinstance(self.settings, ADERSettings)
         self.eta = self._eta_at(0) if self._adapts else 1.0
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
-        nets, lr = self.module[module_id], self.settings.lr
-        self._actor_optimizer = self.add_optimizer("actor", [nets.actor.weights], lr)
-        self._critic_optimizer = self.add_optimizer("critics", [nets.critics.weights], self.settings.critic_lr or lr)
+        phases, lr = self.module[module_id].phases(), self.settings.lr
+        self.add_optimizer("actor", phases["actor"], lr)
+        self.add_optimizer("critics", phases["critics"], self.settings.critic_lr or lr)
+
+    def compute_loss_for_module(self, *, module_id: str, config: Any, batch: Tensors, fwd_out: Tensors) -> Tensor:
+        if self.phase == "actor":
+            return losses.actor_loss(fwd_out[POLICY_Q])
+        return losses.critics_loss(fwd_out[QF_PREDS], batch[Columns.VALUE_TARGETS])
 
     def _eta_at(self, env_steps: int) -> float:
         return eta(self.settings.alpha, self.settings.kappa, env_steps, self.settings.eta_steps)
 
-    def train_on(self, sampled: Batch, minibatches: list[slice]) -> None:
-        nets, settings = self.nets, self.settings
-        states, actions, next_states, rewards = (
-            self.tensor(sampled[name]) for name in (Columns.OBS, Columns.ACTIONS, Columns.NEXT_OBS, Columns.REWARDS)
-        )
-        # A time limit is not a terminal state: only termination stops the bootstrap.
-        discounts = self.tensor(settings.gamma * ~sampled[Columns.TERMINATEDS])
-        for rows in minibatches:
-            targets = torch.addcmul(rewards[rows], discounts[rows], self._next_values(next_states[rows]))
-            self._improve_critics(torch.cat([states[rows], actions[rows]], 1), targets)
+    def train_on(self, sampled: Batch) -> None:
+        nets, settings, columns = self.nets, self.settings, self.tensors(sampled)
+        for batch in self.minibatches(columns):
+            batch[Columns.VALUE_TARGETS] = targets = one_step_targets(
+                batch[Columns.REWARDS],
+                self._next_values(batch[Columns.NEXT_OBS]),
+                batch[Columns.TERMINATEDS],
+                settings.gamma,
+            )
+            fwd_out = self.forward("critics", batch)
+            self.descend(batch, fwd_out)
+            self._last_fit = fwd_out[QF_PREDS].detach(), targets
             self.updates += 1
             if self.updates % settings.policy_delay == 0:
-                self._improve_actor(states[rows])
-                nets.target_actor.weights.lerp_(nets.actor.weights, settings.tau)
-                nets.target_critics.weights.lerp_(nets.critics.weights, settings.tau)
+                fwd_out = self.forward("actor", batch)
+                self.descend(batch, fwd_out)
+                self._last_policy_values = fwd_out[POLICY_Q].detach()
+                follow(nets.target_actor, nets.actor, settings.tau)
+                follow(nets.target_critics, nets.critics, settings.tau)
             if self._adapts and self.updates % settings.eta_hold == 0:
                 self.eta = self._eta_at(self.replay.added)
 
@@ -55,26 +73,7 @@ class TD3Learner(ReplayLearner):
             noise = self.rng.standard_normal(tuple(actions.shape), np.float32) * self.settings.target_noise
             limit = self.settings.target_noise_clip
             actions.add_(self.tensor(noise.clip(-limit, limit))).clamp_(-1, 1)
-        return penalised_value(self.nets.target_critics(torch.cat([next_states, actions], 1))[..., 0], self.eta)
-
-    def _improve_critics(self, pairs: Tensor, targets: Tensor) -> None:
-        """Minimises the sum of the critics' mean squared errors."""
-        trace = self.nets.critics.trace(pairs)
-        errors = trace[-1] - targets[:, None]
-        self.nets.critics.backward(trace, errors * (2 / len(pairs)))
-        self._critic_optimizer.step()
-        self.iteration_metrics["q_loss"] = errors.square_().mean()
-
-    def _improve_actor(self, states: Tensor) -> None:
-        """Maximises the first critic's mean value."""
-        actor_trace = self.nets.actor.trace(states)
-        actions = tanh_(actor_trace[-1])
-        critic_trace = self.nets.critics.trace(torch.cat([states, actions], 1), member=0)
-        by_value = torch.full_like(critic_trace[-1], -1 / len(states))
-        by_action = self.nets.critics.input_gradient(critic_trace, by_value, member=0)[:, states.shape[1] :]
-        self.nets.actor.backward(actor_trace, by_action * (1 - actions * actions))
-        self._actor_optimizer.step()
-        self.iteration_metrics["policy_loss"] = -critic_trace[-1].mean()
+        return penalised_value(self.nets.target_critics(next_states, actions)[..., 0], self.eta)
 
     def measure(self, corrected: Batch) -> dict[str, Any]:
         if not self.updates:
@@ -83,8 +82,8 @@ class TD3Learner(ReplayLearner):
         states, actions, next_states = (
             self.tensor(fresh[name]) for name in (Columns.OBS, Columns.ACTIONS, Columns.NEXT_OBS)
         )
-        q_values = self.nets.critics(torch.cat([states, actions], 1))[..., 0]
-        next_q_values = self.nets.critics(torch.cat([next_states, tanh_(self.nets.actor(next_states))], 1))[..., 0]
+        q_values = predict(self.nets.critics, states, actions)[..., 0]
+        next_q_values = predict(self.nets.critics, next_states, predict(self.nets.actor, next_states).tanh())[..., 0]
         bias = q_bias(
             q_values.mean(0).cpu().numpy(),
             next_q_values.mean(0).cpu().numpy(),
@@ -94,6 +93,11 @@ class TD3Learner(ReplayLearner):
             self.settings.gamma,
         )
         metrics = {"q_mean": float(q_values.mean())}
+        if self._last_fit:
+            metrics["q_loss"] = float(losses.critics_loss(*self._last_fit)) / len(q_values)
+        if self._last_policy_values is not None:
+            metrics["policy_loss"] = float(losses.actor_loss(self._last_policy_values))
+        self._last_fit = self._last_policy_values = None
         if bias is not None:
             metrics["q_bias"] = bias
         if len(q_values) > 1:

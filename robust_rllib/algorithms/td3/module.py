@@ -1,32 +1,49 @@
 """TD3's networks."""
 
-import copy
+from typing import Any
 
 from gymnasium.spaces import flatdim
+from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import InferenceOnlyAPI
+from torch import Tensor, nn
 
 from robust_rllib.algorithms.module import PolicyModule
-from robust_rllib.nets.mlp import Mlp
+from robust_rllib.algorithms.outputs import POLICY_ACTIONS, POLICY_Q, QF_PREDS, Outputs
+from robust_rllib.nets.targets import frozen, target_copy
 from robust_rllib.policy.policy import Policy
 
 
 class TD3Module(PolicyModule, InferenceOnlyAPI):
-    """An actor, the critics as one batched network, and their targets. Actions lie in [-1, 1]."""
+    """An actor, the critics as one network with members, and their targets. Actions lie in [-1, 1]."""
 
     squashed = True
 
     def setup(self) -> None:
         super().setup()
-        states, actions = flatdim(self.observation_space), flatdim(self.action_space)
-        hidden, members = self.model_config["hidden"], self.model_config["critic_count"]
-        self.actor = Mlp((states, *hidden, actions), "relu", self.initial_rng)
-        self.critics = Mlp((states + actions, *hidden, 1), "relu", self.initial_rng, members)
-        self.target_actor = copy.deepcopy(self.actor)
-        self.target_critics = copy.deepcopy(self.critics)
+        self.actor = self.make_network(flatdim(self.action_space))
+        self.critics = self.make_network(1, reads_actions=True, members=self.model_config["critic_count"])
+        self.target_actor, self.target_critics = target_copy(self.actor), target_copy(self.critics)
 
     def get_non_inference_attributes(self) -> list[str]:
         return ["critics", "target_actor", "target_critics"]
 
+    def phases(self) -> dict[str, list[nn.Parameter]]:
+        return {"critics": [*self.critics.parameters()], "actor": [*self.actor.parameters()]}
+
+    def _forward_train(self, batch: dict[str, Any], **_: Any) -> Outputs:
+        observations = batch[Columns.OBS]
+
+        def first_critics_value(out: Outputs) -> Tensor:
+            with frozen(self.critics):
+                return self.critics(observations, out[POLICY_ACTIONS], member=0).squeeze(-1)
+
+        return Outputs(
+            {
+                QF_PREDS: lambda _: self.critics(observations, batch[Columns.ACTIONS]).squeeze(-1),
+                POLICY_ACTIONS: lambda _: self.actor(observations).tanh(),
+                POLICY_Q: first_critics_value,
+            }
+        )
+
     def policy(self, env_steps: int | None = None) -> Policy:
-        noise = self.model_config["exploration_noise"]
-        return Policy(self.actor.arrays(), "relu", "tanh", noise, self.actions, self.standard)
+        return self.policy_of(self.actor, "tanh", self.model_config["exploration_noise"])

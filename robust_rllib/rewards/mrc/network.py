@@ -35,7 +35,7 @@ class _Part:
 
     def __init__(self, sizes: Sequence[int], training: Training, rng: np.random.Generator, device: str) -> None:
         self._training = training
-        self.live = Mlp(sizes, "relu", rng).to(device)
+        self.live = Mlp(sizes, "relu", rng).requires_grad_(False).to(device)
         for values in self.live.layers()[-1]:
             values.zero_()
         self.averaged = copy.deepcopy(self.live)

@@ -7,16 +7,20 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from robust_rllib.environments.actions import ActionMap
+from robust_rllib.environments.layout import MASK_KEY, image_columns, mask_columns
+from robust_rllib.environments.observations import RowSpace, columns_of, fields_of, has_wide_bounds
 from robust_rllib.environments.probe import Probe, Request, probe_apart
 from robust_rllib.parts import build_perturbation
 from robust_rllib.report.results import name_of
 from robust_rllib.report.text import counted
-from robust_rllib.runner.checks.preflight import algorithm_settings, representatives
-from robust_rllib.scales import MIN_REWARDS, RewardScale, why_raw
+from robust_rllib.runner.checks.algorithms import algorithm_settings
+from robust_rllib.runner.checks.preflight import representatives
+from robust_rllib.scales import MIN_REWARDS, RewardScale, Switch, why_raw
 from robust_rllib.spec.algorithms import PPOSettings
 from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
+from robust_rllib.spec.networks import PERCEPTRON
 from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS, Setting
 from robust_rllib.store.store import Store
 
@@ -73,7 +77,7 @@ def _key(settings: EnvironmentSettings) -> str:
 
 def _count(cell: Cell) -> int:
     algorithm = algorithm_settings(cell)
-    return algorithm.num_envs if isinstance(algorithm, PPOSettings) else 1
+    return algorithm.num_envs if isinstance(algorithm, PPOSettings) and not cell.setting.vectorized else 1
 
 
 def _health(probe: Probe) -> list[Finding]:
@@ -96,16 +100,30 @@ def _endless() -> Finding:
 def _forecast(cell: Cell, probe: Probe) -> list[Finding]:
     """A trial settles `auto` by the same rules, on its own first steps."""
     choices = {  # each with whether `run` should say it too
-        "Observations": _observations(cell.setting, probe),
+        "Observations": _observations(cell, probe),
         "Actions": _actions(cell, probe),
         "Rewards": _rewards(cell.setting, probe),
     }
     return [Finding(f"{name}: {choice}.", routine=not notable) for name, (notable, choice) in choices.items()]
 
 
-def _observations(setting: Setting, probe: Probe) -> tuple[bool, str]:
-    rows = np.array(probe.observations)
-    switch, cause = setting.normalize.observations, why_raw(rows, probe.wide_bounds)
+def _observations(cell: Cell, probe: Probe) -> tuple[bool, str]:
+    assert probe.observation_space
+    images, space = image_columns(probe.observation_space), RowSpace(probe.observation_space)
+    features = ~images if algorithm_settings(cell).network != PERCEPTRON else np.ones_like(images)
+    if not features.any():
+        return False, "images, which the network scales by their bounds"
+    rows, wide_bounds = np.array(probe.observations)[:, features], has_wide_bounds(columns_of(space, features))
+    notable, choice = _features(cell.setting.normalize.observations, rows, wide_bounds)
+    if not features.all():
+        return notable, f"the network scales the images by their bounds. The rest is {choice}"
+    if images.any():
+        return True, f"{choice}. The perceptron reads an image as a flat row: consider `network: {{type: cnn}}`"
+    return notable, choice
+
+
+def _features(switch: Switch, rows: np.ndarray, wide_bounds: bool) -> tuple[bool, str]:
+    cause = why_raw(rows, wide_bounds)
     if switch is True:
         return True, "normalised, as asked"
     if switch is False:
@@ -119,10 +137,15 @@ def _observations(setting: Setting, probe: Probe) -> tuple[bool, str]:
 
 def _actions(cell: Cell, probe: Probe) -> tuple[bool, str]:
     space, switch = probe.action_space, cell.setting.normalize.actions
+    assert space and probe.observation_space
+    if mask_columns(probe.observation_space, space):
+        return False, f"only those that {MASK_KEY} allows"
     if not isinstance(space, Box):
         return False, "discrete, so there is nothing to scale"
+    if MASK_KEY in (fields_of(probe.observation_space) or {}):
+        return True, f"continuous, so {MASK_KEY} restricts none of them, and is only one more feature"
     if not isinstance(algorithm_settings(cell), PPOSettings):
-        return False, "DDPG, TD3, ADER and SAC always scale them to their bounds"
+        return False, "this algorithm always scales them to their bounds"
     if switch is False:
         return False, f"{_AS_THEY_ARE}, as asked"
     if ActionMap.of(space, switch).stretch is None:

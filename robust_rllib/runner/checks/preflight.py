@@ -1,24 +1,25 @@
 """The checks that need environments and users' classes, made before anything trains. Starts no Ray."""
 
+import math
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from gymnasium.spaces import Discrete, flatdim
+from gymnasium.spaces import flatdim
 
-from robust_rllib.environments.actions import action_space_problem
+from robust_rllib.environments.actions import action_space_problem, category_counts
 from robust_rllib.environments.making import Outline, WrapperError, outline, why_not_made, wrapper_class
 from robust_rllib.environments.stalls import watching
 from robust_rllib.parts import build_corrector, build_perturbation, import_class
 from robust_rllib.rewards.surrogate import cells_per_dimension
+from robust_rllib.runner.checks.algorithms import algorithm_settings, blaming, check_network
 from robust_rllib.spec.correctors import SRSettings, is_given
 from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import Experiment, sample_candidates
 from robust_rllib.spec.grid import Cell
-from robust_rllib.spec.settings import Custom, KeyProblem, Typed
+from robust_rllib.spec.settings import Custom, KeyProblem
 from robust_rllib.spec.words import refuse_bare_words
 
 
@@ -36,13 +37,18 @@ def representatives(experiment: Experiment) -> list[Cell]:
 def preflight(experiment: Experiment) -> None:
     """Makes each environment, but neither resets nor steps one."""
     sys.path += [folder for folder in import_folders(experiment) if folder not in sys.path]
-    checked = set()
+    scoring: dict[str, bool] = {}  # by the identity of each setting that has been checked
     with experiment.source.locating():
         for cell in representatives(experiment):
-            made = _check_environment(cell, experiment.document.stall_seconds)
-            if cell.setting.identity not in checked:
-                checked.add(cell.setting.identity)
+            setting, algorithm = cell.setting, algorithm_settings(cell)
+            made = _check_environment(cell, algorithm.type, experiment.document.stall_seconds)
+            check_network(cell, algorithm, made.observation_space)
+            if setting.identity not in scoring:
                 _check_parts(cell, experiment.seeds)
+            deterministic = setting.evaluation.is_deterministic(algorithm.type)
+            if scoring.setdefault(setting.identity, deterministic) != deterministic:
+                problem = "another cell has the same trials, and scores them otherwise. Give both a value of this key."
+                raise cell.blame(("evaluation", "deterministic"), problem)
             _check_words(cell, made)
 
 
@@ -61,19 +67,20 @@ def _outline(cell: Cell, path: tuple[str, ...], settings: EnvironmentSettings, s
     return _outlines[key]
 
 
-def _check_environment(cell: Cell, stall_seconds: float) -> Outline:
+def _check_environment(cell: Cell, algorithm: str, stall_seconds: float) -> Outline:
     setting, scoring_path = cell.setting, ("evaluation", "env_kwargs")
     made = _outline(cell, ("env",), setting.environment(), stall_seconds)
     scoring = _outline(cell, scoring_path, setting.evaluation_environment, stall_seconds)
-    if (scoring.features, scoring.action_space) != (made.features, made.action_space):
+    features = flatdim(made.observation_space)
+    if (flatdim(scoring.observation_space), scoring.action_space) != (features, made.action_space):
         raise cell.blame(scoring_path, "these change the observations or actions, so the policy would not fit.")
     actions = made.action_space
-    if problem := action_space_problem(actions, algorithm_settings(cell).type):
+    if problem := action_space_problem(actions, algorithm):
         raise cell.blame(("algorithm", "type"), f"on {setting.env}, {problem}.")
     if isinstance(sr := setting.corrector, SRSettings):
-        action_cells = int(actions.n) if isinstance(actions, Discrete) else sr.action_cells ** flatdim(actions)
-        with _blaming(cell, "corrector", f"on {setting.env}, "):
-            cells_per_dimension(sr.state_cells, made.features, action_cells)
+        action_cells = math.prod(category_counts(actions) or [sr.action_cells] * flatdim(actions))
+        with blaming(cell, "corrector", when=f"on {setting.env}, "):
+            cells_per_dimension(sr.state_cells, features, action_cells)
     return made
 
 
@@ -85,7 +92,9 @@ def _check_words(cell: Cell, made: Outline) -> None:
         (("evaluation", "env_kwargs"), setting.evaluation.env_kwargs, made.constructor),
     ]
     for index, wrapper in enumerate(setting.wrappers):
-        given.append((("wrappers", str(index)), wrapper.model_extra or {}, wrapper_class(wrapper.type)))
+        given.append(
+            (("wrappers", str(index)), wrapper.model_extra or {}, wrapper_class(wrapper.type, setting.vectorized))
+        )
     for part in setting.parts:
         if isinstance(part, Custom):
             section = "corrector" if part is setting.corrector else "perturbation"
@@ -97,35 +106,15 @@ def _check_words(cell: Cell, made: Outline) -> None:
             raise cell.blame((*path, *error.path), error.problem) from None
 
 
-@contextmanager
-def _blaming(cell: Cell, section: str, when: str = "") -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # building a part may run the user's code
-        raise cell.blame((section, "type"), f"{when}{str(error).rstrip('.')}.") from None
-
-
-def algorithm_settings(cell: Cell) -> Typed:
-    """For a user's subclass, those of the built-in algorithm that it derives from."""
-    algorithm = cell.setting.algorithm
-    if not isinstance(algorithm, Custom):
-        return algorithm
-    from robust_rllib.algorithms.config import ArrayConfig  # imports RLlib, which takes seconds
-
-    with _blaming(cell, "algorithm"):
-        config: Any = import_class(algorithm.type, ArrayConfig)().training(**algorithm.parameters())
-        return config.settings
-
-
 def _check_parts(cell: Cell, seeds: tuple[int, ...]) -> None:
     setting = cell.setting
-    with _blaming(cell, "perturbation"):
+    with blaming(cell, "perturbation"):
         build_perturbation(setting, seeds[0])
     # The other correctors need no check, and import torch.
     if isinstance(setting.corrector, Custom):
-        with _blaming(cell, "corrector"):
+        with blaming(cell, "corrector"):
             build_corrector(setting, seeds[0])
     if is_given(setting.corrector, "matrix"):
         for seed in seeds:  # each has its own matrix
-            with _blaming(cell, "corrector", f"at seed {seed}, "):
+            with blaming(cell, "corrector", when=f"at seed {seed}, "):
                 build_corrector(setting, seed)

@@ -64,7 +64,13 @@ class NodeRequirements:
 def _user_modules(experiment: Experiment) -> list[str]:
     names = set()
     for setting in (cell.setting for cell in experiment.cells):
-        names |= {setting.env, setting.algorithm.type, *(part.type for part in (*setting.parts, *setting.wrappers))}
+        network = setting.algorithm.parameters().get("network") or {}
+        names |= {
+            setting.env,
+            network.get("type", ""),
+            setting.algorithm.type,
+            *(part.type for part in (*setting.parts, *setting.wrappers)),
+        }
     return sorted({name.partition(":")[0] for name in names if ":" in name})
 
 

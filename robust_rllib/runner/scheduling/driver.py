@@ -5,8 +5,8 @@ import tempfile
 from typing import Any
 
 from ray import tune
-from ray.tune.execution.class_cache import ENV_VARS_TO_PROPAGATE
 
+from robust_rllib.ray_private import keep_from_actors
 from robust_rllib.runner.scheduling.actors import ActorSettings, GridActor
 from robust_rllib.runner.scheduling.listeners import GridListener, Listener
 from robust_rllib.runner.scheduling.relay import RETRIES, Relay
@@ -18,8 +18,7 @@ TRIALS_PER_TUNER = 2000  # Tune keeps about 120 kB of memory for every trial tha
 class Driver:
     def __init__(self, settings: ActorSettings, relay: Relay) -> None:
         self._settings, self.relay = settings, relay
-        # Tune would copy these keys into each actor's runtime environment, which Ray writes to its logs.
-        ENV_VARS_TO_PROPAGATE.difference_update([name for name in ENV_VARS_TO_PROPAGATE if name.startswith("AWS_")])
+        keep_from_actors("AWS_")
 
     def fit(self, actor: type, space: dict[str, Any], listener: Listener, given: dict[str, Any], **tuning: Any) -> None:
         settings = self._settings

@@ -1,21 +1,18 @@
 """Tune's callbacks, which tell the relay about this package's trials."""
 
-import pickle
-from pathlib import Path
 from typing import Any
 
 from ray import tune
 
+from robust_rllib.ray_private import forget_failures, last_error
 from robust_rllib.runner.scheduling.relay import Relay
 from robust_rllib.runner.scheduling.updates import explain
 from robust_rllib.spec.trial import Trial
 
 
 def _cause(tune_trial: Any) -> str:
-    """Tune's own `get_pickled_error` finds nothing while the batch is running."""
-    try:
-        error = pickle.loads(Path(tune_trial.pickled_error_file).read_bytes())
-    except Exception:  # there is none, or it is of a user's class that does not unpickle
+    error = last_error(tune_trial)
+    if error is None:
         return "it crashed."
     return explain(getattr(error, "cause", None) or error).partition("\n")[0]
 
@@ -44,7 +41,7 @@ class Listener(tune.Callback, tune.Stopper):
     def on_trial_result(self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **_: Any) -> None:
         if update := result["update"]:
             if update.stored and not update.failure:
-                trial.run_metadata.num_failures = 0  # a long trial may outlive many nodes, as long as it gets further
+                forget_failures(trial)  # a long trial may outlive many nodes, as long as it gets further
             self.relay.pass_on(next(own for own in self.trials_of(trial) if own.id == update.trial_id), update)
 
     def on_trial_recover(self, iteration: int, trials: list[Any], trial: Any, **_: Any) -> None:

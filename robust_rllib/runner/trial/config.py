@@ -6,28 +6,45 @@ import torch
 
 from robust_rllib.algorithms import CONFIGS
 from robust_rllib.algorithms.config import ArrayConfig
+from robust_rllib.algorithms.dqn.algorithm import PaperDQNConfig
 from robust_rllib.algorithms.dqn.module import default_exploration_steps
 from robust_rllib.connectors.configure import with_rewards
 from robust_rllib.environments.adapter import Environment
 from robust_rllib.environments.making import make_wrapped
 from robust_rllib.parts import import_class
+from robust_rllib.spec.settings import Typed
 from robust_rllib.spec.trial import Trial
 
 
 class _TrialEnv(Environment):
     """RLlib would read an id such as `package.module:Env-v0` as a class path, so it is given a class."""
 
+    def __new__(cls, config: dict[str, Any]) -> Any:
+        if config["settings"].vectorized:  # the runner adapts it
+            return make_wrapped(config["settings"], config["num_envs"])
+        return super().__new__(cls)
+
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__(make_wrapped(config["settings"]), config["settings"].true_reward)
 
 
+def algorithm_config(section: Typed) -> ArrayConfig:
+    """The config that an `algorithm` section names, with its keys."""
+    config = (CONFIGS.get(section.type) or import_class(section.type, ArrayConfig))()
+    config.training(**section.parameters())
+    for key, value in config.settings.parameters().items():  # a subclass's are parsed only here, from the file's text
+        setattr(config, key, value)
+    return config
+
+
 def rllib_config(trial: Trial, cpus: int = 1, gpus: float = 0) -> ArrayConfig:
-    setting, algorithm = trial.setting, trial.setting.algorithm
-    config = (CONFIGS.get(algorithm.type) or import_class(algorithm.type, ArrayConfig))()
-    config.training(**algorithm.parameters())
-    if config.name == "dqn" and config.exploration_steps is None:
+    setting = trial.setting
+    config = algorithm_config(setting.algorithm)
+    if isinstance(config, PaperDQNConfig) and config.exploration_steps is None:
         config.training(exploration_steps=default_exploration_steps(setting.env_steps))
     config.environment(_TrialEnv, env_config={"settings": setting.environment()})
+    if setting.vectorized:
+        config.env_runners(gym_env_vectorize_mode="vector_entry_point")
     config.environment(normalize=setting.normalize.model_dump(), true_reward=setting.true_reward)
     config.debugging(seed=trial.seed, log_sys_usage=False)
     config.resources(num_cpus_for_main_process=cpus)

@@ -123,6 +123,7 @@ class TrialRun:
             finished_at=time.time(),
             versions=versions(),
             normalized=self.algorithm.normalized(),
+            deterministic=self._scorer.deterministic,
             max_steps=scores.limit,
             cut_episodes=scores.cut,
             inexact_resumes=[Incident(env_steps=step, cause=cause) for step, cause in self.algorithm.inexact_resumes],

@@ -16,7 +16,7 @@ from robust_rllib.store.records import cut_note, failed_evaluation_note
 class Scorer:
     def __init__(self, trial: Trial, algorithm: ArrayAlgorithm, warn: Callable[[str], None]) -> None:
         self._trial, self._algorithm, self._warn = trial, algorithm, warn
-        self.deterministic = trial.setting.deterministic_evaluation
+        self.deterministic = trial.setting.evaluation.is_deterministic(algorithm.config.name)
         #: The step and the cause of each evaluation that failed during training.
         self.failures: list[dict[str, Any]] = []
 
@@ -35,7 +35,7 @@ class Scorer:
     def in_passing(self) -> dict[str, float]:
         """Training goes on whatever becomes of it. A lone environment may be a simulator's only client."""
         runner = self._algorithm.env_runner
-        if len(runner.environments) == 1 and not runner.environments[0].coexists:
+        if runner.num_envs == 1 and not runner.environments[0].coexists:
             runner.close_environments()
         try:
             scores = self._score(self._algorithm.policy())

@@ -1,0 +1,63 @@
+"""The networks that `algorithm.network` and `hidden` describe."""
+
+from collections.abc import Sequence
+
+import gymnasium as gym
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from robust_rllib.encoders.rows import RowEncoder
+from robust_rllib.nets.kernels import Activation
+from robust_rllib.nets.mlp import Mlp
+from robust_rllib.parts import build_part
+from robust_rllib.seeding import draw_seed
+from robust_rllib.spec.networks import NETWORKS, PERCEPTRON
+from robust_rllib.spec.settings import Typed
+
+
+class Encoded(nn.Module):
+    """An encoder of the observation, then a perceptron. A critic's actions join at the perceptron."""
+
+    def __init__(self, encoder: RowEncoder, head: Mlp) -> None:
+        super().__init__()
+        self.encoder, self.head = encoder, head
+
+    def forward(self, observations: Tensor, *others: Tensor) -> Tensor:
+        return self.head(self.encoder(observations), *others)
+
+
+class Ensemble(nn.ModuleList):
+    """Networks that are called as an `Mlp` with members is."""
+
+    def forward(self, *columns: Tensor, member: int | None = None) -> Tensor:
+        return torch.stack([net(*columns) for net in self]) if member is None else self[member](*columns)
+
+
+def build_encoder(network: Typed, space: gym.Space, rng: np.random.Generator) -> tuple[RowEncoder, int]:
+    """With the number of its features. torch's layers draw their weights from its global generator."""
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(draw_seed(rng))
+        encoder = RowEncoder(space, build_part(network, NETWORKS, nn.Module, {"observation_space": space}))
+        return encoder, encoder.encode(np.zeros((2, encoder.inputs))).shape[1]
+
+
+def build_network(
+    network: Typed,
+    space: gym.Space,
+    widths: Sequence[int],
+    activation: Activation,
+    rng: np.random.Generator,
+    *,
+    more_inputs: int = 0,
+    members: int | None = None,
+) -> nn.Module:
+    """`widths` are the perceptron's, with its outputs last. Members share nothing."""
+    if network == PERCEPTRON:
+        return Mlp((gym.spaces.flatdim(space) + more_inputs, *widths), activation, rng, members)
+
+    def one() -> Encoded:
+        encoder, features = build_encoder(network, space, rng)
+        return Encoded(encoder, Mlp((features + more_inputs, *widths), activation, rng))
+
+    return one() if members is None else Ensemble(one() for _ in range(members))

@@ -1,0 +1,130 @@
+"""An environment with a native vector entry point, stepped as one, or seen as a single environment."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space, iterate
+from gymnasium.wrappers.vector import DictInfoToList
+
+from robust_rllib.environments.adapter import COEXISTS_KEY, close_on_error, true_reward_in
+from robust_rllib.environments.observations import RowSpace, flattener
+from robust_rllib.environments.stalls import note_progress
+from robust_rllib.errors import ContractError
+
+
+def autoreset_mode(env: VectorEnv) -> AutoresetMode:
+    """A wrong guess would join episodes, or train on their resets."""
+    if "autoreset_mode" not in env.metadata:
+        raise ContractError(
+            "the vector environment does not say when it resets. Set its metadata['autoreset_mode'] to one of "
+            "gymnasium.vector.AutoresetMode"
+        )
+    return AutoresetMode(env.metadata["autoreset_mode"])
+
+
+class OneOfVector(gym.Env):
+    """A vector environment of one, for checks and evaluation. It need have no other entry point."""
+
+    def __init__(self, env: VectorEnv) -> None:
+        self.vector: Any = DictInfoToList(env)
+        self._ends_hidden = autoreset_mode(env) is AutoresetMode.SAME_STEP
+        self.observation_space, self.action_space = env.single_observation_space, env.single_action_space
+        self.spec, self.metadata = env.unwrapped.spec, env.metadata
+
+    def _first(self, observations: Any) -> Any:
+        return next(iterate(self.vector.observation_space, observations))
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        observations, infos = self.vector.reset(seed=seed, options=options)
+        return self._first(observations), infos[0]
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observations, rewards, terminated, truncated, (info,) = self.vector.step(np.array(action)[None])
+        observation = self._first(observations)
+        if self._ends_hidden and (terminated[0] or truncated[0]):
+            observation, info = _final(info, "final_obs"), info.get("final_info", {})
+        return observation, rewards[0], terminated[0], truncated[0], info
+
+    def render(self) -> Any:
+        return (self.vector.render() or [None])[0]
+
+    def close(self) -> None:
+        self.vector.close()
+
+
+def _final(info: dict[str, Any], key: str) -> Any:
+    if key not in info:
+        raise ContractError(f"it resets in the step that ends an episode, so that step's info must give '{key}'")
+    return info[key]
+
+
+class VectorEnvironment(VectorWrapper):
+    """What `Environment` is to a single one. `step` gives the observation that each step reached.
+
+    After it, `observations` are those to act on, and `resetting` marks the environments whose next step only resets.
+    """
+
+    def __init__(self, env: VectorEnv, true_reward: str | None, *, scoring: bool) -> None:
+        super().__init__(env)
+        self._true_reward, self._scoring, self._closed = true_reward, scoring, False
+        close_on_error(self)
+        self.mode, self._flatten = autoreset_mode(env), flattener(env.single_observation_space)
+        self.single_observation_space = RowSpace(env.single_observation_space)
+        self.observation_space = batch_space(self.single_observation_space, env.num_envs)
+        self.coexists = bool(env.metadata.get(COEXISTS_KEY, type(env.unwrapped).__module__.startswith("gymnasium.")))
+
+    def _rows(self, observations: Any) -> np.ndarray:
+        if isinstance(self.env.single_observation_space, gym.spaces.Box):
+            return self._shaped(observations, np.float32, "observations", self.observation_space.shape)
+        return np.array([self._flatten(each) for each in iterate(self.env.observation_space, observations)])
+
+    def _shaped(self, values: Any, dtype: type, name: str, shape: Any) -> np.ndarray:
+        try:
+            return np.array(values, dtype).reshape(shape)
+        except (TypeError, ValueError):
+            raise ContractError(
+                f"its {name} are {values!r:.60}, which is not {np.prod(shape):,} numbers for {self.num_envs} "
+                "environments. Give a row for each, in the declared space"
+            ) from None
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        observations, info = self.env.reset(seed=seed, options=options)
+        note_progress()
+        self.observations, self.resetting = self._rows(observations), np.zeros(self.num_envs, bool)
+        return self.observations, info
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, terminated, truncated, info = self.env.step(np.array(actions))
+        note_progress()
+        rewards = self._shaped(rewards, np.float64, "rewards", self.num_envs)
+        terminated, truncated = (self._shaped(flags, bool, "ends", self.num_envs) for flags in (terminated, truncated))
+        reached, ended = self._rows(observations), terminated | truncated
+        self.clean_rewards = rewards if self._true_reward is None else self._true_rewards(info, ended)
+        following = reached
+        if self.mode is AutoresetMode.NEXT_STEP:
+            # Their next actions are ignored, and a last observation's mask need allow none.
+            self.resetting, following = ended, np.where(ended[:, None], self.observations, reached)
+        elif ended.any() and self.mode is AutoresetMode.SAME_STEP:
+            reached = reached.copy()
+            reached[ended] = [self._flatten(_final(info, "final_obs")[index]) for index in np.flatnonzero(ended)]
+        elif ended.any():
+            following = np.where(ended[:, None], self._rows(self.env.reset(options={"reset_mask": ended})[0]), reached)
+        self.observations = following
+        return reached, self.clean_rewards if self._scoring else rewards, terminated, truncated, info
+
+    def _true_rewards(self, info: dict[str, Any], ended: np.ndarray) -> np.ndarray:
+        key, rewards = self._true_reward or "", np.zeros(self.num_envs)
+        for index in np.flatnonzero(~self.resetting):
+            source = _final(info, "final_info") if ended[index] and self.mode is AutoresetMode.SAME_STEP else info
+            given = key in source and (f"_{key}" not in source or source[f"_{key}"][index])
+            others = [name for name in source if name.lstrip("_") != key]
+            rewards[index] = true_reward_in({key: source[key][index]} if given else dict.fromkeys(others), key)
+        return rewards
+
+    def close(self, **keywords: Any) -> None:
+        if not self._closed:
+            self._closed = True
+            self.env.close(**keywords)
+            note_progress()

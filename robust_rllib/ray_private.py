@@ -1,0 +1,64 @@
+"""Every use of a name that Ray keeps private. tests/test_ray_private.py fails when Ray changes one."""
+
+import pickle
+import tempfile
+from pathlib import Path
+from typing import Any
+
+#: A config's settings that it keeps under private names, by the names that users set them with.
+SETTINGS = {
+    "env_to_module_connector": "_env_to_module_connector",
+    "module_to_env_connector": "_module_to_env_connector",
+    "learner_connector": "_learner_connector",
+    "model_config": "_model_config",
+    "torch_grad_scaler_class": "_torch_grad_scaler_class",
+    "torch_lr_scheduler_classes": "_torch_lr_scheduler_classes",
+}
+#: The private methods through which RLlib's own learners update, and its env runner samples.
+UPDATE_METHODS = ("_update", "_uncompiled_update", "_should_skip_update")
+SAMPLE_METHODS = ("_sample",)
+
+
+def is_wanted(owner: Any, component: str, components: Any, not_components: Any) -> bool:
+    """Whether a call of `owner.get_state` asks for that component."""
+    return owner._check_component(component, components, not_components)
+
+
+def env_to_module_pipeline(runner: Any) -> Any:
+    return runner._env_to_module
+
+
+def learner_pipeline(learner: Any) -> Any:
+    return learner._learner_connector
+
+
+class WithoutLogFolder:
+    """Mixed into an Algorithm. Outside Tune, RLlib would leave an empty folder in ~/ray_results for every trial."""
+
+    _storage: Any
+
+    def _setup_logdir(self) -> None:
+        if self._storage:
+            super()._setup_logdir()  # type: ignore[misc]
+        else:
+            self._logdir = tempfile.gettempdir()
+
+
+def forget_failures(tune_trial: Any) -> None:
+    tune_trial.run_metadata.num_failures = 0
+
+
+def last_error(tune_trial: Any) -> BaseException | None:
+    """Tune's own `get_pickled_error` finds nothing while the batch is running."""
+    path = tune_trial.pickled_error_file
+    try:
+        return pickle.loads(Path(path).read_bytes())
+    except Exception:  # there is none, or it is of a user's class that does not unpickle
+        return None
+
+
+def keep_from_actors(prefix: str) -> None:
+    """Tune would copy these variables into each actor's runtime environment, which Ray writes to its logs."""
+    from ray.tune.execution.class_cache import ENV_VARS_TO_PROPAGATE
+
+    ENV_VARS_TO_PROPAGATE.difference_update([name for name in ENV_VARS_TO_PROPAGATE if name.startswith(prefix)])

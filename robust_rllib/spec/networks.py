@@ -1,0 +1,23 @@
+"""The built-in networks: their keys, and the table that declares them."""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, SerializeAsAny
+
+from robust_rllib.spec.part import Part, parse_part
+from robust_rllib.spec.settings import Typed, Widths
+
+NetworkSection = Annotated[SerializeAsAny[Typed], BeforeValidator(lambda section: parse_part(section, NETWORKS))]
+PERCEPTRON = Typed(type="mlp")
+
+
+class CnnSettings(Typed):
+    channels: Widths = (16, 32, 32)
+
+
+NETWORKS = {
+    "mlp": Part(Typed, "nets.mlp:Mlp", "A perceptron over the flattened observation."),
+    "cnn": Part(
+        CnnSettings, "encoders.cnn:Cnn", "Convolutions over each image, then that perceptron.", ("observation_space",)
+    ),
+}

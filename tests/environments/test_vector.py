@@ -1,0 +1,69 @@
+"""Environments with a native vector entry point."""
+
+import numpy as np
+import pytest
+from configs import small
+from numpy.testing import assert_array_equal
+from trials import train, trial
+
+from robust_rllib.errors import InputError
+from robust_rllib.runner.checks.preflight import preflight
+from robust_rllib.spec.experiment import load_experiment
+from robust_rllib.store.store import Store
+
+pytestmark = pytest.mark.usefixtures("ray_session")
+MODES = ["NextStep", "SameStep", "Disabled"]
+NATIVE = {"gym_env_vectorize_mode": "vector_entry_point"}
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_every_row_is_a_real_step_however_it_resets(build, mode):
+    config = small("ppo", "tasks:Metered-v0", env_config={"mode": mode}).environment(true_reward="truth")
+    algorithm = build(config.env_runners(**NATIVE))
+    for _ in range(2):
+        metrics, batch = algorithm.train()["metrics"], algorithm.latest.batch
+        assert 400 <= len(batch["obs"]) < 404
+        for column in (batch["obs"][:, 0], batch["new_obs"][:, 0] - 1, batch["rewards"] - 101):
+            assert_array_equal(column, batch["t"])
+        assert set(batch["t"][batch["terminateds"]]) == {1, 2, 3, 4}
+        assert metrics["observed_error"] == 100
+        assert metrics["observed_return"] - metrics["clean_return"] == pytest.approx(100 * metrics["episode_length"])
+
+
+@pytest.mark.parametrize(("mode", "name"), zip(MODES, ["td3", "ppo", "sac"], strict=True))
+def test_a_trial_needs_no_other_entry_point_and_says_that_it_resumes_inexactly(tmp_path, mode, name):
+    keys = {"env": "tasks:Metered-v0", "env_kwargs": {"mode": mode}, "true_reward": "truth", "vectorized": True}
+    one, store = trial(name, **keys, evaluation={"episodes": 20}), Store(str(tmp_path))
+    train(one, store, stop_at=800)
+    record = train(one, store)
+    assert set(record.evaluation_returns) == {3, 6, 10, 15}
+    assert ["cannot be replayed" in each.cause for each in record.inexact_resumes] == [True]
+
+
+def test_it_learns_on_gymnasiums_own_vector_cartpole(tmp_path):
+    training = {"num_envs": 50, "train_batch_size": 2000, "lr": 1e-2, "value_lr": 1e-2}
+    keys = {"env": "CartPole-v1", "vectorized": True, "wrappers": [{"type": "ClipReward", "max_reward": 0.5}]}
+    record = train(trial("ppo", training, **keys, env_steps=30_000, evaluation={"episodes": 10}), Store(str(tmp_path)))
+    assert 50 < record.score <= 250
+
+
+def test_rllibs_evaluation_scores_the_true_reward(build):
+    config = small("ppo", "tasks:Metered-v0").environment(true_reward="truth").env_runners(**NATIVE)
+    result = build(config.evaluation(evaluation_interval=1, evaluation_duration=8)).train()
+    assert 3 <= result["evaluation"]["env_runners"]["episode_return_mean"] <= 15
+    assert np.isfinite(result["metrics"]["clean_return"])
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("env: Pendulum-v1, vectorized: true", "Set `vectorized`"),
+        ("env: 'tasks:Metered-v0'", "Set `vectorized`"),
+        ("env: 'tasks:Metered-v0', vectorized: true, env_kwargs: {mode: null}", "does not say when it resets"),
+        ("env: CartPole-v1, vectorized: true, wrappers: [{type: TimeLimit}]", "no vector wrapper 'TimeLimit'"),
+        ("env: CartPole-v1, vectorized: true, wrappers: [{type: NormalizeReward}]", "keeps its statistics"),
+    ],
+)
+def test_what_cannot_be_stepped_as_one_is_refused(write, keys, message):
+    with pytest.raises(InputError, match=message):
+        preflight(load_experiment(write(f"base: {{env_steps: 1000, algorithm: {{type: ppo}}, {keys}}}")))
