@@ -1,14 +1,21 @@
+import json
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import onnxruntime
 import pytest
 from command import cli
 
+from robust_rllib.policy.policy import Policy
 from robust_rllib.runner.checks.preflight import preflight
 from robust_rllib.spec.experiment import load_experiment
+from robust_rllib.store.plan import Plan
+from robust_rllib.store.store import Store
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
@@ -66,3 +73,38 @@ def test_the_learning_benchmarks_are_valid(path):
     experiment = load_experiment(str(path))
     preflight(experiment)
     assert len(experiment.seeds) > 1
+
+
+@pytest.mark.parametrize("name", ["huber_ppo", "residual_network"])
+def test_the_extensions_are_short_public_and_shown(name):
+    source, page = (EXAMPLES / f"{name}.py").read_text("utf-8"), (ROOT / "docs/extending.md").read_text("utf-8")
+    assert len(source.splitlines()) < 40
+    assert not re.search(r"robust_rllib\.|\._[a-z]", source)
+    assert source[source.index("class ") :] in page
+
+
+def test_a_new_loss_and_a_new_network_run_in_one_grid_and_outlive_their_code(write, tmp_path):
+    for name in ("huber_ppo.py", "residual_network.py"):
+        shutil.copy(EXAMPLES / name, tmp_path)
+    path = write("""
+base:
+  env: CartPole-v1
+  env_steps: 800
+  algorithm:
+    type: "huber_ppo:HuberPPOConfig"
+    huber_delta: {grid: [0.01, 100]}
+    network: {type: "residual_network:Residual", width: 8}
+    train_batch_size: 400
+""")
+    store = Store(str(tmp_path / "results"))
+    cli("run", path, "--storage", tmp_path / "results", check=True)
+    narrow, wide = Plan(load_experiment(path), store).records.values()
+    assert store.curve(narrow.id)["value_loss"][0] != store.curve(wide.id)["value_loss"][0]
+    elsewhere = {"cwd": tmp_path / "results", "check": True}
+    scored = json.loads(cli("evaluate", wide.id, "--storage", ".", "--json", **elsewhere).stdout)
+    assert (scored["deterministic"], scored["returns"]) == (False, wide.evaluation_returns)
+    cli("export", wide.id, "--storage", ".", "--output", "policy.onnx", **elsewhere)
+    session = onnxruntime.InferenceSession(tmp_path / "results/policy.onnx")
+    rows = np.random.default_rng(0).normal(size=(100, 4)).astype(np.float32)
+    policy = Policy.from_arrays(store.arrays("policies", wide.id))
+    assert session.run(None, {"observations": rows})[0].tolist() == policy.act(rows).tolist()

@@ -36,7 +36,7 @@ class ArrayConfig(AlgorithmConfig):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if hasattr(cls, "name"):
-            cls.declared_keys = cls.declared_keys | take_declared(cls, ALGORITHMS[cls.name].settings)
+            cls.declared_keys = take_declared(cls, ALGORITHMS[cls.name].settings)
 
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class=algo_class)

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from typing import Any, ClassVar, get_origin
+from typing import Any
 
 from pydantic import create_model
 
@@ -10,20 +10,22 @@ from robust_rllib.spec.settings import Typed
 
 
 def take_declared(config_class: type, built_in: type[Typed]) -> dict[str, tuple[Any, Any]]:
-    """The type and default of each key in the class's body. The type is None where a parent has the key.
+    """The type and default of each key in the body of the class or a parent. A built-in key's type is None.
 
     They are taken off the class, where they would hide a property or be hidden by an instance's value.
     """
-    parent: Any = config_class.__mro__[1]
-    inherited = (built_in.model_fields.keys() - {"type"}) | parent.declared_keys.keys()
-    types, declared = inspect.get_annotations(config_class, eval_str=True), {}
+    parents, types = config_class.__mro__[1:], inspect.get_annotations(config_class)
+    declared = {name: key for parent in parents[::-1] for name, key in vars(parent).get("declared_keys", {}).items()}
     for name, default in list(vars(config_class).items()):
-        is_new = name in types and not (name.startswith("_") or hasattr(parent, name))
-        is_key = name in inherited or (is_new and get_origin(types[name]) is not ClassVar)
-        if is_key and not hasattr(default, "__get__"):
-            kind = parent.declared_keys.get(name, (None,))[0] if name in inherited else types[name]
-            declared[name] = kind, default
-            delattr(config_class, name)
+        if name.startswith("_") or hasattr(default, "__get__"):
+            continue
+        if name in declared or (name in built_in.model_fields and name != "type"):
+            declared[name] = declared.get(name, (None,))[0], default
+        elif name in types and "ClassVar" not in str(types[name]) and not any(hasattr(each, name) for each in parents):
+            declared[name] = types[name], default
+        else:
+            continue
+        delattr(config_class, name)
     return declared
 
 
@@ -33,4 +35,6 @@ def settings_class(config_class: Any, built_in: type[Typed]) -> type[Typed]:
     if not added:
         return built_in
     options = {"arbitrary_types_allowed": True}
-    return create_model(config_class.__name__, __base__=built_in, __cls_kwargs__=options, **added)
+    return create_model(
+        config_class.__name__, __base__=built_in, __module__=config_class.__module__, __cls_kwargs__=options, **added
+    )

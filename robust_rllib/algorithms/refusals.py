@@ -20,7 +20,7 @@ _LOGGER = logging.getLogger("robust_rllib")
 
 # Listing what works, rather than what does not, also refuses whatever a later RLlib adds.
 _IN_EFFECT = re.compile(
-    "algo_class|policies|seed|log_level|log_sys_usage|simple_optimizer|stats_cls_lookup|learner_config_dict"
+    "algo_class|policies|seed|grad_clip|log_level|log_sys_usage|simple_optimizer|stats_cls_lookup|learner_config_dict"
     "|env|env_config|disable_env_checking|env_runner_cls|gym_env_vectorize_mode|create_env_on_local_worker"
     "|num_env_runners|num_envs_per_env_runner|num_learners|local_gpu_idx|placement_strategy"
     "|extra_python_environs_.*|(num_cpus|num_gpus|custom_resources)_(for_main_process|per_env_runner|per_learner)"

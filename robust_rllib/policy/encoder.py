@@ -1,9 +1,15 @@
 """The part of a policy that reads an observation ahead of its perceptron."""
 
+import os
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+
+
+def without_telemetry() -> None:
+    """Call it before ONNX Runtime is imported, which reports to its makers by default."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 class Encoder(Protocol):
@@ -23,9 +29,9 @@ class StoredEncoder:
 
     @cached_property
     def _session(self) -> Any:
+        without_telemetry()
         import onnxruntime
 
-        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # a trial has one core
         return onnxruntime.InferenceSession(self._graph, options, ["CPUExecutionProvider"])

@@ -7,6 +7,7 @@ from typing import Any
 import onnx
 
 from robust_rllib.errors import InputError
+from robust_rllib.policy.encoder import without_telemetry
 from robust_rllib.store.store import Store
 from robust_rllib.tracking.mirror import TRIAL_TAG, Mirror
 from robust_rllib.tracking.server import Server
@@ -26,6 +27,7 @@ def log_policy(server: Server, store: Store, trial_id: str, model: onnx.ModelPro
     from mlflow.models import ModelSignature  # only after `Server.client` has set the environment
     from mlflow.onnx import save_model
 
+    without_telemetry()  # MLflow loads the model to check it
     with tempfile.TemporaryDirectory() as parent:
         folder = str(Path(parent, "model"))
         save_model(

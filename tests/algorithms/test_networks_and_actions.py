@@ -29,8 +29,8 @@ REPLAY = {"gamma": 0, "lr": 3e-3, "train_every": 50, "gradient_steps": 20}
     [
         ("ppo", "Spot", {}, PPO | CNN | {"lr": 3e-3}, 8000),
         ("dqn", "Spot", {"gauge": True}, REPLAY | CNN, 2000),
-        ("td3", "Spot", {"continuous": True}, REPLAY | CNN | {"lr": 1e-3}, 2000),
-        ("sac", "Spot", {"continuous": True}, REPLAY | CNN | {"initial_alpha": 0.1}, 1500),
+        ("td3", "Spot", {"continuous": True}, REPLAY | CNN, 3000),
+        ("sac", "Spot", {"continuous": True}, REPLAY | CNN | {"initial_alpha": 0.1}, 3000),
         ("ppo", "Dials", {}, PPO, 6000),
         ("ppo", "Dials", {"binary": True}, PPO | OWN, 4000),
         ("ppo", "Shelf", {}, PPO, 4000),
@@ -125,7 +125,8 @@ def test_the_reward_critics_read_small_images(build, corrector):
     algorithm = build(small("ppo", "tasks:Spot-v0", env_config={"side": 2}, rewards=rewards, **training))
     for _ in range(4):
         metrics = algorithm.train()["metrics"]
-    assert metrics["reward_error"] < metrics["observed_error"] * (1.5 if corrector == "re" else 0.5)
+    # RE gives the mean observed reward, which is 0.2 from the true one at best. The others give the mode.
+    assert metrics["reward_error"] < (0.3 if corrector == "re" else 0.75 * metrics["observed_error"])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Algorithms as users derive them."""
 
+from __future__ import annotations
+
 from typing import Annotated
 
 from pydantic import Field
@@ -22,7 +24,11 @@ class ScaledLearner(PPOLearner):
         return loss * config.scale
 
 
-class Scaled(PaperPPOConfig):
+class Mixin:
+    pass
+
+
+class Scaled(Mixin, PaperPPOConfig):
     default_learner_class = ScaledLearner
     scale: Annotated[float, Field(ge=0)] = 1.0
     flipped: bool = False

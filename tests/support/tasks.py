@@ -20,7 +20,7 @@ class Task(gym.Env):
 
 
 class Spot(Task):
-    """Pays 1 for naming the quarter of an image in which a spot lies; or its side, with continuous actions."""
+    """Pays 1 for naming the quarter of an image in which a spot lies; or, as ±0.5, its side."""
 
     def __init__(self, side=8, continuous=False, gauge=False, scaled=False):
         self.side, self.gauge, self.scaled = side, gauge, scaled
@@ -37,7 +37,9 @@ class Spot(Task):
 
     def pay(self, action):
         lower, right = (self.spot >= self.side / 2).tolist()
-        return float(action == 2 * lower + right) if np.ndim(action) == 0 else float(action[0]) * (2 * right - 1)
+        return (
+            float(action == 2 * lower + right) if np.ndim(action) == 0 else 1 - 2 * abs(float(action[0]) + 0.5 - right)
+        )
 
 
 class Dials(Task):

@@ -38,7 +38,7 @@ class SACModule(PolicyModule, InferenceOnlyAPI):
         return ["critics", "target_critics", "log_temperature"]
 
     def sample(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        return squashed_sample(outputs, torch.randn_like(outputs.chunk(2, 1)[0]))
+        return squashed_sample(outputs, torch.randn(len(outputs), outputs.shape[1] // 2, device=outputs.device))
 
     def _forward_train(self, batch: dict[str, Any], **_: Any) -> Outputs:
         observations = batch[Columns.OBS]
