@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from gymnasium import VectorizeMode
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
-from gymnasium.wrappers.vector import DictInfoToList
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.columns import Columns
 
@@ -71,7 +70,7 @@ class ArrayEnvRunner(PerturbedEnvRunner):
                 raise InputError(f"{problem}.")
         if problem := running_statistics_problem(self.environments[0]):
             _LOGGER.warning("%s.", problem)
-        self.env: Any = DictInfoToList(vector)
+        self.env.env = vector  # inside RLlib's own wrapper, which would close what it holds if it were freed
 
     def _adapt_whole(self, made: VectorEnv) -> VectorEnv:
         vector = VectorEnvironment(made, self.config.true_reward, scoring=self.config.in_evaluation)

@@ -1,9 +1,12 @@
 """A perceptron's forward and backward pass over a fixed number of rows, in memory that is used again."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor
 
-from robust_rllib.nets.kernels import Activation, activate_, matmul_into, planned_matmul, through_activation_
+from robust_rllib.nets.kernels import Activation, activate_, planned_matmul, through_activation_
 
 
 class BufferedPass:
@@ -16,43 +19,44 @@ class BufferedPass:
     def __init__(
         self, layers: list[Tensor], activation: Activation, rows: int, shared: "BufferedPass | None" = None
     ) -> None:
-        self.layers, self.rows, self._activation = layers, rows, activation
+        self.layers, self.rows = layers, rows
         self._extended: list[Tensor] = [layer.new_ones(len(layer), rows) for layer in layers]
-        self._by_values: list[Tensor] = [layer.new_empty(layer.shape[1], rows) for layer in layers[:-1]]
+        self._by_values: list[Tensor] = [layer.new_empty(layer.shape[1], rows) for layer in layers]
         if shared and shared.rows == rows:
             self._extended[1:], self._by_values = shared._extended[1:], shared._by_values
-        self._inputs, self._last = self._extended[0][:-1].T, layers[-1].T
-        self._hidden = [extended[:-1] for extended in self._extended[1:]]
-        #: By the weights, in their order. The next `backward` overwrites it.
-        self.gradient = layers[0].new_empty(sum(layer.numel() for layer in layers))
-        pieces = self.gradient.split([layer.numel() for layer in layers])
-        self._by_layers = [piece.view_as(layer) for piece, layer in zip(pieces, layers, strict=True)]
-        self._below_last = layers[-1][:-1]
-        depths = range(len(self._hidden))
-        self._forward = [planned_matmul(layers[k].T, self._extended[k], self._hidden[k]) for k in depths]
-        self._to_weights = [planned_matmul(self._extended[k], self._by_values[k].T, self._by_layers[k]) for k in depths]
-        self._to_values = {
-            k: planned_matmul(layers[k][:-1], self._by_values[k], self._by_values[k - 1]) for k in depths[1:]
-        }
+        extended, by_values = self._extended, self._by_values
+        self._values = [*(each[:-1] for each in extended[1:]), torch.empty_like(by_values[-1])]
+        self._inputs, self._outputs, self._by_outputs = extended[0][:-1].T, self._values[-1].T, by_values[-1].T
+        self._gradient = layers[0].new_empty(sum(layer.numel() for layer in layers))
+        by_layers = self._gradient.split([layer.numel() for layer in layers])
+
+        self._forward: list[Callable[[], object]] = []
+        self._backward: list[Callable[[], object]] = []
+        for depth, layer in enumerate(layers):
+            if depth:
+                below, by_below = self._values[depth - 1], by_values[depth - 1]
+                self._forward.append(partial(activate_, activation, below))
+                self._backward[:0] = [
+                    planned_matmul(layer[:-1], by_values[depth], by_below),
+                    partial(through_activation_, activation, by_below, below),
+                ]
+            self._forward.append(planned_matmul(layer.T, extended[depth], self._values[depth]))
+            self._backward.insert(
+                0, planned_matmul(extended[depth], by_values[depth].T, by_layers[depth].view_as(layer))
+            )
 
     def load(self, inputs: Tensor) -> None:
         self._inputs.copy_(inputs)
 
     def forward(self) -> Tensor:
-        for multiply, values in zip(self._forward, self._hidden, strict=True):
-            multiply()
-            activate_(self._activation, values)
-        outputs = torch.empty_strided((self.rows, len(self._last)), (1, self.rows), device=self._last.device)
-        matmul_into(self._last, self._extended[-1], outputs.T)
-        return outputs
+        """Its result, like `backward`'s, is overwritten by the next call."""
+        for operation in self._forward:
+            operation()
+        return self._outputs
 
-    def backward(self, by_output: Tensor) -> Tensor:
-        matmul_into(self._extended[-1], by_output, self._by_layers[-1])
-        if self._hidden:
-            matmul_into(self._below_last, by_output.T, self._by_values[-1])
-        for depth in reversed(range(len(self._hidden))):
-            through_activation_(self._activation, self._by_values[depth], self._hidden[depth])
-            self._to_weights[depth]()
-            if depth:
-                self._to_values[depth]()
-        return self.gradient
+    def backward(self, by_outputs: Tensor) -> Tensor:
+        """The gradient by the weights, in their order."""
+        self._by_outputs.copy_(by_outputs)
+        for operation in self._backward:
+            operation()
+        return self._gradient

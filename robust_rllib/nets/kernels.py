@@ -35,6 +35,8 @@ def matmul_into(left: Tensor, right: Tensor, out: Tensor) -> None:
 
 def planned_matmul(left: Tensor, right: Tensor, out: Tensor) -> Callable[[], object]:
     """`matmul_into`, for tensors that are multiplied again and again."""
+    if left.shape[-1] == 1:
+        return functools.partial(torch.mul, left, right, out=out)
     if _NUMPY_MULTIPLIES and left.is_cpu:
         return functools.partial(np.matmul, left.numpy(), right.numpy(), out=out.numpy())
     return functools.partial(torch.matmul, left, right, out=out)

@@ -133,7 +133,7 @@ class _Operation(torch.autograd.Function):
         if inputs.ndim == len(net._shapes[0]) == 2 and not ctx.needs_input_grad[0]:
             ctx.buffers = net._borrow_pass(len(inputs), ctx)
             ctx.buffers.load(inputs)
-            return ctx.buffers.forward()
+            return ctx.buffers.forward().clone()
         *ctx.trace, outputs = net.trace(inputs, member)
         return outputs
 

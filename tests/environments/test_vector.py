@@ -28,6 +28,9 @@ def test_every_row_is_a_real_step_however_it_resets(build, mode):
         assert set(batch["t"][batch["terminateds"]]) == {1, 2, 3, 4}
         assert metrics["observed_error"] == 100
         assert metrics["observed_return"] - metrics["clean_return"] == pytest.approx(100 * metrics["episode_length"])
+    instances = algorithm.env_runner.env.unwrapped.envs
+    algorithm.stop()
+    assert [each.closes for each in instances] == [1] * 4
 
 
 @pytest.mark.parametrize(("mode", "name"), zip(MODES, ["td3", "ppo", "sac"], strict=True))

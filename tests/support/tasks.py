@@ -91,7 +91,13 @@ class Valve(Task):
 class Metered(Count):
     """Its episodes are of several lengths, and its true reward is 100 less than it pays."""
 
+    closes = 0
+
+    def close(self):
+        self.closes += 1
+
     def reset(self, *, seed=None, options=None):
+        assert not self.closes
         shown = super().reset(seed=seed)
         self.length = int(self.np_random.integers(2, 6))
         return shown

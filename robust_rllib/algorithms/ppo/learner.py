@@ -59,24 +59,22 @@ class PPOLearner(ArrayLearner):
         self.iteration_metrics |= self.update_corrector(fresh)
         self.update_normaliser(fresh)
         prepared = self._prepare(rl_module=self.module, batch=self.with_masks(fresh), episodes=[])
-        targets = prepared[Columns.VALUE_TARGETS]
-        if targets.var():
-            self.iteration_metrics["explained_variance"] = (
-                1 - np.var(targets - prepared[Columns.VF_PREDS]) / targets.var()
-            )
         batch = self.tensors(prepared)
         with self.gradient_based_update():
-            with torch.no_grad():
-                parts = (take(batch, rows) for rows in self._parts(torch.arange(len(targets))))
-                batch[Columns.ACTION_LOGP] = torch.cat(
-                    [self.forward("policy", part)[Columns.ACTION_LOGP] for part in parts]
-                )
+            batch[Columns.ACTION_LOGP] = self._log_probs(batch)
             minibatches = self._minibatches(batch)
             self._improve_policy(minibatches)
             for minibatch in itertools.islice(minibatches, self.settings.value_steps):
                 self.descend(minibatch, self.forward("value", minibatch))
-        values = self.tensor(self._value_of(prepared[Columns.OBS]))
+        values, targets = self.tensor(self._value_of(prepared[Columns.OBS])), prepared[Columns.VALUE_TARGETS]
         self.iteration_metrics["value_loss"] = losses.value_loss(values, batch[Columns.VALUE_TARGETS])
+        if variance := targets.var():
+            self.iteration_metrics["explained_variance"] = 1 - np.var(targets - prepared[Columns.VF_PREDS]) / variance
+
+    @torch.no_grad()
+    def _log_probs(self, batch: dict[str, Tensor]) -> Tensor:
+        parts = (take(batch, rows) for rows in self._parts(torch.arange(len(batch[Columns.OBS]))))
+        return torch.cat([self.forward("policy", part)[Columns.ACTION_LOGP] for part in parts])
 
     def _parts(self, rows: Tensor) -> tuple[Tensor, ...]:
         """As even as can be, so that none is a sliver."""
