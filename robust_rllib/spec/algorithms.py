@@ -173,6 +173,6 @@ ALGORITHMS = {
         SACSettings,
         "algorithms.sac.algorithm:ArraySACConfig",
         "SAC: a squashed Gaussian policy, twin critics and a learnt temperature.",
-        cost=25_000,
+        cost=13_500,
     ),
 }
