@@ -51,7 +51,13 @@ class OneOfVector(gym.Env):
         return (self.vector.render() or [None])[0]
 
     def close(self) -> None:
-        self.vector.close()
+        _close_for_good(self.vector)
+
+
+def _close_for_good(env: VectorEnv, **keywords: Any) -> None:
+    """One that overrides `close`, as Gymnasium's CartPole does, would be closed again when it is collected."""
+    env.close(**keywords)
+    env.unwrapped.closed = True
 
 
 def _final(info: dict[str, Any], key: str) -> Any:
@@ -126,5 +132,5 @@ class VectorEnvironment(VectorWrapper):
     def close(self, **keywords: Any) -> None:
         if not self._closed:
             self._closed = True
-            self.env.close(**keywords)
+            _close_for_good(self.env, **keywords)
             note_progress()

@@ -6,8 +6,10 @@ from configs import small
 from numpy.testing import assert_array_equal
 from trials import train, trial
 
+from robust_rllib.environments.making import make_env
 from robust_rllib.errors import InputError
 from robust_rllib.runner.checks.preflight import preflight
+from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.store import Store
 
@@ -48,6 +50,13 @@ def test_it_learns_on_gymnasiums_own_vector_cartpole(tmp_path):
     keys = {"env": "CartPole-v1", "vectorized": True, "wrappers": [{"type": "ClipReward", "max_reward": 0.5}]}
     record = train(trial("ppo", training, **keys, env_steps=30_000, evaluation={"episodes": 10}), Store(str(tmp_path)))
     assert 50 < record.score <= 250
+
+
+def test_one_that_overrides_close_is_not_closed_again_when_it_is_collected():
+    with make_env(EnvironmentSettings(env="CartPole-v1", vectorized=True)) as env:
+        native = env.unwrapped.vector.unwrapped
+        assert not native.closed
+    assert native.closed
 
 
 def test_rllibs_evaluation_scores_the_true_reward(build):
