@@ -21,7 +21,8 @@ from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.settings import Typed
 
 
-def import_class(name: str, base: type) -> Any:
+def import_class(name: str, base: type, parents: str = "") -> Any:
+    """`parents` are the public classes to derive from, where `base` is not one."""
     try:
         found = pkgutil.resolve_name(name)
     except Exception as error:  # importing runs the user's code
@@ -31,7 +32,7 @@ def import_class(name: str, base: type) -> Any:
         ) from error
     if not (isinstance(found, type) and issubclass(found, base)):
         parent = f"robust_rllib.{base.__name__}" if base.__module__.startswith("robust_rllib") else "torch.nn.Module"
-        raise InputError(f"{name} is not a {base.__name__}. Derive it from {parent}")
+        raise InputError(f"{name} is not the right kind of class. Derive it from {parents or parent}")
     return found
 
 

@@ -11,6 +11,7 @@ from ray.rllib.utils.from_config import NotProvided
 from robust_rllib.algorithms.env_runner import ArrayEnvRunner
 from robust_rllib.algorithms.own_keys import settings_class, take_declared
 from robust_rllib.algorithms.refusals import idle_defaults, refuse_idle
+from robust_rllib.algorithms.unread import refuse_unread
 from robust_rllib.connectors.config_entry import normalize_settings
 from robust_rllib.errors import InputError, suggest
 from robust_rllib.spec.algorithms import ALGORITHMS
@@ -58,9 +59,9 @@ class ArrayConfig(AlgorithmConfig):
     def typed_keys(self) -> list[str]:
         return [key for key in self._settings_class.model_fields if key != "type"]
 
-    def _keys(self) -> list[str]:
+    def training_keys(self) -> list[str]:
         """With the attributes that a subclass's constructor sets, which is RLlib's way to add a key."""
-        rllibs = {*vars(AlgorithmConfig()), "normalize", "true_reward"}
+        rllibs = {*vars(AlgorithmConfig()), "normalize", "true_reward", "class"}  # `from_state` adds the last
         return [*self.typed_keys, *(key for key in vars(self) if key not in rllibs and not key.startswith("_"))]
 
     def _unknown(self, key: str, known: list[str]) -> InputError:
@@ -83,7 +84,7 @@ class ArrayConfig(AlgorithmConfig):
         return super().environment(env, **rllibs)
 
     def training(self, **settings: Any) -> Self:
-        known = self._keys()
+        known = self.training_keys()
         for key, value in settings.items():
             if key not in (*known, "train_batch_size_per_learner"):
                 raise self._unknown(key, known)
@@ -100,7 +101,7 @@ class ArrayConfig(AlgorithmConfig):
             if not issubclass(own_class, type(self)):
                 raise InputError(f"{own_class.__name__} is no {type(self).__name__}. Name its own algorithm.")
             return own_class().update_from_dict(given)
-        attributes, known = set(vars(self)), self._keys()
+        attributes, known = set(vars(self)), self.training_keys()
         for key in given.keys() & {"model", "optimizer"}:  # RLlib would pass these two to `training`
             setattr(self, key, given.pop(key))
         super().update_from_dict(given)
@@ -124,6 +125,7 @@ class ArrayConfig(AlgorithmConfig):
 
     def refuse_idle(self) -> None:
         refuse_idle(self, self.typed_keys, self._built_in())
+        refuse_unread(self, self._built_in(), idle_defaults())
 
     def validate(self) -> None:
         _ = self.settings, normalize_settings(self)

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.learner import LR_KEY
@@ -13,10 +14,11 @@ from ray.rllib.utils.metrics import (
     NUM_NON_TRAINABLE_PARAMETERS,
     NUM_TRAINABLE_PARAMETERS,
 )
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from torch import Tensor
 
 from robust_rllib.algorithms.refusals import USE_A_WRAPPER
-from robust_rllib.errors import InputError
+from robust_rllib.errors import InputError, require_finite
 from robust_rllib.nets.kernels import squared_norm
 from robust_rllib.nets.training import adam
 from robust_rllib.ray_private import learner_pipeline
@@ -26,7 +28,15 @@ from robust_rllib.spec.settings import dotted
 Tensors = Mapping[str, Tensor]
 Gradients = dict[Tensor, Tensor]
 
+NO_GRADIENT = "steps_without_gradient"
 _RLLIBS_METRICS = (LR_KEY, NUM_TRAINABLE_PARAMETERS, NUM_NON_TRAINABLE_PARAMETERS)
+
+
+class _IterationMeans(MetricsLogger):
+    """RLlib's default is a moving average, which lags by many iterations and so looks like another number."""
+
+    def log_value(self, key: Any, value: Any, *, reduce: str | None = None, **others: Any) -> None:
+        super().log_value(key, value, reduce=reduce or ("ema" if others.get("ema_coeff") else "mean"), **others)
 
 
 class SteppingLearner(TorchLearner):
@@ -38,7 +48,9 @@ class SteppingLearner(TorchLearner):
     _optimised: Sequence[tuple[torch.optim.Optimizer, list[Tensor]]] = ()
 
     def build(self) -> None:
+        self.metrics = _IterationMeans(stats_cls_lookup=self.config.stats_cls_lookup, root=False)
         super().build()
+        self._last_losses: dict[str, list[Any]] = {}
         self.nets = self.module[DEFAULT_MODULE_ID]
         self._resting_by_phase: dict[str, set[int]] = {}
         self.timesteps: dict[str, int] = {}
@@ -112,6 +124,9 @@ class SteppingLearner(TorchLearner):
         ):
             raise InputError(f"a loss must be one number, not {losses[0]!r:.60}. Return its mean over the batch.")
         tracked = [loss for loss in losses if isinstance(loss, Tensor) and loss.requires_grad]
+        self._last_losses[self.phase] = losses
+        if not tracked:
+            self.metrics.log_value(NO_GRADIENT, 1, reduce="sum")
         resting, optimised = self._resting(), (each for _, parameters in self._optimised for each in parameters)
         parameters = [each for each in optimised if each.requires_grad and id(each) not in resting]
         if not (tracked and parameters):
@@ -148,11 +163,20 @@ class SteppingLearner(TorchLearner):
                 for parameter in parameters:
                     parameter.grad = None
 
+    def require_finite_losses(self) -> None:
+        """Each phase's last, since a non-finite term need not show in the gradients."""
+        last, self._last_losses = self._last_losses, {}
+        for phase, losses in last.items():
+            require_finite(f"loss in the phase '{phase}'", [torch.as_tensor(loss).item() for loss in losses])
+
     def logged_metrics(self) -> dict[str, float]:
         """What a subclass has logged through `self.metrics` since the last call."""
         logged = self.metrics.compile()
         named = dotted({**logged.pop(DEFAULT_MODULE_ID, {}), **logged})
-        return {name: value for name, value in named.items() if not name.endswith(_RLLIBS_METRICS)}
+        own = {name: value for name, value in named.items() if not name.endswith(_RLLIBS_METRICS)}
+        return {
+            name: value for name, value in own.items() if np.size(value) != 1 or not np.isnan(value)
+        }  # NaN: not logged
 
 
 def _laid_out_as(parameter: Tensor, gradient: Tensor) -> Tensor:

@@ -111,12 +111,15 @@ class ArrayLearner(CorrectionHook, SteppingLearner):
         size = self.normaliser.reward_size
         metrics = {name: float(value) * size ** self.reward_powers.get(name, 0) for name, value in measured.items()}
         for name, value in self.logged_metrics().items():
-            if name in metrics or np.size(value) != 1:
-                raise InputError(f"the learner's metric '{name}' must be one number, under a name that is not taken.")
+            if name in metrics:
+                raise InputError(f"the learner logs '{name}', which is a built-in metric. Choose another name.")
+            if np.size(value) != 1:
+                raise InputError(f"the learner's metric '{name}' must be one number. Log its mean.")
             metrics[name] = float(value)
         for name, value in metrics.items():
             if name.endswith("loss"):
                 require_finite(name.replace("_", " "), value)
+        self.require_finite_losses()
         return LearnerReport(metrics, corrected[Columns.REWARDS])
 
     def measure(self, corrected: Batch) -> dict[str, Any]:

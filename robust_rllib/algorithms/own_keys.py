@@ -5,12 +5,15 @@ import inspect
 from typing import Any
 
 from pydantic import create_model
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from robust_rllib.spec.settings import Typed
 
+_RLLIBS_SETTINGS = frozenset(vars(AlgorithmConfig()))
+
 
 def take_declared(config_class: type, built_in: type[Typed]) -> dict[str, tuple[Any, Any]]:
-    """The type and default of each key in the body of the class or a parent. A built-in key's type is None.
+    """The type and default of each key in the body of the class or a parent. An inherited key's type is None.
 
     They are taken off the class, where they would hide a property or be hidden by an instance's value.
     """
@@ -23,6 +26,8 @@ def take_declared(config_class: type, built_in: type[Typed]) -> dict[str, tuple[
             declared[name] = declared.get(name, (None,))[0], default
         elif name in types and "ClassVar" not in str(types[name]) and not any(hasattr(each, name) for each in parents):
             declared[name] = types[name], default
+        elif name in _RLLIBS_SETTINGS:
+            declared[name] = None, default
         else:
             continue
         delattr(config_class, name)

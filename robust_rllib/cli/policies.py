@@ -81,7 +81,8 @@ def evaluate(
     from robust_rllib.environments.making import constructor_of
     from robust_rllib.environments.video import Film, check_video_path, prepare_headless_rendering
     from robust_rllib.policy.evaluation import evaluate as play
-    from robust_rllib.policy.policy import SAMPLED_HEADS, Policy
+    from robust_rllib.policy.heads import SAMPLED_HEADS
+    from robust_rllib.policy.policy import Policy
     from robust_rllib.report.text import counted, mean_and_error, number
     from robust_rllib.spec.selection import keywords_of
     from robust_rllib.spec.settings import parse, under

@@ -27,3 +27,8 @@ def check_network(network: Typed, space: gym.Space) -> None:
                 f"{network.type} gives other features once it is stored as ONNX. In evaluation mode, its forward "
                 "must draw no random numbers and keep no state"
             )
+    if not np.allclose(encoder.encode(rows[:1]), features[:1], rtol=0, atol=_TOLERANCE * np.abs(features).max()):
+        raise InputError(
+            f"{network.type} gives an observation other features alone than in a batch. In evaluation mode, its "
+            "forward must not mix the rows"
+        )

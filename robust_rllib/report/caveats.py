@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 
-from robust_rllib.policy.policy import SAMPLED_HEADS
+from robust_rllib.policy.heads import SAMPLED_HEADS
 from robust_rllib.report.provenance import library_versions
 from robust_rllib.report.results import Outcome, Results, task_of, why_unfinished
 from robust_rllib.report.text import counted, listed, plain

@@ -1,5 +1,7 @@
 """RLlib's hooks and settings either take effect or are refused."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -120,6 +122,19 @@ def test_a_module_may_add_parameters_and_outputs(build):
     assert learner_of(algorithm).nets.extra.item() == pytest.approx(1, abs=1e-3)
 
 
+def test_a_logged_metric_is_the_mean_of_its_own_iteration(build):
+    calls = itertools.count(1)
+
+    def loss(self, **arguments):
+        result = PPOLearner.compute_loss_for_module(self, **arguments)
+        if self.phase == "value" and (call := next(calls)) <= 6:
+            self.metrics.log_value("own_loss", result * 0 + call)
+        return result
+
+    algorithm = build(config_with("ppo", compute_loss_for_module=loss).training(value_steps=3))
+    assert [algorithm.train()["metrics"].get("own_loss") for _ in range(3)] == [2, 5, None]
+
+
 def test_tune_keeps_a_subclass_and_searches_its_key(ray_session, tmp_path):
     space = Scaled().environment("Pendulum-v1").training(**SMALL["ppo"], scale=tune.grid_search([3]))
     run_config = tune.RunConfig(stop={"training_iteration": 1}, storage_path=str(tmp_path), verbose=0)
@@ -132,6 +147,7 @@ def test_tune_keeps_a_subclass_and_searches_its_key(ray_session, tmp_path):
     [
         (lambda self, *, fwd_out, **_: fwd_out["vf_preds"], InputError, "a loss must be one number"),
         (lambda self, *, fwd_out, **_: fwd_out["vf_preds"].mean() * np.nan, NonFiniteError, "value loss"),
+        (lambda self, *, fwd_out, **_: fwd_out["vf_preds"].mean() + np.nan, NonFiniteError, "loss in the phase"),
         (lambda self, *, fwd_out, **_: fwd_out["values"], KeyError, "outputs are action_dist_inputs, vf_preds"),
     ],
 )

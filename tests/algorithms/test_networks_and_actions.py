@@ -139,6 +139,7 @@ def test_the_reward_critics_read_small_images(build, corrector):
         ("env: Pendulum-v1, algorithm: {type: ppo, network: {type: 'tasks:Pooled'}}", "a row of features"),
         ("env: Pendulum-v1, algorithm: {type: ppo, network: {type: 'tasks:Branching'}}", "cannot be exported"),
         ("env: Pendulum-v1, algorithm: {type: ppo, network: {type: 'tasks:AlwaysNoisy'}}", "no random numbers"),
+        ("env: Pendulum-v1, algorithm: {type: ppo, network: {type: 'tasks:Centred'}}", "must not mix the rows"),
         (
             "env: Pendulum-v1, algorithm: {type: ppo, network: {type: 'tasks:Regularised', width: no}}",
             "boolean or text",

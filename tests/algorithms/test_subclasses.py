@@ -9,6 +9,7 @@ from trials import train
 from robust_rllib.errors import InputError
 from robust_rllib.report.caveats import trial_notes
 from robust_rllib.runner.checks.preflight import preflight
+from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store
@@ -60,6 +61,14 @@ def test_its_own_key_is_swept_and_a_zero_loss_does_not_learn(study, tmp_path, na
     assert abs(learning["kl"]).min() > 1e-5
 
 
+def test_a_loss_without_a_gradient_is_reported(study, tmp_path):
+    run = TrialRun(study(named("Detached")).cells[0].trials([0])[0], Store(str(tmp_path)), checkpoint_seconds=30)
+    run.iterate()
+    run.close()
+    assert run.curve[0]["steps_without_gradient"] == SMALL["ppo"]["policy_steps"] + SMALL["ppo"]["value_steps"]
+    assert ["a loss with no gradient" in each for each in run.warnings] == [True]
+
+
 def test_a_typed_key_is_parsed_and_a_default_can_be_changed(study, tmp_path):
     (record,) = train_all(study(named("Scaled", "flipped: no")), tmp_path)
     assert list(Store(str(tmp_path)).curve(record.id)["flipped"]) == [0, 0]
@@ -73,6 +82,7 @@ def test_a_typed_key_is_parsed_and_a_default_can_be_changed(study, tmp_path):
         ([named("Scaled", "scale: -1")], r"line 3: .*algorithm.scale: -1 is not valid"),
         ([named("Scaled", "scael: 1")], "Did you mean 'scale'"),
         ([named("InRLlibsWay", "flipped: no")], "could be a boolean or text"),
+        ([named("ScaledLearner")], "Derive it from one of robust_rllib's PaperPPOConfig, "),
         ([named("Clipping")], "clip_rewards would have no effect"),
         ([named("Same"), named("Same")[:-1] + ", evaluation: {deterministic: true}}"], "scores them otherwise"),
     ],

@@ -8,6 +8,7 @@ from configs import SMALL, assert_restored_copies_continue_exactly, learner_of, 
 from numpy.testing import assert_array_equal
 from trials import environment, train, trial
 
+from robust_rllib.environments.observations import has_wide_bounds
 from robust_rllib.environments.probe import Request, probe
 from robust_rllib.policy.evaluation import evaluate
 from robust_rllib.policy.export import to_onnx
@@ -120,7 +121,7 @@ def test_auto_changes_nothing_on_a_well_scaled_task(build, name, task):
 def test_bundled_tasks_are_well_clear_of_autos_limits(task):
     found = probe(Request(EnvironmentSettings(env=task), several=False), 1000)
     for factor in (1.5, 1 / 1.5):
-        assert why_raw(np.array(found.observations) * factor, found.wide_bounds) is None
+        assert why_raw(np.array(found.observations) * factor, has_wide_bounds(found.observation_space)) is None
         assert TINY_REWARD < reward_size(np.abs(found.rewards) * factor) < LARGE_REWARD
 
 

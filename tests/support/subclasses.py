@@ -53,3 +53,12 @@ class Clipping(PaperPPOConfig):
     def __init__(self, algo_class=None):
         super().__init__(algo_class)
         self.environment(clip_rewards=True)
+
+
+class DetachedLearner(PPOLearner):
+    def compute_loss_for_module(self, **arguments):
+        return super().compute_loss_for_module(**arguments).detach()
+
+
+class Detached(PaperPPOConfig):
+    default_learner_class = DetachedLearner

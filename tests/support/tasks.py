@@ -139,3 +139,8 @@ class AlwaysNoisy(torch.nn.Module):
 class Pooled(torch.nn.Module):
     def forward(self, observations):
         return observations.mean()
+
+
+class Centred(torch.nn.Module):
+    def forward(self, observations):
+        return observations - observations.mean(0)

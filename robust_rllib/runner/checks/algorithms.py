@@ -22,7 +22,8 @@ def blaming(cell: Cell, *section: str, when: str = "") -> Iterator[None]:
     except KeyProblem as error:
         raise cell.blame((*section, *error.path), error.problem) from None
     except Exception as error:  # building a part may run the user's code
-        raise cell.blame((*section, "type"), f"{when}{str(error).rstrip('.')}.") from None
+        text = f"{when}{error}"
+        raise cell.blame((*section, "type"), text if text.endswith((".", "?")) else f"{text}.") from None
 
 
 def algorithm_settings(cell: Cell) -> Any:

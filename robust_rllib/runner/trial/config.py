@@ -30,7 +30,8 @@ class _TrialEnv(Environment):
 
 def algorithm_config(section: Typed) -> ArrayConfig:
     """The config that an `algorithm` section names, with its keys."""
-    config = (CONFIGS.get(section.type) or import_class(section.type, ArrayConfig))()
+    parents = f"one of robust_rllib's {', '.join(each.__name__ for each in CONFIGS.values())}"
+    config = (CONFIGS.get(section.type) or import_class(section.type, ArrayConfig, parents))()
     config.training(**section.parameters())
     for key, value in config.settings.parameters().items():  # a subclass's are parsed only here, from the file's text
         setattr(config, key, value)

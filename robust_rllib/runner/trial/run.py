@@ -8,6 +8,7 @@ from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_LEARNER_GROUP, COMPONENT
 from ray.rllib.core.columns import Columns
 
 from robust_rllib.algorithms.algorithm import METRICS_KEY, ArrayAlgorithm
+from robust_rllib.algorithms.gradient_steps import NO_GRADIENT
 from robust_rllib.environments.adapter import closed_on_error
 from robust_rllib.runner.trial.config import rllib_config
 from robust_rllib.runner.trial.figures import last_fifth_means, versions
@@ -60,6 +61,8 @@ class TrialRun:
         seconds = time.process_time() - started
         self._cpu_seconds += seconds
         row |= {"steps_per_cpu_second": (self.env_steps - before) / max(seconds, 1e-6)}
+        if row.get(NO_GRADIENT):
+            self._warn_once("has a loss with no gradient, which trains nothing. Look for `detach`, `item` or `no_grad`")
         for step, cause in self.algorithm.inexact_resumes:
             if step == before:
                 self._warn_once(inexact_resume_note(cause))
