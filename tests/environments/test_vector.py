@@ -35,7 +35,7 @@ def test_every_row_is_a_real_step_however_it_resets(build, mode):
     assert [each.closes for each in instances] == [1] * 4
 
 
-@pytest.mark.parametrize(("mode", "name"), zip(MODES, ["td3", "ppo", "sac"], strict=True))
+@pytest.mark.parametrize(("mode", "name"), [*zip(MODES, ["td3", "ppo", "sac"], strict=True)])
 def test_a_trial_needs_no_other_entry_point_and_says_that_it_resumes_inexactly(tmp_path, mode, name):
     keys = {"env": "tasks:Metered-v0", "env_kwargs": {"mode": mode}, "true_reward": "truth", "vectorized": True}
     one, store = trial(name, **keys, evaluation={"episodes": 20}), Store(str(tmp_path))
