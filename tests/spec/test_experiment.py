@@ -117,7 +117,7 @@ def test_only_and_set(write):
         ("type: gdrc", "type: sr_w", "sr_w needs a confusion matrix"),
         ("type: drc", "type: sr", "too large for sr to discretise"),
         ("type: gdrc", "type: 'nowhere:Thing'", "cannot import nowhere:Thing"),
-        ("type: gdrc", "type: 'toys:Aim'", "is not a Corrector"),
+        ("type: gdrc", "type: 'toys:Aim'", "Derive it from robust_rllib.Corrector"),
         ("type: gdrc", "type: 'toys:Spy', size: 1", "unexpected keyword argument 'size'"),
         ("{noise: gcm}", "{noise: gmc}", "has no option 'gmc'. Did you mean 'gcm'?"),
         ("PPO: {}", "PPO: {algorithm: {gamma: 0.9}}", "two axes set this key"),
