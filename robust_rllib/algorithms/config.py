@@ -9,7 +9,7 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils.from_config import NotProvided
 
 from robust_rllib.algorithms.env_runner import ArrayEnvRunner
-from robust_rllib.algorithms.own_keys import settings_class, take_declared
+from robust_rllib.algorithms.own_keys import RLLIBS_SETTINGS, settings_class, take_declared
 from robust_rllib.algorithms.refusals import idle_defaults, refuse_idle
 from robust_rllib.algorithms.unread import refuse_unread
 from robust_rllib.connectors.config_entry import normalize_settings
@@ -61,7 +61,7 @@ class ArrayConfig(AlgorithmConfig):
 
     def training_keys(self) -> list[str]:
         """With the attributes that a subclass's constructor sets, which is RLlib's way to add a key."""
-        rllibs = {*vars(AlgorithmConfig()), "normalize", "true_reward", "class"}  # `from_state` adds the last
+        rllibs = {*RLLIBS_SETTINGS, "normalize", "true_reward", "class"}  # `from_state` adds the last
         return [*self.typed_keys, *(key for key in vars(self) if key not in rllibs and not key.startswith("_"))]
 
     def _unknown(self, key: str, known: list[str]) -> InputError:
@@ -125,7 +125,7 @@ class ArrayConfig(AlgorithmConfig):
 
     def refuse_idle(self) -> None:
         refuse_idle(self, self.typed_keys, self._built_in())
-        refuse_unread(self, self._built_in(), idle_defaults())
+        refuse_unread(self, self._built_in())
 
     def validate(self) -> None:
         _ = self.settings, normalize_settings(self)

@@ -170,13 +170,11 @@ class SteppingLearner(TorchLearner):
             require_finite(f"loss in the phase '{phase}'", [torch.as_tensor(loss).item() for loss in losses])
 
     def logged_metrics(self) -> dict[str, float]:
-        """What a subclass has logged through `self.metrics` since the last call."""
+        """What a subclass has logged through `self.metrics` since the last call. RLlib gives NaN for the rest."""
         logged = self.metrics.compile()
         named = dotted({**logged.pop(DEFAULT_MODULE_ID, {}), **logged})
         own = {name: value for name, value in named.items() if not name.endswith(_RLLIBS_METRICS)}
-        return {
-            name: value for name, value in own.items() if np.size(value) != 1 or not np.isnan(value)
-        }  # NaN: not logged
+        return {name: value for name, value in own.items() if np.size(value) != 1 or not np.isnan(value)}
 
 
 def _laid_out_as(parameter: Tensor, gradient: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from robust_rllib.spec.settings import Typed
 
-_RLLIBS_SETTINGS = frozenset(vars(AlgorithmConfig()))
+RLLIBS_SETTINGS = frozenset(vars(AlgorithmConfig()))
 
 
 def take_declared(config_class: type, built_in: type[Typed]) -> dict[str, tuple[Any, Any]]:
@@ -26,7 +26,7 @@ def take_declared(config_class: type, built_in: type[Typed]) -> dict[str, tuple[
             declared[name] = declared.get(name, (None,))[0], default
         elif name in types and "ClassVar" not in str(types[name]) and not any(hasattr(each, name) for each in parents):
             declared[name] = types[name], default
-        elif name in _RLLIBS_SETTINGS:
+        elif name in RLLIBS_SETTINGS:
             declared[name] = None, default
         else:
             continue

@@ -13,6 +13,7 @@ from typing import Any
 
 from ray.rllib.utils import force_list
 
+from robust_rllib.algorithms.refusals import idle_defaults
 from robust_rllib.errors import InputError
 
 _LOGGER = logging.getLogger("robust_rllib")
@@ -111,11 +112,11 @@ def _warn_once(text: str) -> None:
     _LOGGER.warning(text)
 
 
-def refuse_unread(config: Any, built_in: Any, idle: dict[str, Any]) -> None:
-    """`idle` are RLlib's settings that have no effect. An attribute of another kind may serve the user's script."""
+def refuse_unread(config: Any, built_in: Any) -> None:
+    """An unread attribute that is no likely mistake may serve the user's script, and is not refused."""
     classes = [type(config), config.learner_class, config.rl_module_spec.module_class]
     parent = built_in()
-    in_effect = (vars(parent).keys() - idle.keys()) | {*parent.typed_keys}
+    in_effect = (vars(parent).keys() - idle_defaults().keys()) | {*parent.typed_keys}
     keys = [key for key in config.training_keys() if key not in in_effect]
     suspects = {name: owner for own in classes for name, owner in _added_by(own).items()}
     suspects |= dict.fromkeys(keys, type(config).__name__)

@@ -22,12 +22,13 @@ def check_network(network: Typed, space: gym.Space) -> None:
     for count in (1, 5):
         rows = rng.random((count, encoder.inputs), np.float32)
         features = encoder.encode(rows)
-        if not np.allclose(stored.encode(rows), features, rtol=0, atol=_TOLERANCE * np.abs(features).max()):
+        tolerance = _TOLERANCE * np.abs(features).max()
+        if not np.allclose(stored.encode(rows), features, rtol=0, atol=tolerance):
             raise InputError(
                 f"{network.type} gives other features once it is stored as ONNX. In evaluation mode, its forward "
                 "must draw no random numbers and keep no state"
             )
-    if not np.allclose(encoder.encode(rows[:1]), features[:1], rtol=0, atol=_TOLERANCE * np.abs(features).max()):
+    if not np.allclose(encoder.encode(rows[:1]), features[:1], rtol=0, atol=tolerance):
         raise InputError(
             f"{network.type} gives an observation other features alone than in a batch. In evaluation mode, its "
             "forward must not mix the rows"

@@ -24,17 +24,8 @@ def matmul(left: Tensor, right: Tensor) -> Tensor:
     return left @ right
 
 
-def matmul_into(left: Tensor, right: Tensor, out: Tensor) -> None:
-    if left.shape[-1] == 1:
-        torch.mul(left, right, out=out)
-    elif _NUMPY_MULTIPLIES and left.is_cpu:
-        np.matmul(left.numpy(), right.numpy(), out=out.numpy())
-    else:
-        torch.matmul(left, right, out=out)
-
-
 def planned_matmul(left: Tensor, right: Tensor, out: Tensor) -> Callable[[], object]:
-    """`matmul_into`, for tensors that are multiplied again and again."""
+    """A call that writes their product into `out`. Keep it where they are multiplied again and again."""
     if left.shape[-1] == 1:
         return functools.partial(torch.mul, left, right, out=out)
     if _NUMPY_MULTIPLIES and left.is_cpu:

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from robust_rllib.nets.buffered_pass import BufferedPass
-from robust_rllib.nets.kernels import Activation, activate_, matmul, matmul_into, through_activation_
+from robust_rllib.nets.kernels import Activation, activate_, matmul, planned_matmul, through_activation_
 
 Layers = list[tuple[Tensor, Tensor]]
 
@@ -94,7 +94,7 @@ class Mlp(nn.Module):
         layers = self.layers(member)
         for depth in reversed(range(len(layers))):
             if into:
-                matmul_into(trace[depth].mT, gradient, into[depth][0])
+                planned_matmul(trace[depth].mT, gradient, into[depth][0])()
                 torch.sum(gradient, -2, keepdim=True, out=into[depth][1])
             if depth:
                 gradient = through_activation_(self.activation, matmul(gradient, layers[depth][0].mT), trace[depth])
