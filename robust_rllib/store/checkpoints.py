@@ -21,7 +21,7 @@ class Checkpoints:
         self._files, self._folder = files, folder
 
     def _names(self) -> list[str]:
-        return [f"{self._folder}/{name}" for name in self._files.names(self._folder)]
+        return [f"{self._folder}/{name}" for name in self._files.names(self._folder, r"\d{13}\.zip")]
 
     def save(self, env_steps: int, state: dict[str, Any]) -> None:
         with (

@@ -18,6 +18,7 @@ from robust_rllib.errors import InputError
 from robust_rllib.store.format import FORMAT_VERSION, DamagedFile, check_format
 
 REMOTE_READERS = 32
+_VISIBLE = r"[^.].*"
 Content = TypeVar("Content")
 
 
@@ -71,9 +72,16 @@ class Files:
         whole = {key: value for key, value in found.items() if not isinstance(value, DamagedFile)}
         return whole, {key: str(value) for key, value in found.items() if key not in whole}
 
-    def names(self, folder: str) -> list[str]:
-        selector = pyarrow.fs.FileSelector(self._within(folder), allow_not_found=True)
-        return sorted(info.base_name for info in self._fs.get_file_info(selector) if info.base_name[0] != ".")
+    def _listed(self, folder: str, kind: pyarrow.fs.FileType, pattern: str) -> list[str]:
+        found = self._fs.get_file_info(pyarrow.fs.FileSelector(self._within(folder), allow_not_found=True))
+        return sorted(info.base_name for info in found if info.type == kind and re.fullmatch(pattern, info.base_name))
+
+    def names(self, folder: str, pattern: str = _VISIBLE) -> list[str]:
+        """Of its files. A pattern passes over what others leave there, such as `desktop.ini` or an editor's backup."""
+        return self._listed(folder, pyarrow.fs.FileType.File, pattern)
+
+    def folders(self, folder: str, pattern: str = _VISIBLE) -> list[str]:
+        return self._listed(folder, pyarrow.fs.FileType.Directory, pattern)
 
     def exists(self, name: str) -> bool:
         return self._fs.get_file_info(self._within(name)).type != pyarrow.fs.FileType.NotFound

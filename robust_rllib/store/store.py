@@ -2,6 +2,7 @@
 
 import io
 import json
+import time
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -20,6 +21,8 @@ from robust_rllib.store.records import Candidate, Failure, Member, Record, Store
 #: A column per metric and a row per iteration; NaN where an iteration has no value.
 Curve = dict[str, np.ndarray]
 Model = TypeVar("Model", bound=Stored)
+_ID = "[0-9a-f]+"
+_REPORT_PART = r"[\w-]+\.(csv|md|tex|png|pdf)"
 
 
 def report_folder(study: str) -> str:
@@ -32,8 +35,8 @@ class Store:
     def __init__(self, location: str) -> None:
         self.files = Files(location)
 
-    def _ids(self, folder: str) -> set[str]:
-        return {name.partition(".")[0] for name in self.files.names(folder)}
+    def _ids(self, folder: str, suffix: str = "json") -> set[str]:
+        return {name.partition(".")[0] for name in self.files.names(folder, rf"{_ID}\.{suffix}")}
 
     def _read(self, model: type[Model], name: str) -> Model:
         try:
@@ -46,14 +49,14 @@ class Store:
         return self._ids("records")
 
     def checkpointed_ids(self) -> set[str]:
-        return self._ids("checkpoints")
+        return set(self.files.folders("checkpoints", _ID))
 
     def trained_ids(self) -> set[str]:
         """Those that have a policy, whether or not its evaluation has been done."""
-        return self._ids("policies")
+        return self._ids("policies", "npz")
 
     def started_ids(self) -> set[str]:
-        return self._ids("curves") | self._ids("failures") | self._ids("records")
+        return self._ids("curves", "parquet") | self._ids("failures") | self._ids("records")
 
     def record(self, trial_id: str) -> Record | None:
         try:
@@ -148,22 +151,24 @@ class Store:
     def enrol(self, study: str, trials: list[Trial]) -> list[Member]:
         """Notes that a study has these trials. Each call adds a file, so drivers cannot overwrite each other."""
         manifest = manifest_of(trials)
-        self.files.write_json(f"studies/{study}/{fingerprint(manifest)}.json", {"cells": manifest})
+        self.files.write_json(f"studies/{study}/{fingerprint(manifest)}.json", {"cells": manifest, "at": time.time()})
         return members_of(manifest)
 
     def studies(self) -> list[str]:
-        return self.files.names("studies")
+        return [study for study in self.files.folders("studies") if self._ids(f"studies/{study}")]
 
     def report_parts(self, study: str) -> list[str]:
         """The tables and figures in a study's report folder."""
         folders = {kind: f"{report_folder(study)}/{kind}" for kind in ("tables", "figures")}
-        return [f"{kind}/{name}" for kind, folder in folders.items() for name in self.files.names(folder)]
+        return [f"{kind}/{name}" for kind, folder in folders.items() for name in self.files.names(folder, _REPORT_PART)]
 
     def members(self, study: str) -> list[Member]:
-        """Every trial that was ever planned under this name, once."""
+        """Every trial that was ever planned under this name, once, with the labels that it was given last."""
+        folder = f"studies/{study}"
+        manifests = [self.files.read_json(f"{folder}/{name}.json") for name in sorted(self._ids(folder))]
         members: dict[str, Member] = {}
-        for name in self.files.names(f"studies/{study}"):
-            for member in members_of(self.files.read_json(f"studies/{study}/{name}")["cells"]):
+        for manifest in sorted(manifests, key=lambda each: -each.get("at", 0)):  # before format 4, none has a time
+            for member in members_of(manifest["cells"]):
                 members.setdefault(member.id, member)
         return list(members.values())
 
