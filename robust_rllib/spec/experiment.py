@@ -1,5 +1,6 @@
 """Loading an experiment: a file, with the command line's options, as validated cells."""
 
+import copy
 import itertools
 import math
 import shlex
@@ -11,7 +12,8 @@ from pathlib import Path
 from robust_rllib.errors import InputError, suggest
 from robust_rllib.spec.bundled import bundled_experiments
 from robust_rllib.spec.document import Document
-from robust_rllib.spec.grid import Cell, check_sweep, expand, refuse_beyond_limit
+from robust_rllib.spec.grid import Cell, check_sweep, expand, extra_values, refuse_beyond_limit, refuse_beyond_size
+from robust_rllib.spec.labels import refuse_merging_search, refuse_merging_sets, warn_of_replaced_keys
 from robust_rllib.spec.reading import MAX_BYTES, read_yaml
 from robust_rllib.spec.search import Search
 from robust_rllib.spec.selection import SET, apply_sets, check_overrides, select
@@ -90,6 +92,7 @@ def load_experiment(
         if keys is None:
             raise KeyProblem((), "is empty. Start from a bundled experiment; `robust-rllib list` names them.")
         keys = {"name": path.stem, **require_mapping(keys, "`base: {env: Hopper-v5, ...}`")}
+        written = copy.deepcopy(keys)
         overrides = apply_sets(keys, sets)
         document = parse(Document, keys if seeds is None else keys | {"seeds": seeds})
         cells = expand(document, overrides)
@@ -98,8 +101,12 @@ def load_experiment(
         cells = select(cells, only)
         for cell in cells:
             _ = cell.setting
+        refuse_merging_sets(written, cells, sets)
+        replacing = {each.path: "--set" for each in overrides if not each.is_empty}
         if document.search:
             _check_search(document, document.search, cells)
+            replacing |= {tuple(path.split(".")): "The search" for path in document.search.space}
+        warn_of_replaced_keys(document, cells, replacing)
     options = [] if seeds is None else ["--seeds", str(seeds)]
     options += [word for flag, texts in (("--only", only), ("--set", sets)) for text in texts for word in (flag, text)]
     return Experiment(document, cells, source, shlex.join([experiment, *options]))
@@ -125,9 +132,16 @@ def _check_search(document: Document, search: Search, cells: list[Cell]) -> None
     refuse_beyond_limit(len(cells) * candidates * len(document.seeds))
     for path, values in search.space.items():
         check_sweep(values.ends, ("search", "space", path))
+    first = {path: values.ends[0] for path, values in search.space.items()}
+    copies, extra = max(candidates, sum(len(values.ends) for values in search.space.values())), 0
     for cell in cells:
-        for path, assignment in itertools.product(search.space, cell.assignments):
-            if path in cell.labels or (assignment.patch == SET and ".".join(assignment.path) == path):
+        assignments = cell.with_values(first).assignments
+        extra += extra_values(sum(each.size for each in assignments), copies)
+        refuse_beyond_size(extra, assignments)
+    for cell in cells:
+        overridden = {".".join(each.path) for each in cell.assignments if each.patch == SET}
+        for path in search.space:
+            if path in cell.labels or path in overridden:
                 raise KeyProblem(("search", "space", path), "is also swept or set by --set. Keep one of them.")
         for candidate in sample_candidates(cell, search):
             _ = candidate.setting
@@ -140,3 +154,4 @@ def _check_search(document: Document, search: Search, cells: list[Cell]) -> None
             raise KeyProblem(
                 ("search", "early_stopping"), "needs one env_steps for all candidates, above grace_steps. Change them."
             )
+    refuse_merging_search(cells, first)

@@ -4,9 +4,11 @@ import copy
 import itertools
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import operator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 from robust_rllib.errors import suggest
@@ -14,6 +16,19 @@ from robust_rllib.spec.document import MAX_TRIALS, Document
 from robust_rllib.spec.environment import Normalize
 from robust_rllib.spec.settings import KeyProblem, Path, parse, require_mapping, under
 from robust_rllib.spec.trial import Label, Setting, Trial, describe
+
+#: Every cell is validated and stored with its own copy of each value. An ordinary cell stays within the first figure,
+#: and the second bounds what all cells together hold beyond that.
+ORDINARY_VALUES, MAX_EXTRA_VALUES = 100, 1_000_000
+_REWARD_PARTS = ("perturbation", "corrector")
+#: Sections in which `null` undoes `base`, and leaves the defaults.
+_CLEARED_BY_NULL = {
+    ("env_kwargs",),
+    ("normalize",),
+    ("evaluation",),
+    ("evaluation", "env_kwargs"),
+    ("algorithm", "network"),
+}
 
 
 @dataclass(frozen=True)
@@ -28,8 +43,20 @@ class Assignment:
     def sweep(self) -> list[Any] | None:
         return self.value["grid"] if isinstance(self.value, dict) and "grid" in self.value else None
 
-    def covers(self, path: Path) -> bool:
-        return path[: len(self.path)] == self.path
+    @property
+    def is_empty(self) -> bool:
+        """An empty mapping sets no key. It is kept until the merge, which checks that it hides none."""
+        return isinstance(self.value, dict) and not self.value
+
+    @cached_property
+    def prefixes(self) -> list[Path]:
+        """The sections that hold it, and its own path."""
+        return [self.path[:length] for length in range(1, len(self.path) + 1)]
+
+    @cached_property
+    def size(self) -> int:
+        """How many values it gives a cell, at most."""
+        return max(map(count_values, self.sweep or [self.value]))
 
 
 @dataclass(frozen=True)
@@ -46,6 +73,8 @@ class Cell:
             if assignment.path[:-1] == ("normalize",) and not isinstance(word := tree.get("normalize", {}), dict):
                 tree["normalize"] = dict.fromkeys(Normalize.model_fields, word)  # the other two keep that word
             put(tree, assignment.path, copy.deepcopy(assignment.value))
+            if assignment.value is None and assignment.path in _CLEARED_BY_NULL:
+                del reduce(operator.getitem, assignment.path[:-1], tree)[assignment.path[-1]]
         return tree
 
     @cached_property
@@ -76,6 +105,11 @@ class Cell:
         return [Trial(self.setting, seed, self.labels) for seed in seeds]
 
 
+def count_values(value: Any) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return sum(map(count_values, inner)) or 1
+
+
 def put(tree: dict[str, Any], path: Path, value: Any) -> None:
     for key in path[:-1]:
         if not isinstance(tree.get(key), dict):
@@ -104,10 +138,10 @@ def assignments_of(keys: Mapping[str, Any], patch: Path, above: Path = ()) -> li
     found = []
     for key, value in keys.items():
         path = (*above, key)
-        if isinstance(value, dict) and "grid" not in value:
+        if isinstance(value, dict) and value and "grid" not in value:
             found += assignments_of(value, patch, path)
             continue
-        if isinstance(value, dict):
+        if isinstance(value, dict) and value:
             check_sweep(value["grid"] if len(value) == 1 else None, (*patch, *path))
         found.append(Assignment(path, value, patch))
     return found
@@ -119,6 +153,10 @@ class _Option:
     label: str
     assignments: list[Assignment]
     only: dict[str, list[str]]
+
+    @cached_property
+    def size(self) -> int:
+        return sum(assignment.size for assignment in self.assignments)
 
 
 def _option(document: Document, axis: str, label: str) -> _Option:
@@ -135,27 +173,63 @@ def _option(document: Document, axis: str, label: str) -> _Option:
     return _Option(axis, label, assignments_of(keys, patch), only)
 
 
-def _merge(base: list[Assignment], options: Sequence[_Option], overrides: list[Assignment]) -> list[Assignment]:
-    for first, second in itertools.combinations(options, 2):
-        for one, other in itertools.product(first.assignments, second.assignments):
-            if one.covers(other.path) or other.covers(one.path):
+def _refuse_shared_keys(options: Sequence[_Option]) -> None:
+    keys: dict[Path, Assignment] = {}
+    keys_and_sections: dict[Path, Assignment] = {}
+    for option in options:
+        own = [each for each in option.assignments if not each.is_empty]
+        for other in own:
+            if one := keys_and_sections.get(other.path) or next(filter(None, map(keys.get, other.prefixes)), None):
                 raise KeyProblem(
                     (*other.patch, *other.path),
                     f"two axes set this key; the other is {'.'.join((*one.patch, *one.path))}. Set it on one axis.",
                 )
-    merged = list(base)
-    for later in (*(assignment for option in options for assignment in option.assignments), *overrides):
-        if later in overrides and not _has_section(merged, later.path):
+        keys |= {each.path: each for each in own}
+        keys_and_sections |= {prefix: each for each in own for prefix in each.prefixes}
+
+
+def _latest(assignments: list[Assignment]) -> list[Assignment]:
+    """Those that no later one replaces. Refuses an empty mapping that would leave an earlier key in force."""
+    kept: list[Assignment] = []
+    replaced: set[Path] = set()
+    empty: dict[Path, Assignment] = {}
+    for each in reversed(assignments):
+        if not replaced.isdisjoint(each.prefixes):
             continue
-        merged = [earlier for earlier in merged if not later.covers(earlier.path)] + [later]
-    return merged
+        if each.is_empty:
+            if each.path != ("algorithm",):  # a trial cannot have none, so that one means "no change"
+                empty[each.path] = each
+            continue
+        if empty and each.value is not None and (over := next(filter(None, map(empty.get, each.prefixes)), None)):
+            raise KeyProblem(
+                (*over.patch, *over.path),
+                f"{{}} changes nothing, so {'.'.join((*each.patch, *each.path))} would still hold. "
+                f"Write `{over.path[-1]}: null` for none, or leave this key out to keep it.",
+            )
+        kept.append(each)
+        replaced.add(each.path)
+    return kept[::-1]
 
 
-def _has_section(assignments: list[Assignment], path: Path) -> bool:
+def _merge(base: list[Assignment], options: Sequence[_Option], overrides: list[Assignment]) -> list[Assignment]:
+    _refuse_shared_keys(options)
+    patches = sorted((each for option in options for each in option.assignments), key=lambda each: each.is_empty)
+    merged = _latest(base + patches)
+    return _latest(merged + _applicable(merged, overrides)) if overrides else merged
+
+
+def _applicable(merged: list[Assignment], overrides: list[Assignment]) -> list[Assignment]:
     """`--set corrector.lr=...` passes over the cells that have no corrector."""
-    if path[0] not in ("perturbation", "corrector") or path[1:] in ((), ("type",)):
-        return True
-    return any(assignment.path[0] == path[0] and assignment.value is not None for assignment in assignments)
+    absent = set(_REWARD_PARTS) - {each.path[0] for each in merged if each.value is not None}
+    applicable = []
+    for override in overrides:
+        section, inner = override.path[0], override.path[1:]
+        if section in _REWARD_PARTS and inner in ((), ("type",)) and not override.is_empty:
+            absent = absent | {section} if override.value is None else absent - {section}
+        elif section in absent:
+            continue
+        applicable.append(override)
+    return applicable
 
 
 def refuse_beyond_limit(trials: int) -> None:
@@ -167,18 +241,40 @@ def refuse_beyond_limit(trials: int) -> None:
         )
 
 
+def extra_values(values_per_cell: int, cells: int) -> int:
+    return max(0, values_per_cell - ORDINARY_VALUES) * cells
+
+
+def refuse_beyond_size(extra: int, assignments: Iterable[Assignment]) -> None:
+    """Blames the section with the most values among `assignments`."""
+    if extra > MAX_EXTRA_VALUES:
+        sizes: Counter[Path] = Counter()
+        for each in assignments:
+            sizes[*each.patch, each.path[0]] += each.size
+        raise KeyProblem(
+            sizes.most_common(1)[0][0],
+            f"every cell holds its own copy of these values. Beyond {ORDINARY_VALUES} a cell, the grid has at least "
+            f"{extra:,}, and the limit is {MAX_EXTRA_VALUES:,}. Put bulky data in a file and pass its path, "
+            "or use fewer cells.",
+        )
+
+
 def expand(document: Document, overrides: list[Assignment]) -> list[Cell]:
     """Every cell, not yet validated. `overrides` win over the axes, as the axes win over `base`."""
-    base = assignments_of(document.base, ("base",))
+    base = [each for each in assignments_of(document.base, ("base",)) if not each.is_empty]
     axes = [[_option(document, axis, label) for label in options] for axis, options in document.axes.items()]
     refuse_beyond_limit(math.prod(map(len, axes)))
-    merged, count = [], 0
+    shared_size = sum(each.size for each in base + overrides)
+    merged, count, extra = [], 0, 0
     for options in itertools.product(*axes):
         labels: dict[str, Label] = {option.axis: option.label for option in options}
         if all(labels[axis] in allowed for option in options for axis, allowed in option.only.items()):
             assignments = _merge(base, options, overrides)
-            count += math.prod(len(assignment.sweep or [0]) for assignment in assignments)
+            cells = math.prod(len(assignment.sweep or [0]) for assignment in assignments)
+            count += cells
             refuse_beyond_limit(count * len(document.seeds))
+            extra += extra_values(shared_size + sum(option.size for option in options), cells)
+            refuse_beyond_size(extra, itertools.chain(base, overrides, *(option.assignments for option in options)))
             merged.append((labels, assignments))
     if not merged:
         raise KeyProblem(("axes",), "the `only` restrictions leave no trial. Loosen them.")

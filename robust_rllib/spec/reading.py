@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 import yaml
 
 from robust_rllib.errors import InputError
-from robust_rllib.spec.settings import BareWord, Path
+from robust_rllib.spec.separators import separator_problem
+from robust_rllib.spec.settings import BareWord, KeyProblem, Path
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 24
@@ -42,8 +43,8 @@ _Loader.add_constructor(_TAG + "int", lambda loader, node: int(node.value))
 _Loader.add_constructor(_TAG + "word", lambda loader, node: BareWord(node.value))
 
 
-def _survey(root: yaml.Node) -> dict[Path, int]:
-    """The line of each key. Refuses repeated keys, and documents too deep or large to expand."""
+def _survey(root: yaml.Node, key_above: Path) -> dict[Path, int]:
+    """The line of each key. Refuses repeated keys, misread numbers, and documents too deep or large to expand."""
     lines: dict[Path, int] = {}
     pending: list[tuple[Path, yaml.Node]] = [((), root)]
     for _ in range(MAX_VALUES):
@@ -52,6 +53,10 @@ def _survey(root: yaml.Node) -> dict[Path, int]:
         path, node = pending.pop()
         if len(path) > MAX_DEPTH:
             raise RecursionError
+        if misread := separator_problem(node, (*key_above, *path)):
+            at, where, problem = misread
+            place = "" if key_above else f"line {at.start_mark.line + 1}: "
+            raise InputError(f"{place}{KeyProblem(where, problem)}")
         if isinstance(node, yaml.SequenceNode):
             pending += [((*path, str(index)), item) for index, item in enumerate(node.value)]
         elif isinstance(node, yaml.MappingNode):
@@ -68,8 +73,8 @@ def _survey(root: yaml.Node) -> dict[Path, int]:
     raise InputError(f"holds more than {MAX_VALUES:,} values. Split it into several experiments.")
 
 
-def read_yaml(content: bytes | str) -> tuple[Any, dict[Path, int]]:
-    """The document, and the line of each key in it."""
+def read_yaml(content: bytes | str, key_above: Path = ()) -> tuple[Any, dict[Path, int]]:
+    """The document, and the line of each key in it. `key_above` is the key whose value an option gives."""
     if len(content) > MAX_BYTES:
         raise InputError(f"is larger than {MAX_BYTES:,} bytes. Is it an experiment file?")
     try:
@@ -77,7 +82,7 @@ def read_yaml(content: bytes | str) -> tuple[Any, dict[Path, int]]:
         root = loader.get_single_node()
         if root is None:
             return None, {}
-        lines = _survey(root)
+        lines = _survey(root, key_above)
         return loader.construct_document(root), lines
     except InputError:
         raise

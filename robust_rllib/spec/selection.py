@@ -21,11 +21,11 @@ def _split(flag: str, text: str, form: str) -> tuple[str, str]:
     return key.strip(), value.strip()
 
 
-def _typed_value(flag: str, text: str, typed: str) -> Any:
+def _typed_value(flag: str, text: str, dotted: str, typed: str) -> Any:
     try:
-        return read_yaml(typed)[0]
+        return read_yaml(typed, tuple(dotted.split(".")) if dotted else ())[0]
     except InputError as error:
-        raise InputError(f"{flag} {text}: {error}") from None
+        raise KeyProblem((), f"{flag} {text:.200}: {error}") from None
 
 
 def apply_sets(keys: dict[str, Any], sets: Sequence[str]) -> list[Assignment]:
@@ -33,7 +33,7 @@ def apply_sets(keys: dict[str, Any], sets: Sequence[str]) -> list[Assignment]:
     overrides = []
     for text in sets:
         dotted, typed = _split("--set", text, "PATH=VALUE")
-        value = _typed_value("--set", text, typed)
+        value = _typed_value("--set", text, dotted, typed)
         path = tuple(dotted.split("."))
         if path[:2] == ("search", "space") and len(path) > 2:  # its keys hold dots themselves
             path = (*path[:2], ".".join(path[2:]))
@@ -49,7 +49,7 @@ def keywords_of(flag: str, texts: Sequence[str]) -> dict[str, Any]:
     keywords: dict[str, Any] = {}
     for text in texts:
         dotted, typed = ("", text) if text.lstrip().startswith("{") else _split(flag, text, "KEY=VALUE")
-        value = _typed_value(flag, text, typed)
+        value = _typed_value(flag, text, dotted, typed)
         for key in reversed(dotted.split(".") if dotted else []):
             value = {key: value}
         with under(flag):
@@ -59,17 +59,22 @@ def keywords_of(flag: str, texts: Sequence[str]) -> dict[str, Any]:
 
 def check_overrides(document: Document, cells: list[Cell], overrides: list[Assignment]) -> None:
     applied = {assignment.path for cell in cells for assignment in cell.assignments if assignment.patch == SET}
-    for override in overrides:
+    naming_axes = {
+        prefix: axis
+        for axis, options in document.axes.items()
+        for patch in options.values()
+        for each in assignments_of(patch, ())
+        if each.path == ("env",) or each.path[1:] == ("type",)
+        for prefix in each.prefixes
+    }
+    for override in (each for each in overrides if not each.is_empty):
         if override.path not in applied:
             raise KeyProblem((*SET, *override.path), f"no trial has a {override.path[0]}. Set its type first.")
-        for axis, options in document.axes.items():
-            for assignment in (each for patch in options.values() for each in assignments_of(patch, ())):
-                names_it = assignment.path == ("env",) or assignment.path[1:] == ("type",)
-                if names_it and override.covers(assignment.path):
-                    raise KeyProblem(
-                        (*SET, *override.path),
-                        f"the axis '{axis}' chooses this, and its labels would be wrong. Use --only, or edit the file.",
-                    )
+        if axis := naming_axes.get(override.path):
+            raise KeyProblem(
+                (*SET, *override.path),
+                f"the axis '{axis}' chooses this, and its labels would be wrong. Use --only, or edit the file.",
+            )
 
 
 def _matches(label: Label, typed: str) -> bool:

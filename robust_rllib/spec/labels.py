@@ -1,0 +1,143 @@
+"""Keeping labels true when `--set` or a search changes the keys that they stand for."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from robust_rllib.spec.document import Document
+from robust_rllib.spec.grid import Assignment, Cell, expand
+from robust_rllib.spec.settings import KeyProblem, Path, parse
+from robust_rllib.spec.trial import Label, describe, fingerprint
+
+_LOGGER = logging.getLogger("robust_rllib")
+_MOST_NAMED = 3
+
+
+def _merged_pair(changed: Sequence[Cell], before: Callable[[int], Hashable]) -> tuple[int, int] | None:
+    """Two cells that are the same trials, and were not `before`."""
+    firsts: dict[str, int] = {}
+    for index, cell in enumerate(changed):
+        first = firsts.setdefault(cell.setting.identity, index)
+        if first != index and before(first) != before(index):
+            return first, index
+    return None
+
+
+def _the_same(one: Cell, other: Cell) -> str:
+    names = (
+        describe({key: label for key, label in cell.labels.items() if rest.labels.get(key) != label})
+        for cell, rest in ((one, other), (other, one))
+    )
+    return "makes '{}' and '{}' the same trials, which would be compared with themselves".format(*names)
+
+
+class _Written:
+    """The cells of the file without `--set`. They are expanded only if asked for, and need not be valid."""
+
+    def __init__(self, keys: Mapping[str, Any]) -> None:
+        self._grid = {key: keys[key] for key in ("base", "axes") if key in keys}
+        self._groups: dict[tuple[str, ...], dict[tuple[Label | None, ...], list[Cell]]] = {}
+
+    @cached_property
+    def _cells(self) -> list[Cell]:
+        try:
+            return expand(parse(Document, {"name": "written", **self._grid}), [])
+        except KeyProblem:  # a --set mends the file, which then says nothing of what was the same
+            return []
+
+    @cached_property
+    def _labels(self) -> set[tuple[str, Label]]:
+        return {label for cell in self._cells for label in cell.labels.items()}
+
+    def _sharing(self, cell: Cell, keys: tuple[str, ...]) -> list[Cell]:
+        if keys not in self._groups:
+            self._groups[keys] = defaultdict(list)
+            for each in self._cells:
+                self._groups[keys][tuple(map(each.labels.get, keys))].append(each)
+        return self._groups[keys][tuple(map(cell.labels.get, keys))]
+
+    def cells(self, cell: Cell) -> list[Cell]:
+        """Those that became this cell: several, where a `--set` replaced their sweep."""
+        keys = tuple(key for key, label in cell.labels.items() if (key, label) in self._labels)
+        axes = tuple(key for key in keys if key in (self._grid.get("axes") or ()))
+        return self._sharing(cell, keys) or self._sharing(cell, axes)
+
+    def identities(self, cell: Cell) -> Hashable:
+        return frozenset(map(_identity, self.cells(cell))) or describe(cell.labels)
+
+
+def _identity(cell: Cell) -> str:
+    try:
+        return cell.setting.identity
+    except KeyProblem:
+        return fingerprint(cell.keys())
+
+
+def _differences(one: Sequence[Cell], other: Sequence[Cell]) -> list[Assignment]:
+    """The keys that told them apart, an option's own first."""
+    first, second = (
+        {(each.path, repr(each.value)): each for cell in cells for each in cell.assignments} for cells in (one, other)
+    )
+    differing = [each for key, each in (second | first).items() if (key in first) != (key in second)]
+    return sorted(differing, key=lambda each: each.patch[0] != "axes")
+
+
+def _in_a_trial(path: Path) -> Path:
+    return path[{"base": 1, "axes": 3}.get(path[0], 0) :]
+
+
+def refuse_merging_sets(written: Mapping[str, Any], cells: Sequence[Cell], sets: Sequence[str]) -> None:
+    """`written` is the file before `sets`, and `cells` are what came of both."""
+    file = _Written(written)
+    if not (sets and (pair := _merged_pair(cells, lambda index: file.identities(cells[index])))):
+        return
+    one, other = (cells[index] for index in pair)
+    lost = next(iter(_differences(file.cells(one), file.cells(other))), Assignment((), None, ("axes",)))
+    paths = {text: _in_a_trial(tuple(text.partition("=")[0].strip().split("."))) for text in sets}
+    causes = [text for text, path in paths.items() if path[: len(lost.path)] == lost.path[: len(path)]] or sets
+    raise KeyProblem(
+        (*lost.patch, *lost.path),
+        f"{' '.join(f'--set {text}' for text in causes):.200} {_the_same(one, other)}. "
+        "Drop that --set, choose one of them with --only, or edit the file.",
+    )
+
+
+def refuse_merging_search(cells: Sequence[Cell], point: Mapping[str, Any]) -> None:
+    """`point` is any one candidate's values."""
+    candidates = [cell.with_values(point) for cell in cells]
+    if not (pair := _merged_pair(candidates, lambda index: cells[index].setting.identity)):
+        return
+    one, other = (cells[index] for index in pair)
+    lost = {".".join(prefix) for each in _differences([one], [other]) for prefix in each.prefixes}
+    raise KeyProblem(
+        ("search", "space", next((path for path in point if path in lost), next(iter(point)))),
+        f"searching this {_the_same(one, other)}. Take it out of the search, or keep one of those options.",
+    )
+
+
+def warn_of_replaced_keys(document: Document, cells: Sequence[Cell], paths: Mapping[Path, str]) -> None:
+    """Only its writer knows whether a label names a key's value. `paths` has what sets each key in its place."""
+    chosen = {label for cell in cells for label in cell.labels.items()}
+    replaced = defaultdict(list)
+    for axis, options in document.axes.items():
+        for label, patch in options.items():
+            for path in _replaced(patch, paths) if (axis, label) in chosen else ():
+                replaced[path].append(f"'{label}'")
+    for path, labels in list(replaced.items())[:_MOST_NAMED]:
+        _LOGGER.warning(
+            "%s replaces the %s that is written under %s. Labels stay as they are: check that they are still true.",
+            *(paths[path], ".".join(path), ", ".join(labels[:_MOST_NAMED]) + ", ..." * (len(labels) > _MOST_NAMED)),
+        )
+
+
+def _replaced(patch: Mapping[str, Any], paths: Mapping[Path, str], above: Path = ()) -> list[Path]:
+    found = []
+    for key, value in patch.items():
+        if (path := (*above, key)) in paths:
+            if not (isinstance(value, dict) and "grid" in value):  # a sweep's label goes with it
+                found.append(path)
+        elif isinstance(value, dict):
+            found += _replaced(value, paths, path)
+    return found
