@@ -4,56 +4,49 @@ import contextlib
 import json
 import posixpath
 import re
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
-
-import pyarrow as pa
-import pyarrow.fs
 
 from robust_rllib.errors import InputError
+from robust_rllib.store.backend import Backend
+from robust_rllib.store.filesystem import FileSystem
 from robust_rllib.store.format import FORMAT_VERSION, DamagedFile, check_format
+from robust_rllib.store.reading import Reader, retried
 
 REMOTE_READERS = 32
 _VISIBLE = r"[^.].*"
 Content = TypeVar("Content")
 
 
+def _backend(location: str) -> Backend:
+    if not location.startswith("s3://"):
+        return FileSystem(location)
+    from robust_rllib.store.s3 import S3  # boto3 is slow to import
+
+    return S3(location, REMOTE_READERS)
+
+
 class Files:
+    """A read that fails is tried again, unless the file is missing or forbidden. It ends in an OSError."""
+
     def __init__(self, location: str) -> None:
         if re.match(r"\w+://[^/:]*:[^@?]*@", location):
             raise InputError(
                 "--storage holds a secret, which would be written to logs. Put it in AWS_ACCESS_KEY_ID and "
                 "AWS_SECRET_ACCESS_KEY on each node, and give s3://bucket/path."
             )
-        try:
-            if "://" in location:
-                self._fs, self._root = pyarrow.fs.FileSystem.from_uri(location)
-            else:
-                self._fs, self._root = pyarrow.fs.LocalFileSystem(), Path(location).expanduser().resolve().as_posix()
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(
-                f"--storage cannot be opened ({type(error).__name__}). Give a folder, or a URI such as s3://bucket/path."
-            ) from None
-        self.folder = Path(self._root) if isinstance(self._fs, pyarrow.fs.LocalFileSystem) else None
-        if self.folder and self.folder.exists() and not self.folder.is_dir():
-            raise InputError(f"--storage {location} is a file. Give a folder.")
-        self._scheme = "" if self.folder else f"{urlsplit(location).scheme}://"
+        self._backend = _backend(location)
+        self.folder = self._backend.folder
         try:
             self.exists("records")
         except OSError as error:
-            remedy = "Check its permissions" if self.folder else "Check the endpoint and the credentials"
+            remedy = "Check its permissions" if self.folder else "Check the bucket, the endpoint and the credentials"
             raise InputError(f"{self.path()} cannot be reached ({error}). {remedy}.") from None
-
-    def _within(self, name: str) -> str:
-        return posixpath.join(self._root, name).rstrip("/")
 
     def path(self, name: str = "") -> str:
         """Where a file is, for messages. It holds none of the URI's options, which may be secret."""
-        return self._scheme + self._within(name)
+        return posixpath.join(self._backend.root, name).rstrip("/")
 
     def each(self, read: Callable[[str], Content], keys: Sequence[str]) -> tuple[dict[str, Content], dict[str, str]]:
         """`read` of every key whose file is whole, and a message for each of the others.
@@ -72,41 +65,33 @@ class Files:
         whole = {key: value for key, value in found.items() if not isinstance(value, DamagedFile)}
         return whole, {key: str(value) for key, value in found.items() if key not in whole}
 
-    def _listed(self, folder: str, kind: pyarrow.fs.FileType, pattern: str) -> list[str]:
-        found = self._fs.get_file_info(pyarrow.fs.FileSelector(self._within(folder), allow_not_found=True))
-        return sorted(info.base_name for info in found if info.type == kind and re.fullmatch(pattern, info.base_name))
-
     def names(self, folder: str, pattern: str = _VISIBLE) -> list[str]:
         """Of its files. A pattern passes over what others leave there, such as `desktop.ini` or an editor's backup."""
-        return self._listed(folder, pyarrow.fs.FileType.File, pattern)
+        files, _ = self._retried(self._backend.listing, folder)
+        return sorted(name for name in files if re.fullmatch(pattern, name))
 
     def folders(self, folder: str, pattern: str = _VISIBLE) -> list[str]:
-        return self._listed(folder, pyarrow.fs.FileType.Directory, pattern)
+        _, folders = self._retried(self._backend.listing, folder)
+        return sorted(name for name in folders if re.fullmatch(pattern, name))
 
     def exists(self, name: str) -> bool:
-        return self._fs.get_file_info(self._within(name)).type != pyarrow.fs.FileType.NotFound
+        return self._retried(self._backend.exists, name)
 
     def open(self, name: str) -> Any:
-        return self._fs.open_input_file(self._within(name))
+        """For a file too large to read at once. Use it in a `with` block."""
+        return Reader(self._retried(self._backend.open, name), self.path(name))
 
     def read(self, name: str) -> bytes:
-        with self.open(name) as file:
-            return file.read()
+        return self._retried(self._backend.read, name)
+
+    def _retried(self, read: Callable[[str], Content], name: str) -> Content:
+        return retried(lambda: read(name), self.path(name))
 
     @contextlib.contextmanager
     def writing(self, name: str) -> Iterator[Any]:
         """A stream to a file that appears whole or not at all."""
-        folder = posixpath.dirname(name)
-        partial = posixpath.join(folder, f".{uuid.uuid4().hex}.partial")
-        try:
-            self._fs.create_dir(self._within(folder))
-            with self._fs.open_output_stream(self._within(partial), compression=None) as stream:
-                yield stream
-            self._fs.move(self._within(partial), self._within(name))
-        except BaseException:
-            with contextlib.suppress(OSError):
-                self.delete(partial)
-            raise
+        with self._backend.writing(name) as stream:
+            yield stream
 
     def write(self, name: str, content: bytes) -> None:
         with self.writing(name) as stream:
@@ -114,11 +99,11 @@ class Files:
 
     def delete(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError):
-            self._fs.delete_file(self._within(name))
+            self._backend.delete(name)
 
     def delete_folder(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError):
-            self._fs.delete_dir(self._within(name))
+            self._backend.delete_folder(name)
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:
         self.write(name, json.dumps({"format": FORMAT_VERSION} | content).encode())
