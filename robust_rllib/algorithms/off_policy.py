@@ -11,7 +11,7 @@ from robust_rllib.algorithms.algorithm import ArrayAlgorithm
 from robust_rllib.algorithms.config import ArrayConfig
 from robust_rllib.algorithms.learner import ArrayLearner, LearnerReport, Replayed
 from robust_rllib.algorithms.replay import ReplayBuffer
-from robust_rllib.connectors.columns import Batch
+from robust_rllib.connectors.columns import REHEARSED, Batch
 from robust_rllib.scales import MIN_ROWS
 from robust_rllib.seeding import stream
 
@@ -49,10 +49,7 @@ class ReplayLearner(ArrayLearner):
         settings, replay = self.settings, self.replay
         replay.add(fresh)
         if self.corrector and replay.added - self._shown_to_corrector >= settings.corrector_interval:
-            steps = replay.since(self._shown_to_corrector)
-            if self.corrector.rehearses:
-                steps = np.append(steps, replay.draw(settings.corrector_rehearsal))
-            self.iteration_metrics |= self.update_corrector(replay.get(steps))
+            self.iteration_metrics |= self.update_corrector(self._corrector_batch(self.corrector.rehearses))
             self._shown_to_corrector = replay.added
         trains = replay.added > settings.warmup_steps
         urgent = trains and self._shown_to_normaliser < MIN_ROWS <= replay.added  # after a short warm-up
@@ -70,6 +67,14 @@ class ReplayLearner(ArrayLearner):
             while self.updates < due:
                 count = min(due - self.updates, max(1, self._most_rows // size))
                 self.train_on(self._draw(count * size))
+
+    def _corrector_batch(self, rehearses: bool) -> Batch:
+        """The steps that the corrector has not seen, and then those that it rehearses."""
+        unseen = self.replay.since(self._shown_to_corrector)
+        if not rehearses:
+            return self.replay.get(unseen)
+        steps = np.append(unseen, self.replay.draw(self.settings.corrector_rehearsal))
+        return self.replay.get(steps) | {REHEARSED: np.arange(len(steps)) >= len(unseen)}
 
     def _draw(self, rows: int) -> Batch:
         steps = self.replay.draw(rows)

@@ -10,6 +10,8 @@ Batch = dict[str, np.ndarray]
 
 #: The column that tells which environment a step came from.
 ENVIRONMENT = "environment"
+#: The column that marks the steps which a corrector is shown again.
+REHEARSED = "rehearsed"
 
 
 def join(batches: Sequence[Batch]) -> Batch:

@@ -1,5 +1,6 @@
 """The one call that adds a perturbation and a corrector to an RLlib config."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,8 +17,15 @@ from robust_rllib.connectors.stock import StockCorrectionHook
 from robust_rllib.errors import InputError
 from robust_rllib.seeding import draw_seed
 from robust_rllib.spec.algorithms import SEVERAL_LEARNERS
+from robust_rllib.spec.correctors import GDRCSettings
 from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.settings import parse
+
+_LOGGER = logging.getLogger("robust_rllib")
+_RANGE_FROM_REPLAY = (
+    "RLlib's own DQN and SAC show a corrector only replayed steps, so GDRC's range covers the whole replay buffer, "
+    "not the latest rewards. For the paper's sliding window, use PaperDQNConfig or ArraySACConfig."
+)
 
 
 def with_rewards(
@@ -47,6 +55,8 @@ def with_rewards(
         config.env_runners(env_runner_cls=PerturbedEnvRunner)
     if not issubclass(config.learner_class, CorrectionHook) and settings.corrector:
         _check_stock(config)
+        if isinstance(settings.corrector, GDRCSettings) and not isinstance(config, PPOConfig):
+            _LOGGER.warning(_RANGE_FROM_REPLAY)
         learner = type(config.learner_class.__name__, (StockCorrectionHook, config.learner_class), {})
         config.learners(learner_class=learner)
     return config

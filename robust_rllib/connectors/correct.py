@@ -9,7 +9,7 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.learner import Learner
 
-from robust_rllib.connectors.columns import Batch
+from robust_rllib.connectors.columns import REHEARSED, Batch
 from robust_rllib.connectors.config_entry import normalize_settings, reward_seed, reward_settings
 from robust_rllib.environments.observations import has_wide_bounds
 from robust_rllib.errors import InputError, require_finite
@@ -35,7 +35,10 @@ class CorrectRewards(ConnectorV2):
     def transitions(self, batch: Batch) -> Transitions:
         actions = self._executed(batch[Columns.ACTIONS])
         # A copy of the rewards, so that a corrector which works in place cannot alter the stored ones.
-        return Transitions(batch[Columns.OBS], actions, batch[Columns.NEXT_OBS], batch[Columns.REWARDS].copy())
+        rewards = batch[Columns.REWARDS].copy()
+        return Transitions(
+            batch[Columns.OBS], actions, batch[Columns.NEXT_OBS], rewards, rehearsed=batch.get(REHEARSED)
+        )
 
     def __call__(self, *, batch: Batch, **_: Any) -> Batch:
         if self.corrector is None:

@@ -22,7 +22,10 @@ def vote(losses: Sequence[float]) -> int:
 class GDRC(Corrector):
     """One DRC per candidate number of bins, over a range it estimates. A discounted vote picks one.
 
-    The range covers the last `window` updates, or all if None. Other keywords go to each `DRC`.
+    The range covers the new rewards of the last `window` updates, or of all if None. Other keywords go to each `DRC`.
+
+    Rehearsed rows beyond the range still train the critics, labelled with the nearest bin. The critics then predict
+    that bin for such rows, which leaves their rewards as they are.
     """
 
     rehearses = True
@@ -50,8 +53,9 @@ class GDRC(Corrector):
                 member.bins = Bins(*self._range, member.bins.count)
 
     def update(self, fresh: Transitions) -> dict[str, float]:
-        self._recent.append(np.array(fresh.rewards))
-        self._set_range(*np.percentile(np.concatenate(self._recent), [1, 99]))
+        if len(new := fresh.new_rewards()):
+            self._recent.append(new)
+            self._set_range(*np.percentile(np.concatenate(self._recent), [1, 99]))
         metrics = {"range_low": self._range[0], "range_high": self._range[1]}
         if not self._has_width:
             return metrics

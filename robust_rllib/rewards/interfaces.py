@@ -31,7 +31,7 @@ class Corrector(_Stateful, ABC):
     """Estimates clean rewards from observed ones."""
 
     #: True for one that forgets what it is not shown again. Where it must correct a whole replay
-    #: buffer, each update then has steps drawn from the buffer beside the fresh ones.
+    #: buffer, each update then has steps drawn from the buffer after the fresh ones, marked in `rehearsed`.
     rehearses: ClassVar[bool] = False
 
     @abstractmethod

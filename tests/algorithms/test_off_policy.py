@@ -78,6 +78,20 @@ def test_a_rehearsing_critic_still_corrects_old_steps(build):
     assert errors[1] < errors[0] / 2
 
 
+def test_gdrcs_range_follows_fresh_rewards_while_its_critics_rehearse(build):
+    gdrc = {"type": "gdrc", "candidates": [2, 4], "window": 2, "hidden": [4], "steps": 1}
+    config = small("td3", "toys:Count-v0", env_config={"length": 2000}, rewards={"corrector": gdrc}, warmup_steps=5000)
+    algorithm = build(config)
+    learner, shown = learner_of(algorithm), []
+    update = learner.corrector.update
+    learner.corrector.update = lambda fresh: (shown.append(fresh), update(fresh))[1]
+    metrics = algorithm.train()["metrics"]  # step n pays n
+    assert [metrics["critic_range_low"], metrics["critic_range_high"]] == pytest.approx([505.99, 995.01])
+    assert_array_equal(shown[-1].rewards[~shown[-1].rehearsed], np.arange(751, 1001))
+    assert shown[-1].rehearsed.sum() == 1000
+    assert shown[-1].rewards.min() < 100
+
+
 def test_dqn_updates_match_plain_torch(build):
     algorithm = build(small("dqn", "CartPole-v1", warmup_steps=5000, grad_clip=0.5))
     algorithm.train()

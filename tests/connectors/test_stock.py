@@ -72,3 +72,9 @@ def test_remote_runners_keep_separate_noise_across_iterations(build):
 def test_what_would_break_correction_is_refused(config, message):
     with pytest.raises(InputError, match=message):
         with_rewards(config, corrector={"type": "re"})
+
+
+@pytest.mark.parametrize(("kind", "warns"), [(PPOConfig, False), (DQNConfig, True), (SACConfig, True)])
+def test_gdrc_on_replayed_steps_alone_is_said_to_have_no_sliding_window(kind, warns, caplog):
+    with_rewards(kind(), corrector={"type": "gdrc"})
+    assert ("range covers the whole replay buffer" in caplog.text) == warns
