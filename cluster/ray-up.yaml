@@ -29,9 +29,11 @@ initialization_commands:
   - umask 077 && touch ~/robust-rllib.env
 
 # `ray up` overrides the image's RAY_USAGE_STATS_ENABLED, hence the flag.
+# It also turns on autoscaler v2, which counts the head as a worker and leaves one of `worker_ips` idle. v1 starts all.
 head_start_ray_commands:
   - ray stop
   - >-
+    RAY_enable_autoscaler_v2=0
     ray start --head --num-cpus=0 --object-store-memory=200000000 --port=6379 --dashboard-host=127.0.0.1
     --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:

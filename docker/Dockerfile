@@ -21,7 +21,7 @@ COPY pyproject.toml ./
 RUN uv pip install --system --no-cache --constraint constraints.txt --requirement pyproject.toml --extra postgres
 
 COPY . .
-# Further extras, such as box2d,bullet.
+# Further extras, such as video. box2d and bullet have no wheels for arm64, so they need --platform linux/amd64.
 ARG EXTRAS=""
 RUN uv pip install --system --no-cache --constraint constraints.txt ".[$EXTRAS]"
 

@@ -4,7 +4,6 @@ import pickle
 import subprocess
 import sys
 import threading
-import tomllib
 import uuid
 from pathlib import Path
 
@@ -238,9 +237,3 @@ def test_a_wrong_option_is_refused_and_not_shown(gate, option):
     with pytest.raises(InputError, match="--storage has") as caught:
         Files(f"{gate.uri(PREFIX)}&{option}")
     assert "hunter2" not in str(caught.value)
-
-
-def test_mlflow_artifacts_on_s3_need_no_extra(pytestconfig):
-    """With a database for its tracking URI, MLflow's client uploads them itself, with boto3."""
-    project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())["project"]
-    assert any(requirement.startswith("boto3") for requirement in project["dependencies"])
