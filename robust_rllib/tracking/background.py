@@ -1,10 +1,10 @@
 """Mirroring while a study runs, without ever blocking or stopping it."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from robust_rllib.store.format import DamagedFile
-from robust_rllib.store.records import Member
+from robust_rllib.store.records import Member, Record
 from robust_rllib.store.store import Store
 from robust_rllib.tracking.mirror import Mirror
 from robust_rllib.tracking.server import Server
@@ -13,15 +13,29 @@ RETRY_SECONDS = 30
 HURRIED_SECONDS = 10
 
 
+def _by_id(members: Iterable[Member]) -> dict[str, Member]:
+    """A trial that two cells share has the first one's labels, as in `Store.members`."""
+    return {member.id: member for member in reversed(list(members))}
+
+
 class BackgroundMirror:
     """A thread that mirrors the trials it is told have changed."""
 
     def __init__(
-        self, server: Server, store: Store, study: str, members: Iterable[Member], warn: Callable[[str], None]
+        self,
+        server: Server,
+        store: Store,
+        study: str,
+        members: Iterable[Member],
+        warn: Callable[[str], None],
+        records: Mapping[str, Record] | None = None,
     ) -> None:
+        """`records` are all those that the members have now, which saves reading them again."""
         self._server, self._store, self._study, self._warn = server, store, study, warn
-        self._members = {member.id: member for member in members}
+        self._members = _by_id(members)
+        self._records = records
         self._changed: set[str] = set()
+        self._told: set[str] = set()
         self._wake, self._closing = threading.Event(), threading.Event()
         self._lock = threading.Lock()
         self.mirror: Mirror | None = None
@@ -31,7 +45,9 @@ class BackgroundMirror:
 
     def follow(self, members: Iterable[Member]) -> None:
         with self._lock:
-            self._members |= {member.id: member for member in members}
+            followed = _by_id(members)
+            self._members = self._members | followed  # a new one, since the thread may be reading the old
+        self.changed(followed)
 
     def changed(self, trial_ids: Iterable[str]) -> None:
         with self._lock:
@@ -70,19 +86,34 @@ class BackgroundMirror:
             else:
                 self._wake.wait()
 
-    def _finished(self) -> set[str]:
-        return {trial_id for trial_id in self._store.finished_ids() if trial_id in self._members}
-
     def _pass(self, last: bool) -> None:
         if self.mirror is None:  # the server may have come back empty
-            self.mirror, finished = Mirror(self._server, self._store, self._study), self._finished()
-            self.changed(self._store.started_ids() - (finished if self.mirror.holds(finished) else set()))
+            given, self._records = self._records, None  # they would be old by a second attempt
+            self.mirror, members = Mirror(self._server, self._store, self._study), self._members
+            records = self._store.records(members)[0] if given is None else given
+            self.changed(self.mirror.behind(members, records))
+        if last:
+            self.changed(self.mirror.put_off)
         while self._changed:
             with self._lock:
-                member = self._members[self._changed.pop()]
-            try:
-                self.mirror.sync(member)
-            except DamagedFile as error:
-                self._warn(str(error))
+                waiting = set(self._changed)
+            # Together, since a remote store is slow to give them one by one.
+            noted = {trial_id for trial_id in waiting if self.mirror.has_finished(trial_id)}
+            with self._lock:
+                self._changed -= noted
+            records = self._store.records(noted)[0] if noted else {}
+            for trial_id in waiting:
+                if trial_id not in records or not self.mirror.holds(self._members[trial_id], records[trial_id]):
+                    self._sync(self.mirror, trial_id)
         if last:
             self.mirror.note_finished()
+
+    def _sync(self, mirror: Mirror, trial_id: str) -> None:
+        with self._lock:
+            self._changed.discard(trial_id)
+        try:
+            mirror.sync(self._members[trial_id], training=not self._closing.is_set())
+        except DamagedFile as error:
+            if str(error) not in self._told:
+                self._told.add(str(error))
+                self._warn(str(error))

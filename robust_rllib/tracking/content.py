@@ -1,4 +1,4 @@
-"""What a trial looks like in MLflow: parameters, and thinned curves."""
+"""What a trial looks like in MLflow: parameters, tags and thinned curves."""
 
 import json
 import re
@@ -6,9 +6,14 @@ import re
 import numpy as np
 
 from robust_rllib.spec.settings import dotted
-from robust_rllib.store.records import Member, Record
+from robust_rllib.spec.trial import fingerprint
+from robust_rllib.store.records import Failure, Member, Record
 from robust_rllib.store.store import Curve
 
+TRIAL_TAG = "trial_id"
+FORMAT_TAGS = {"robust_rllib.format": "1"}
+MAX_TAG = 5000  # characters
+SPEED = "steps_per_cpu_second"  # the one metric that differs when a trial repeats its steps
 MAX_POINTS = 100  # per curve: a point costs about 300 bytes, and a grid has thousands of trials
 _STORE_ONLY = ("env_steps", "timestamp", "bin_", "critic_votes_")
 
@@ -33,8 +38,34 @@ def parameters(member: Member) -> dict[str, str]:
     }
 
 
-def curve_points(curve: Curve, budget: int, after: int) -> list[Point]:
-    """Each metric's first value in every hundredth of the budget, beyond step `after`.
+def tags(member: Member, record: Record | None, failure: Failure | None) -> dict[str, str]:
+    """A run gains, changes and loses tags as this does. `failure` is None where there is a record."""
+    found = {TRIAL_TAG: member.id} | FORMAT_TAGS
+    if failure:
+        found["error"] = failure.message
+    if record and record.notes:
+        found["notes"] = " ".join(f"It {note}." for note in record.notes)
+    return {name: value[:MAX_TAG] for name, value in found.items()}
+
+
+def status(record: Record | None, failure: Failure | None, curve: Curve) -> str:
+    if record:
+        return "FINISHED"
+    if failure:
+        return "KILLED" if failure.stopped_early else "FAILED"
+    return "RUNNING" if curve else "SCHEDULED"
+
+
+def stamp(member: Member, record: Record | None) -> str:
+    """A digest of a finished trial's run that needs no curve, since a new curve comes with a new record."""
+    if record is None:
+        return ""
+    labels = list(member.labels.items())  # their order shows in the name
+    return fingerprint([labels, member.seed, member.setting, final_points(record), tags(member, record, None)])
+
+
+def curve_points(curve: Curve, budget: int) -> list[Point]:
+    """Each metric's first value in every hundredth of the budget.
 
     The choice never depends on later rows, so a growing curve is mirrored without a change of mind.
     """
@@ -46,7 +77,7 @@ def curve_points(curve: Curve, budget: int, after: int) -> list[Point]:
         rows = rows[np.diff(curve["env_steps"][rows] * MAX_POINTS // budget, prepend=-1) > 0]
         points += [
             (legal_name(name), float(values[row]), int(curve["timestamp"][row] * 1000), int(curve["env_steps"][row]))
-            for row in rows[curve["env_steps"][rows] > after]
+            for row in rows
         ]
     return points
 

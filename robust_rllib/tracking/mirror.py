@@ -1,34 +1,39 @@
-"""One study as one MLflow experiment, with exactly one run per trial."""
+"""One study as one MLflow experiment, with exactly one active run per trial."""
 
 import contextlib
-from collections.abc import Iterator
-from functools import cached_property
-from itertools import starmap
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
-from urllib.parse import quote
 
 from robust_rllib.spec.trial import fingerprint
+from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.locks import exclusive
-from robust_rllib.store.records import Member
+from robust_rllib.store.records import Member, Record
 from robust_rllib.store.store import Store
-from robust_rllib.tracking.content import curve_points, final_points, parameters
+from robust_rllib.tracking.artifacts import refuse_another_stores, study_location
+from robust_rllib.tracking.content import TRIAL_TAG, stamp
+from robust_rllib.tracking.ledger import LEDGER_TAG, REPLACED_TAG, STEPS_TAG
+from robust_rllib.tracking.replacement import retire
+from robust_rllib.tracking.runs import Comparison, Wanted, shows_record
 from robust_rllib.tracking.server import Server
 
-TRIAL_TAG = "trial_id"
-STEPS_TAG = "robust_rllib.mirrored_steps"
-FINISHED_TAG = "robust_rllib.finished_runs"  # of the experiment: a digest of their trials' ids
-FORMAT_TAGS = {"robust_rllib.format": "1"}
+FINISHED_TAG = "robust_rllib.finished_runs"  # of the experiment: a digest of its trials' ids and stamps
+MAX_REPLACEMENTS = 3  # of a run while its trial trains: rivals on different processors rewrite each other's curve
+MAX_UNCHECKED = 200  # runs from before ledgers whose points `run` fetches, at a tenth of a second each
 _PAGE = 500  # runs per search, each with all its parameters and metrics
-_BATCH = 800  # metrics per call; MLflow allows 1,000 values of all kinds
 
 
 class Mirror:
-    """Every method can be interrupted and repeated: MLflow drops a point it already has."""
+    """Every method can be interrupted and repeated."""
 
     def __init__(self, server: Server, store: Store, study: str) -> None:
         self.client, self._store, self._study = server.client(), store, study
         self._run_ids: dict[str, str] = {}
-        self._synced = False
+        self._stamps: dict[str, str] = {}  # of the started trials whose runs equal the store
+        self._replacements: Counter[str] = Counter()
+        self._has_written = False
+        #: Trials whose runs were left unequal while they trained.
+        self.put_off: set[str] = set()
         with self.alone("experiment"):
             self.experiment_id = self._experiment(server)
 
@@ -43,9 +48,10 @@ class Mirror:
     def _experiment(self, server: Server) -> str:
         experiment = self.client.get_experiment_by_name(self._study)
         if experiment is None:
-            artifacts = server.artifact_root and f"{server.artifact_root}/{quote(self._study)}"
+            artifacts = server.artifact_root and study_location(server.artifact_root, self._study)
             kind = {"mlflow.experimentKind": "custom_model_development"}  # else the UI opens in its GenAI mode
             return self.client.create_experiment(self._study, artifacts, kind)
+        refuse_another_stores(experiment, self._store.files)
         if experiment.lifecycle_stage == "deleted":
             self.client.restore_experiment(experiment.experiment_id)
         return experiment.experiment_id
@@ -58,71 +64,106 @@ class Mirror:
             if not (token := page.token):
                 return
 
-    @cached_property
-    def _finished(self) -> set[str]:
-        """The trials whose runs need nothing more."""
-        runs = self._search(f"tags.{TRIAL_TAG} LIKE '%' and attributes.status = 'FINISHED'")
-        return {run.data.tags[TRIAL_TAG] for run in runs}
+    def _listed(self, members: Mapping[str, Member]) -> Iterator[tuple[Member, Any]]:
+        for run in self._search(f"tags.{TRIAL_TAG} LIKE '%'"):
+            if member := members.get(run.data.tags[TRIAL_TAG]):
+                yield member, run
 
-    def holds(self, trial_ids: set[str]) -> bool:
-        """Whether exactly these were last noted as finished. Listing a large grid's runs is slow."""
-        return self.client.get_experiment(self.experiment_id).tags.get(FINISHED_TAG) == fingerprint(sorted(trial_ids))
+    def _noted(self) -> str | None:
+        return self.client.get_experiment(self.experiment_id).tags.get(FINISHED_TAG)
 
     def note_finished(self) -> None:
-        if self._synced:
-            self.client.set_experiment_tag(self.experiment_id, FINISHED_TAG, fingerprint(sorted(self._finished)))
+        if self._noted() != (digest := fingerprint(self._stamps)):
+            self.client.set_experiment_tag(self.experiment_id, FINISHED_TAG, digest)
+        self._has_written = False
 
-    def sync(self, member: Member) -> bool:
-        """Brings one trial's run up to date. Returns whether anything was written."""
-        self._synced = True
-        if member.id in self._finished:
-            return False
+    def has_finished(self, trial_id: str) -> bool:
+        return bool(self._stamps.get(trial_id))
+
+    def holds(self, member: Member, record: Record) -> bool:
+        return self._stamps.get(member.id) == stamp(member, record)
+
+    def behind(self, members: Mapping[str, Member], records: Mapping[str, Record]) -> set[str]:
+        """The trials that may need `sync`, judged without their curves. Listing a large grid's runs is slow too."""
+        stamps = {key: stamp(members[key], records.get(key)) for key in self._store.started_ids() & members.keys()}
+        listed = Counter[str]()
+        if self._noted() == fingerprint(stamps):
+            finished = {key for key in stamps if stamps[key]}
+        else:
+            finished, unchecked = set(), set()
+            for member, run in self._listed(members):
+                listed[member.id] += 1
+                if member.id in stamps and member.id in records and shows_record(run, member, records[member.id]):
+                    (finished if LEDGER_TAG in run.data.tags else unchecked).add(member.id)
+            finished |= unchecked if len(unchecked) > MAX_UNCHECKED else set()
+        self._stamps = {key: stamps[key] for key in finished if listed[key] <= 1}
+        return (stamps.keys() | listed.keys()) - self._stamps.keys()
+
+    def differing(self, members: Iterable[Member]) -> list[Member]:
+        """The trials that need `sync`, judged by everything that the store has."""
+        by_id, listed, equal = {member.id: member for member in members}, Counter[str](), {}
+        for member, run in self._listed(by_id):
+            listed[member.id] += 1
+            wanted = Wanted(member, self._store)
+            if not wanted.damage and wanted.status != "SCHEDULED" and Comparison(self.client, run, wanted).settled:
+                equal[member.id] = wanted.stamp
+        self._stamps = {key: value for key, value in equal.items() if listed[key] == 1}
+        differing = (self._store.started_ids() | listed.keys()) - self._stamps.keys()
+        return [member for member in by_id.values() if member.id in differing]
+
+    def sync(self, member: Member, training: bool = False) -> bool:
+        """Makes one trial's run equal the store, and returns whether it differed. Then reports a damaged file.
+
+        With `training`, a replacement that more steps may make needless is put off.
+        """
+        self._stamps.pop(member.id, None)
+        self.put_off.discard(member.id)
         with self.alone(member.id):
-            if member.id in self._run_ids:
-                return self._update(member, self.client.get_run(self._run_ids[member.id]))
-            return self._update(member, next(self._search(f"tags.{TRIAL_TAG} = '{member.id}'"), None))
+            wanted = Wanted(member, self._store)
+            differed = self._update(member.id, wanted, training and wanted.status == "RUNNING")
+        if wanted.damage:
+            raise DamagedFile(" ".join(wanted.damage))
+        if wanted.status != "SCHEDULED" and member.id not in self.put_off:
+            self._stamps[member.id] = wanted.stamp
+        return differed
 
-    def _update(self, member: Member, run: Any) -> bool:
-        record = self._store.record(member.id)  # before the curve, which is whole once the record exists
-        failure = None if record else self._store.failure(member.id)
-        curve = self._store.curve(member.id)
-        if not (record or failure or curve):
+    def _active_runs(self, trial_id: str) -> list[Any]:
+        """Several only after an interrupted replacement, or if a user restored one. The likeliest heir is first."""
+        runs = self._search(f"tags.{TRIAL_TAG} = '{trial_id}'")
+        return sorted(runs, key=lambda run: (REPLACED_TAG in run.data.tags, STEPS_TAG not in run.data.tags))
+
+    def _update(self, trial_id: str, wanted: Wanted, training: bool) -> bool:
+        if run_id := self._run_ids.get(trial_id) if training else None:  # which saves a search at each checkpoint
+            known = Comparison(self.client, self.client.get_run(run_id), wanted)
+            if known.run.info.lifecycle_stage == "active" and known.mendable:
+                return self._mend(known)
+        runs = [Comparison(self.client, run, wanted) for run in self._active_runs(trial_id)]
+        if not runs and wanted.status == "SCHEDULED":
             return False
-        if run is None:
-            started = int(curve["timestamp"][0] * 1000) if curve else None
-            tags = {TRIAL_TAG: member.id} | FORMAT_TAGS
-            run = self.client.create_run(self.experiment_id, started, tags, member.name[:250])
-        run_id = self._run_ids[member.id] = run.info.run_id
-        status = "FINISHED" if record else "RUNNING" if not failure else "KILLED" if failure.stopped_early else "FAILED"
-        steps = int(curve["env_steps"][-1]) if curve else 0
-        mirrored = int(run.data.tags.get(STEPS_TAG, -1))  # -1 until its parameters are logged
+        kept = next((run for run in runs if run.mendable), None)
+        if kept is None and runs:
+            if training and (runs[0].only_ahead or self._replacements[trial_id] >= MAX_REPLACEMENTS):
+                self.put_off.add(trial_id)
+                return False
+            self._replacements[trial_id] += 1
+        if kept is None:
+            self._before_writing()
+            kept = Comparison(self.client, wanted.create(self.client, self.experiment_id), wanted)
+        others = [run for run in runs if run is not kept]
+        for other in others:
+            self._before_writing()
+            retire(other, kept.run)
+        self._run_ids[trial_id] = kept.run.info.run_id
+        return self._mend(kept) or bool(others)
 
-        behind = run.info.status != status or mirrored < steps
-        if behind:
-            points = curve_points(curve, member.setting["env_steps"], mirrored)
-            points += final_points(record) if record else []
-            tags = {STEPS_TAG: str(max(mirrored, steps))}
-            if failure or run.data.tags.get("error"):
-                tags["error"] = failure.message[:5000] if failure else ""
-            if record and record.notes:
-                tags["notes"] = " ".join(f"It {note}." for note in record.notes)[:5000]
-            self._log(run_id, parameters(member) if mirrored < 0 else {}, points, tags)
-            if status != "RUNNING":
-                self.client.set_terminated(run_id, status, int(record.finished_at * 1000) if record else None)
-            elif run.info.status != status:
-                self.client.update_run(run_id, status)
-        if record:
-            self._finished.add(member.id)
-        return behind
+    def _mend(self, run: Comparison) -> bool:
+        if not run.settled:
+            self._before_writing()
+            run.mend()
+        return not run.equal
 
-    def _log(self, run_id: str, params: dict[str, str], points: list[Any], tags: dict[str, str]) -> None:
-        """The tags go with the last batch, since they say that the rest has arrived."""
-        from mlflow.entities import Metric, Param, RunTag  # only after `Server.client` has set the environment
-
-        metrics = [Metric(*point) for point in points]
-        while len(metrics) > _BATCH:
-            self.client.log_batch(run_id, metrics[:_BATCH])
-            metrics = metrics[_BATCH:]
-        self.client.log_batch(
-            run_id, metrics, list(starmap(Param, params.items())), list(starmap(RunTag, tags.items()))
-        )
+    def _before_writing(self) -> None:
+        """The store may yet return to the state that the digest describes, while the runs no longer have it."""
+        if not self._has_written:
+            self.client.set_experiment_tag(self.experiment_id, FINISHED_TAG, "unknown")
+            self._has_written = True

@@ -9,7 +9,8 @@ import onnx
 from robust_rllib.errors import InputError
 from robust_rllib.policy.encoder import without_telemetry
 from robust_rllib.store.store import Store
-from robust_rllib.tracking.mirror import TRIAL_TAG, Mirror
+from robust_rllib.tracking.content import TRIAL_TAG
+from robust_rllib.tracking.mirror import Mirror
 from robust_rllib.tracking.server import Server
 
 

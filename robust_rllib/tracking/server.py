@@ -9,12 +9,14 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from robust_rllib.errors import InputError
 from robust_rllib.store.files import Files
 from robust_rllib.store.locks import exclusive
 from robust_rllib.store.store import Store
+from robust_rllib.tracking.artifacts import artifact_root, follow_store
+from robust_rllib.tracking.uris import database_file, is_database, refuse_unusable
 
 DATABASE = "mlflow.db"
 _CLIENT_DEFAULTS = {
@@ -31,23 +33,21 @@ class Server:
     uri: str
     artifact_root: str | None  # for a database; a server chooses its own
     home: Files | None = None  # of the default database
+    store: Files | None = None  # that holds a database's artifacts
 
     @classmethod
     def choose(cls, tracking_uri: str | None, store: Store) -> "Server":
-        folder, home = store.files.folder, None if tracking_uri else store.files
+        files, folder = store.files, store.files.folder
         if not tracking_uri:
             if folder is None:
                 raise InputError("SQLite cannot live in remote storage. Give --tracking-uri or MLFLOW_TRACKING_URI.")
-            tracking_uri = f"sqlite:///{folder / DATABASE}"
-        scheme = urlsplit(tracking_uri).scheme
-        if scheme in ("", "file") and tracking_uri != "databricks":
-            raise InputError(
-                "--tracking-uri names a folder, which MLflow refuses. Use sqlite:///FILE or http://HOST:PORT."
-            )
-        is_database = scheme.partition("+")[0] in ("sqlite", "postgresql", "mysql", "mssql")
+            tracking_uri = "sqlite:///" + re.sub("[%?#]", lambda found: quote(found[0]), str(folder / DATABASE))
+        refuse_unusable(tracking_uri)
+        if not is_database(tracking_uri):
+            return cls(tracking_uri, None)
+        is_default = folder and database_file(tracking_uri) == (folder / DATABASE).resolve()
         # MLflow's default for a database is the working directory, which in a job is temporary.
-        root = folder.as_uri() if folder else store.files.path()
-        return cls(tracking_uri, f"{root}/mlflow-artifacts" if is_database else None, home)
+        return cls(tracking_uri, artifact_root(files), files if is_default else None, files)
 
     def client(self) -> Any:
         for name, value in _CLIENT_DEFAULTS.items():
@@ -63,7 +63,10 @@ class Server:
                 with exclusive(self.home, DATABASE):
                     if not self.home.exists(DATABASE):
                         self.home.write(DATABASE, Path(folder, DATABASE).read_bytes())
-        return MlflowClient(self.uri)
+        client = MlflowClient(self.uri)
+        if self.store:
+            follow_store(self.uri, self.store, travels_with_it=self.home is not None)
+        return client
 
     def redact(self, text: str) -> str:
         for password in (urlsplit(self.uri).password, *re.findall(r"[?&]password=([^&]+)", self.uri)):
@@ -71,6 +74,8 @@ class Server:
         return text
 
     def describe(self, error: Exception) -> str:
+        if isinstance(error, InputError):
+            return str(error).removesuffix(".")
         return self.redact(f"{type(error).__name__}: {error}").partition("\n")[0][:300]
 
     def how_to_open(self, experiment_id: str | None = None) -> list[str]:

@@ -5,7 +5,9 @@ import tempfile
 from pathlib import Path
 
 from robust_rllib.store.store import Store, report_folder
-from robust_rllib.tracking.mirror import FORMAT_TAGS, Mirror
+from robust_rllib.tracking.artifacts import artifacts_of
+from robust_rllib.tracking.content import FORMAT_TAGS
+from robust_rllib.tracking.mirror import Mirror
 
 SUMMARY_TAG = "robust_rllib.summary"  # a digest of the report that the run holds
 MAX_DESCRIPTION = 4900  # MLflow limits a tag's length
@@ -32,22 +34,21 @@ def _sync_summary(mirror: Mirror, store: Store, study: str) -> bool:
     # The page embeds every table and figure, so it changes whenever they do.
     digest = hashlib.sha256(files.read(f"{report}/index.html")).hexdigest()[:16]
     runs = client.search_runs([mirror.experiment_id], f"tags.`{SUMMARY_TAG}` LIKE '%'")
-    if runs and runs[0].data.tags[SUMMARY_TAG] == digest:
+    if runs and runs[0].data.tags[SUMMARY_TAG] == digest and artifacts_of(client, runs[0]).list_artifacts():
         return False
     tags = {SUMMARY_TAG: "unfinished"} | FORMAT_TAGS
-    run = (runs[0] if runs else client.create_run(mirror.experiment_id, tags=tags, run_name="Summary")).info
-
-    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-    artifacts = get_artifact_repository(run.artifact_uri, client.tracking_uri)
+    run = runs[0] if runs else client.create_run(mirror.experiment_id, tags=tags, run_name="Summary")
+    run_id, artifacts = run.info.run_id, artifacts_of(client, run)
+    client.set_tag(run_id, SUMMARY_TAG, "unfinished")
     for earlier in artifacts.list_artifacts():  # a figure that the report no longer has would pass for current
-        artifacts.delete_artifacts(earlier.path)
+        if earlier.path in (*_FILES, "tables", "figures"):
+            artifacts.delete_artifacts(earlier.path)
     with tempfile.TemporaryDirectory() as copy:  # the store need not be a local folder
         for name in (*_FILES, *store.report_parts(study)):
             Path(copy, name).parent.mkdir(exist_ok=True)
             Path(copy, name).write_bytes(files.read(f"{report}/{name}"))
         artifacts.log_artifacts(copy)
-    client.set_tag(run.run_id, "mlflow.note.content", _description(files.read(f"{report}/summary.md").decode()))
-    client.set_terminated(run.run_id)
-    client.set_tag(run.run_id, SUMMARY_TAG, digest)
+    client.set_tag(run_id, "mlflow.note.content", _description(files.read(f"{report}/summary.md").decode()))
+    client.set_terminated(run_id)
+    client.set_tag(run_id, SUMMARY_TAG, digest)
     return True

@@ -9,11 +9,11 @@ from robust_rllib.tracking.summary import sync_summary
 
 def sync_study(server: Server, store: Store, study: str) -> tuple[int, list[str]]:
     """How many runs were updated, and a message for each trial that could not be read."""
-    mirror, started = Mirror(server, store, study), store.started_ids()
+    mirror = Mirror(server, store, study)
     updated, damaged = 0, []
-    for member in store.members(study):
+    for member in mirror.differing(store.members(study)):
         try:
-            updated += member.id in started and mirror.sync(member)
+            updated += mirror.sync(member)
         except DamagedFile as error:
             damaged.append(str(error))
     mirror.note_finished()

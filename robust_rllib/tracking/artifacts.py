@@ -1,0 +1,81 @@
+"""Keeping a database's artifacts in their own store, when stores are copied and moved.
+
+MLflow notes each location as an absolute URI, and has no call that changes one.
+"""
+
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote, urlsplit
+
+from robust_rllib.errors import InputError
+from robust_rllib.store.files import Files
+
+FOLDER = "mlflow-artifacts"
+_IN_A_STORE = re.compile(rf"(?P<store>\w+://.*)/{FOLDER}/(?P<study>[^/]+)")
+_LOCATIONS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+    ("trace_tags", "value"),
+)
+
+
+def artifact_root(files: Files) -> str:
+    return f"{files.folder.as_uri() if files.folder else files.path()}/{FOLDER}"
+
+
+def artifacts_of(client: Any, run: Any) -> Any:
+    """The client's own calls remember where a run's artifacts were before a move."""
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    return get_artifact_repository(run.info.artifact_uri, client.tracking_uri)
+
+
+def _in_another_store(location: str | None, files: Files) -> re.Match[str] | None:
+    """Matches the location of one of this store's studies, if it lies in some other store."""
+    found = _IN_A_STORE.fullmatch(location or "")
+    if found and f"{found['store']}/{FOLDER}" != artifact_root(files):
+        return found if files.exists(f"studies/{unquote(found['study'])}") else None
+    return None
+
+
+def _has_left(found: re.Match[str]) -> bool:
+    store = urlsplit(found["store"])
+    return store.scheme == "file" and not Path(unquote(store.path), "studies", unquote(found["study"])).exists()
+
+
+def follow_store(database: str, files: Files, travels_with_it: bool) -> None:
+    """Points the database at this store's artifacts, in one transaction. No file is touched.
+
+    A database outside the store may serve the original too, so it follows only a store that has left its old place.
+    """
+    import sqlalchemy as sql
+
+    engine = sql.create_engine(database, poolclass=sql.NullPool)
+    with engine.begin() as connection:
+        for location in connection.scalars(sql.text("SELECT artifact_location FROM experiments")).all():
+            found = _in_another_store(location, files)
+            if not found or not (travels_with_it or _has_left(found)):
+                continue
+            here = f"{artifact_root(files)}/{found['study']}"
+            for table, name in _LOCATIONS:
+                column = sql.column(name, sql.String)
+                within = (column == location) | column.startswith(f"{location}/", autoescape=True)
+                moved = {name: sql.func.replace(column, location, here)}
+                connection.execute(sql.table(table, column).update().where(within).values(moved))
+
+
+def refuse_another_stores(experiment: Any, files: Files) -> None:
+    if found := _in_another_store(experiment.artifact_location, files):
+        raise InputError(
+            f"MLflow's experiment {experiment.name} belongs to the store at {unquote(found['store'])}, which holds its "
+            "artifacts. Give this store a database of its own, as it has without --tracking-uri and "
+            "MLFLOW_TRACKING_URI, or rename that experiment in MLflow."
+        )
+
+
+def study_location(root: str, study: str) -> str:
+    return f"{root}/{quote(study)}"
