@@ -12,6 +12,7 @@ from robust_rllib.errors import InputError
 from robust_rllib.store.files import Files
 
 FOLDER = "mlflow-artifacts"
+KIND_TAG = "mlflow.experimentKind"  # every experiment that the mirror makes has it
 _IN_A_STORE = re.compile(rf"(?P<store>\w+://.*)/{FOLDER}/(?P<study>[^/]+)")
 _LOCATIONS = (
     ("experiments", "artifact_location"),
@@ -42,9 +43,21 @@ def _in_another_store(location: str | None, files: Files) -> re.Match[str] | Non
     return None
 
 
-def _has_left(found: re.Match[str]) -> bool:
+def _folder(found: re.Match[str]) -> Path | None:
     store = urlsplit(found["store"])
-    return store.scheme == "file" and not Path(unquote(store.path), "studies", unquote(found["study"])).exists()
+    return Path(unquote(store.path)) if store.scheme == "file" else None
+
+
+def _has_left(found: re.Match[str]) -> bool:
+    folder, study = _folder(found), unquote(found["study"])
+    return bool(folder and not any((folder / part / study).exists() for part in ("studies", FOLDER)))
+
+
+def _chosen_by_a_user(found: re.Match[str], experiment: Any) -> bool:
+    """An experiment that was made beforehand may have a location that only looks like a store's."""
+    if folder := _folder(found):
+        return (folder / FOLDER).exists() and not (folder / "studies").exists()
+    return KIND_TAG not in experiment.tags
 
 
 def follow_store(database: str, files: Files, travels_with_it: bool) -> None:
@@ -69,7 +82,8 @@ def follow_store(database: str, files: Files, travels_with_it: bool) -> None:
 
 
 def refuse_another_stores(experiment: Any, files: Files) -> None:
-    if found := _in_another_store(experiment.artifact_location, files):
+    found = _in_another_store(experiment.artifact_location, files)
+    if found and not _chosen_by_a_user(found, experiment):
         raise InputError(
             f"MLflow's experiment {experiment.name} belongs to the store at {unquote(found['store'])}, which holds its "
             "artifacts. Give this store a database of its own, as it has without --tracking-uri and "

@@ -10,7 +10,7 @@ from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.locks import exclusive
 from robust_rllib.store.records import Member, Record
 from robust_rllib.store.store import Store
-from robust_rllib.tracking.artifacts import refuse_another_stores, study_location
+from robust_rllib.tracking.artifacts import KIND_TAG, refuse_another_stores, study_location
 from robust_rllib.tracking.content import TRIAL_TAG, stamp
 from robust_rllib.tracking.ledger import LEDGER_TAG, REPLACED_TAG, STEPS_TAG
 from robust_rllib.tracking.replacement import retire
@@ -49,7 +49,7 @@ class Mirror:
         experiment = self.client.get_experiment_by_name(self._study)
         if experiment is None:
             artifacts = server.artifact_root and study_location(server.artifact_root, self._study)
-            kind = {"mlflow.experimentKind": "custom_model_development"}  # else the UI opens in its GenAI mode
+            kind = {KIND_TAG: "custom_model_development"}  # else the UI opens in its GenAI mode
             return self.client.create_experiment(self._study, artifacts, kind)
         refuse_another_stores(experiment, self._store.files)
         if experiment.lifecycle_stage == "deleted":

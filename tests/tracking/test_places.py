@@ -23,12 +23,14 @@ from robust_rllib.tracking.server import Server
 ODD = "why? 50%20 #1 é結果"
 # In a process of its own, since MLflow remembers where artifacts were.
 READ_BACK = """
-import sys, mlflow, numpy
+import sys, tempfile, mlflow, numpy
 mlflow.set_tracking_uri(sys.argv[1])
 [summary] = mlflow.search_runs(search_all_experiments=True, filter_string="run_name = 'Summary'", output_format="list")
 print(mlflow.artifacts.load_text(f"runs:/{summary.info.run_id}/index.html"))
 for uri in sys.argv[2:]:
-    print(mlflow.pyfunc.load_model(uri).predict({"x": numpy.float32([[2]])})["y"].item())
+    with tempfile.TemporaryDirectory() as copy:  # MLflow misreads %20 when it loads a model in place
+        model = mlflow.pyfunc.load_model(uri, dst_path=copy if "%2520" in sys.argv[1] else None)
+    print(model.predict({"x": numpy.float32([[2]])})["y"].item())
 """
 
 
@@ -130,6 +132,15 @@ def test_an_outside_database_follows_a_move_and_refuses_a_second_copy(study_at, 
     copy.sync()
     assert not study.folder.exists()
     assert read_back(copy, *models) == ["second", "-2.0", "-2.0"]
+
+
+def test_an_experiment_keeps_the_location_that_a_user_gave_it(study_at, empty_database, tmp_path):
+    study = study_at(tmp_path / "store", f"sqlite:///{shutil.copy(empty_database, tmp_path)}")
+    (chosen := tmp_path / "team/mlflow-artifacts/study").mkdir(parents=True)
+    study.client.create_experiment("study", chosen.as_uri())
+    study.report("first")
+    study.sync()
+    assert [page.read_text() for page in chosen.rglob("index.html")] == ["first"]
 
 
 def test_the_stores_own_database_is_the_default_however_it_is_named(study, tmp_path, monkeypatch):
