@@ -1,5 +1,6 @@
 """The training loop that every algorithm here shares."""
 
+import hashlib
 import logging
 import math
 from collections.abc import Callable
@@ -75,6 +76,30 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
     def stop_at(self, env_steps: int) -> None:
         """Shortens the last round, so that training ends on `env_steps` exactly."""
         self._step_budget = env_steps
+
+    @property
+    def _iteration_steps(self) -> int:
+        return math.ceil(self.min_iteration_steps / self._round_steps) * self._round_steps
+
+    @property
+    def cuts_next_iteration(self) -> bool:
+        """Whether the budget shortens it, so that training parts there from that of any larger budget."""
+        return self._step_budget - self.ledger.env_steps < self._iteration_steps
+
+    @property
+    def cuts_last_iteration(self) -> bool:
+        return math.isfinite(self._step_budget) and self._step_budget % self._iteration_steps > 0
+
+    def has_perturbed(self) -> bool:
+        """Whether any reward was changed since this was built."""
+        return any(self._on_runners(lambda runner: runner.has_perturbed))
+
+    def weights_digest(self) -> str:
+        def digest(learner: Any) -> str:
+            weights = (each.detach().cpu().double().numpy().tobytes() for each in learner.nets.parameters())
+            return hashlib.sha256(b"".join(weights)).hexdigest()
+
+        return self.on_learner(digest)
 
     def on_learner(self, function: Callable[[Any], Any]) -> Any:
         return next(iter(self.learner_group.foreach_learner(function))).get()

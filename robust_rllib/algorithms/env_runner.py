@@ -53,6 +53,7 @@ class ArrayEnvRunner(PerturbedEnvRunner):
     def __init__(self, *, config: AlgorithmConfig, **kwargs: Any) -> None:
         super().__init__(config=config, **kwargs)
         self._rng = stream(config.seed, "exploration", self.worker_index or 0)
+        self.has_perturbed = False
         self._warmup_steps = getattr(config, "warmup_steps", 0)
         streams = [stream(config.seed, "environment", each) for each in self.environment_ids if self.trains]
         self._episodes: Episodes = VectorEpisodes(streams[0]) if self._native and streams else SeparateEpisodes(streams)
@@ -137,7 +138,8 @@ class ArrayEnvRunner(PerturbedEnvRunner):
             batch = take(batch, ~_by_environment(resets))
         require_finite("observation from the environment", batch[Columns.NEXT_OBS])
         clean = batch.pop(_CLEAN_REWARDS)
-        batch = self.perturb_rewards(batch=batch, episodes=[])
+        given, batch = batch[Columns.REWARDS], self.perturb_rewards(batch=batch, episodes=[])
+        self.has_perturbed = self.has_perturbed or bool((given != batch[Columns.REWARDS]).any())
         require_finite("true reward from the environment", clean)
         return batch, clean
 

@@ -119,7 +119,7 @@ class PolicyModule(TorchRLModule):
         for name, _ in sorted(own.items() ^ saved.items()):  # RLlib would load what fits, and skip the rest
             raise InputError(
                 f"the saved weights are of another network: they differ at {name}. Restore them with the network "
-                "as it was, or train this one in another --storage."
+                "as it was, or train this one afresh with `run --redo outdated`."
             )
         super().set_state(weights)
         self._take_units(state.get(UNITS_STATE))

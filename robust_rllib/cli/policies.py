@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 TrialName = Annotated[
     str, typer.Argument(metavar="TRIAL", help="The start of a trial's id, or an EXPERIMENT for its best trial.")
 ]
+UseBest = Annotated[bool, typer.Option("--best", help="The policy that evaluation.keep_best kept, not the last one.")]
 
 
 def _environment(policy: "Policy", settings: "EnvironmentSettings") -> "Environment":
@@ -71,6 +72,7 @@ def evaluate(
     ] = None,
     video: Annotated[Path | None, typer.Option(metavar="FILE", help="Film the first episode, as .mp4 or .gif.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every episode's return as JSON.")] = False,
+    best: UseBest = False,
     storage: Storage = DEFAULT_STORAGE,
     seeds: Seeds = None,
     only: Only = None,
@@ -97,7 +99,7 @@ def evaluate(
     store, other_keys = Store(storage), keywords_of("--env-kwargs", env_kwargs or ())
     choice = choose_trial(trial, store, seeds, only or (), sets or ())
     record, setting = choice.trial, parse(Setting, choice.trial.setting)
-    policy = Policy.from_arrays(store.arrays("policies", record.id))
+    policy = Policy.from_arrays(choice.policy_arrays(store, best))
     sys.path += map(str, choice.module_folders)
     if deterministic is None:
         deterministic = (
@@ -133,8 +135,13 @@ def evaluate(
     kind = "deterministic" if deterministic else "stochastic"
     measure = " (mean ± standard error)" if len(returns) > 1 else ""
     console.print(f"Return over {counted(len(returns), f'{kind} episode')}: {mean_and_error(returns)}{measure}.")
-    if choice.score is not None:
-        elsewhere = ", in the trial's own conditions" if other_keys or max_steps else ""
+    elsewhere = ", in the trial's own conditions" if other_keys or max_steps else ""
+    if best and isinstance(record, Record) and record.best:
+        console.print(
+            f"Recorded at step {record.best.env_steps:,}{elsewhere}: {number(record.best.score)}. It was chosen on "
+            "those episodes, so use another --seed for a fair score."
+        )
+    elif choice.score is not None:
         console.print(f"Recorded at the end of training{elsewhere}: {number(choice.score)}.")
     if video:
         console.print(f"Video of the first episode: {video}")
@@ -150,6 +157,7 @@ def export(
         bool, typer.Option("--mlflow", help="Also log it as an MLflow model of the trial's run.")
     ] = False,
     tracking_uri: TrackingUri = None,
+    best: UseBest = False,
     storage: Storage = DEFAULT_STORAGE,
     seeds: Seeds = None,
     only: Only = None,
@@ -168,14 +176,15 @@ def export(
     choice = choose_trial(trial, store, seeds, only or (), sets or ())
     record = choice.trial
     about = {"trial_id": record.id, "env": record.setting["env"], "setting": json.dumps(record.setting)}
-    model = to_onnx(Policy.from_arrays(store.arrays("policies", record.id)), about)
-    output = output or Path(f"{record.id}.onnx")
+    about |= {"policy": "best"} if best else {}
+    model = to_onnx(Policy.from_arrays(choice.policy_arrays(store, best)), about)
+    output = output or Path(f"{record.id}{'-best' if best else ''}.onnx")
     try:
         output.write_bytes(model.SerializeToString())
     except OSError as error:
         raise InputError(f"{output} cannot be written ({error.strerror}). Choose another --output.") from None
     console.print(choice.description)
-    console.print(f"Wrote {output}. It acts as `evaluate --deterministic` does.")
+    console.print(f"Wrote {output}. It acts as `evaluate --deterministic{' --best' if best else ''}` does.")
     if server:
         with updating_mlflow(server.describe):
             console.print(f"MLflow model: {log_policy(server, store, record.id, model)}")

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -52,11 +52,20 @@ def list_names() -> None:
             console.print(f"  {name:<20}{summary}")
 
 
+def _doubt(experiment: "Experiment") -> None:
+    from robust_rllib.runner.checks.preflight import doubts
+    from robust_rllib.runner.terminal.tables import print_warning
+
+    for doubt in doubts(experiment):
+        print_warning(console, doubt)
+
+
 def _check(experiment: "Experiment", cells: "list[Cell]", *, in_full: bool, local: bool = True) -> bool:
     """Prints what a few steps of each environment show. Returns whether all were free of faults."""
     from robust_rllib.report.text import plain
     from robust_rllib.runner.checks.environments import check_environments
 
+    _doubt(experiment)
     found = check_environments(experiment, cells, lambda env: console.print(f"Still checking {plain(env)} ..."), local)
     for name, findings in found.items():
         if shown := [finding for finding in findings if in_full or not finding.routine]:
@@ -68,8 +77,9 @@ def _check(experiment: "Experiment", cells: "list[Cell]", *, in_full: bool, loca
 @app.command()
 def check(experiment: ExperimentName, seeds: Seeds = None, only: Only = None, sets: Sets = None) -> None:
     """Step each environment briefly, and say what is wrong or will be normalised."""
-    from robust_rllib.runner.checks.preflight import preflight, representatives
+    from robust_rllib.runner.checks.preflight import preflight
     from robust_rllib.spec.experiment import load_experiment
+    from robust_rllib.store.plan import representatives
 
     loaded = load_experiment(experiment, seeds=seeds, only=only or (), sets=sets or ())
     preflight(loaded)
@@ -87,6 +97,7 @@ def plan(
     sets: Sets = None,
 ) -> None:
     """Validate an experiment, count its trials and estimate their cost."""
+    from robust_rllib.report.caveats import outdated_notes
     from robust_rllib.report.text import number
     from robust_rllib.runner.checks.preflight import preflight
     from robust_rllib.runner.planning.cost import CostModel
@@ -105,13 +116,17 @@ def plan(
         print(json.dumps({"name": loaded.name, **asdict(counts), "errors": errors}))
         return
     stopped = f", {counts.stopped:,} stopped early" if counts.stopped else ""
+    outdated = f" ({counts.outdated:,} outdated)" if counts.outdated else ""
     console.print(
-        f"{loaded.name}: {counts.trials:,} trials: {counts.finished:,} finished{stopped}, "
+        f"{loaded.name}: {counts.trials:,} trials: {counts.finished:,} finished{outdated}{stopped}, "
         f"{counts.remaining:,} remaining, of which {counts.begun:,} have a checkpoint and {counts.failed:,} failed."
     )
     console.print(f"About {number(counts.cpu_hours)} CPU-hours remain, going by {counts.estimated_from}.")
     if search := loaded.document.search:
         console.print(f"Each winner is then confirmed on {search.confirm_seeds} fresh seeds.")
+    for note in outdated_notes(state):
+        console.print(f"Note: {note}")
+    _doubt(loaded)
     print_problems(console, state)
 
 
@@ -124,6 +139,9 @@ def run(
     sets: Sets = None,
     tracking_uri: TrackingUri = None,
     address: Address = None,
+    redo: Annotated[
+        Literal["outdated", "all"] | None, typer.Option(help="Also train these finished trials again.")
+    ] = None,
 ) -> None:
     """Run the trials that are missing, each from its last checkpoint."""
     from robust_rllib.runner.checks.environments import cells_to_train
@@ -132,6 +150,7 @@ def run(
     from robust_rllib.runner.cluster.jobs import refuse_temporary_paths
     from robust_rllib.runner.study import RunCommand
     from robust_rllib.spec.experiment import load_experiment
+    from robust_rllib.store.redo import Scope
     from robust_rllib.store.store import Store
     from robust_rllib.tracking.server import Server
 
@@ -140,10 +159,10 @@ def run(
     try:
         loaded = load_experiment(experiment, seeds=seeds, only=only or (), sets=sets or ())
         preflight(loaded)
-        store = Store(storage)
+        store, scope = Store(storage), Scope(redo) if redo else None
         server = Server.choose(tracking_uri, store)
-        _check(loaded, cells_to_train(loaded, store), in_full=False, local=is_local(address))
-        complete = RunCommand(store, server, address, console).run(loaded)
+        _check(loaded, cells_to_train(loaded, store, scope), in_full=False, local=is_local(address))
+        complete = RunCommand(store, server, address, console, scope).run(loaded)
     except KeyboardInterrupt:
         console.print("Interrupted. The same command carries on from the last checkpoints.")
         complete = False

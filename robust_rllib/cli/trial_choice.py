@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from robust_rllib.errors import InputError
 from robust_rllib.report.frames import require_results
 from robust_rllib.report.results import Results, task_of
@@ -12,8 +14,9 @@ from robust_rllib.report.text import counted, listed, plain
 from robust_rllib.report.winners import winners_of
 from robust_rllib.spec.bundled import bundled_experiments
 from robust_rllib.spec.experiment import Experiment, load_experiment
+from robust_rllib.spec.user_code import UserCode
 from robust_rllib.store.plan import Plan
-from robust_rllib.store.records import Member, Record
+from robust_rllib.store.records import Member, Record, outdated_note
 from robust_rllib.store.store import Store
 
 MAX_LISTED = 8
@@ -27,6 +30,18 @@ class Choice:
     score: float | None
     description: str
     module_folders: list[Path]  # where the user's environment may be defined
+
+    def policy_arrays(self, store: Store, best: bool) -> dict[str, np.ndarray]:
+        if best and not (isinstance(self.trial, Record) and self.trial.best):
+            raise InputError(
+                f"trial {self.trial.id} has no best policy. Finish it with evaluation.keep_best, or drop --best."
+            )
+        return store.arrays("best-policies" if best else "policies", self.trial.id)
+
+
+def _warnings(record: Record, why_outdated: list[str]) -> list[str]:
+    notes = [*map(outdated_note, why_outdated), *record.warnings]
+    return [f"Warning: this trial {plain(note)}." for note in notes]
 
 
 def choose_trial(name: str, store: Store, seeds: int | None, only: Sequence[str], sets: Sequence[str]) -> Choice:
@@ -57,8 +72,11 @@ def _by_prefix(prefix: str, store: Store) -> Choice:
         raise InputError(
             f"no trial in {store.files.path()} has an id that begins '{prefix}'. See a report's trials.csv."
         )
-    description = f"Trial {trial.id}: {plain(trial.setting['env'])}, seed {trial.seed}."
-    return Choice(trial, record.score if record else None, description, [Path.cwd()])
+    lines = [f"Trial {trial.id}: {plain(trial.setting['env'])}, seed {trial.seed}."]
+    if record:
+        code = store.noted_code() | UserCode([str(Path.cwd())]).fingerprints(record.origin.code)
+        lines += _warnings(record, record.why_outdated(record.setting, code))
+    return Choice(trial, record.score if record else None, "\n".join(lines), [Path.cwd()])
 
 
 def _best_of(experiment: Experiment, store: Store) -> Choice:
@@ -83,4 +101,9 @@ def _best_of(experiment: Experiment, store: Store) -> Choice:
     )
     left_out = [f"{plain(message)} That trial was left out." for message in list(plan.damaged.values())[:MAX_LISTED]]
     folders = [Path.cwd(), experiment.source.path.parent]
-    return Choice(record, record.score, "\n".join([*left_out, description]), folders)
+    return Choice(
+        record,
+        record.score,
+        "\n".join([*left_out, description, *_warnings(record, plan.outdated.get(record.id, []))]),
+        folders,
+    )

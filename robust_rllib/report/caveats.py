@@ -1,15 +1,15 @@
 """What a reader must know before trusting a report's numbers."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 
-from robust_rllib.policy.heads import SAMPLED_HEADS
 from robust_rllib.report.provenance import library_versions
 from robust_rllib.report.results import Outcome, Results, task_of, why_unfinished
-from robust_rllib.report.text import counted, listed, plain
-from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS, Trial
+from robust_rllib.report.text import counted, listed, plain, some
+from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS
 from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.plan import Plan
+from robust_rllib.store.records import outdated_note
 
 MAX_DAMAGED = MAX_NOTES = 10
 
@@ -34,33 +34,38 @@ def damage(messages: list[str]) -> list[str]:
     return [*map(plain, messages[:MAX_DAMAGED]), *([f"More damaged files: {more:,}."] if more > 0 else [])]
 
 
+def outdated_notes(plan: Plan) -> list[str]:
+    counts = Counter(reason for reasons in plan.outdated.values() for reason in reasons)
+    trials = counted(len(plan.records), "finished trial")
+    notes = [f"{count:,} of {trials} {plain(outdated_note(why))}." for why, count in counts.most_common(MAX_NOTES)]
+    if notes:
+        notes.append(f"To train outdated trials again: robust-rllib run {plan.experiment.arguments} --redo outdated")
+    if plan.absent_modules and plan.records:
+        notes.append(
+            f"The code of {plain(listed(plan.absent_modules))} is not here, so results are compared with it as `run` "
+            "last saw it."
+        )
+    return notes
+
+
 def trial_notes(plan: Plan) -> list[str]:
     counts = Counter(note for record in plan.records.values() for note in record.notes)
     trials = counted(len(plan.records), "finished trial")
     notes = [f"{count:,} of {trials} {plain(note)}." for note, count in counts.most_common(MAX_NOTES)]
     notes += ["The trials' records have more notes."] if len(counts) > MAX_NOTES else []
-    if count := len({trial.id for trial in plan.trials if _scored_otherwise(trial, plan)}):
-        notes.append(
-            f"{count:,} of {trials} belong to a subclass of PPO, and were not scored as this file now asks: on the "
-            "deterministic policy instead of the stochastic one, or the reverse. Do not compare their returns with "
-            "others. Train them again in another --storage."
-        )
-    return notes
+    return [*outdated_notes(plan), *notes]
 
 
-def _scored_otherwise(trial: Trial, plan: Plan) -> bool:
-    """A user's class has one id whether `evaluation.deterministic` is true or left out."""
-    record, asked = plan.records.get(trial.id), trial.setting.deterministic_evaluation
-    if record is None or (asked is not None and asked == record.scored_deterministically):
-        return False
-    if asked is not None:
-        return True
-    if record.deterministic is not None and record.setting["evaluation"]["deterministic"] is None:
-        return False
-    try:
-        return plan.store.arrays("policies", trial.id)["head"].item() in SAMPLED_HEADS
-    except DamagedFile:
-        return False
+def marked(outcomes: Iterable[Outcome]) -> str:
+    """Such as "Outdated: 3 trials of A and B." Empty if none of their trials has a mark."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for outcome in outcomes:
+        for mark, count in outcome.marks.items():
+            counts[mark][outcome.method] += count
+    return " ".join(
+        f"{mark.capitalize()}: {counted(methods.total(), 'trial')} of {some(list(methods))}."
+        for mark, methods in counts.items()
+    )
 
 
 def caveats_of(results: Results) -> list[str]:

@@ -21,16 +21,24 @@ def _what_a_return_is(outcomes: list[Outcome]) -> str:
     return f"A trial's return is the final policy's mean return on {scored_reward(each.setting for each in outcomes)}."
 
 
+def _marks(outcome: Outcome) -> dict[str, int]:
+    return {f"seeds.{mark.replace(' ', '_')}": count for mark, count in outcome.marks.items()}
+
+
 def _data(outcome: Outcome, measure: str = "return") -> dict[str, Any]:
     values = outcome.values(measure)
     # An axis may have any name, so the columns beside the labels have one with a dot, which no axis can.
-    return outcome.cell.labels | {
-        f"{measure}.mean": statistics.fmean(values) if values else None,
-        f"{measure}.stderr": standard_error(values),
-        "seeds.finished": len(outcome.records),
-        "seeds.failed": outcome.unfinished["failed"],
-        "seeds.planned": len(outcome.records) + outcome.unfinished.total(),
-    }
+    return (
+        outcome.cell.labels
+        | {
+            f"{measure}.mean": statistics.fmean(values) if values else None,
+            f"{measure}.stderr": standard_error(values),
+            "seeds.finished": len(outcome.records),
+            "seeds.failed": outcome.unfinished["failed"],
+            "seeds.planned": len(outcome.records) + outcome.unfinished.total(),
+        }
+        | _marks(outcome)
+    )
 
 
 def _label_header(results: Results) -> list[str]:
@@ -101,6 +109,7 @@ def differences_table(results: Results) -> Iterator[Table]:
             [
                 each.cell.labels
                 | {"difference.mean": gain.value, "difference.low": gain.low, "difference.high": gain.high}
+                | _marks(each)
                 for each, gain in gains.items()
             ],
         )

@@ -1,10 +1,10 @@
 """What a report holds, and in which order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from robust_rllib.report import cell_tables
 from robust_rllib.report.aggregate_tables import aggregate_tables
-from robust_rllib.report.caveats import caveats_of, damage
+from robust_rllib.report.caveats import caveats_of, damage, marked
 from robust_rllib.report.comparisons import Comparison, comparisons_of
 from robust_rllib.report.curves import Curves
 from robust_rllib.report.figures import bins, returns, training
@@ -20,6 +20,7 @@ from robust_rllib.report.winners import Winner, winners_of
 from robust_rllib.store.plan import Plan
 
 CANDIDATES_DRAWN = 4  # of each search
+_ACROSS_CELLS = ("aggregates", "wins", "task-means")
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ def contents_of(plan: Plan) -> Contents:
     comparisons, winners = comparisons_of(results), winners_of(results)
     leaders = [outcome for winner in winners for outcome in winner.ranking[:CANDIDATES_DRAWN]]
     scene = Scene(results, leaders if results.document.search else results.outcomes, curves)
-    with styled():
+    marks = marked([*results.outcomes, *(winner.confirmation for winner in winners)])
+    with styled(marks):
         sections = _search_sections(results, winners) if results.document.search else _grid_sections(scene, comparisons)
         sections["Training of the best candidates" if results.document.search else "Training"] = [
             *training.learning_curves(scene),
@@ -60,8 +62,16 @@ def contents_of(plan: Plan) -> Contents:
     return Contents(
         findings_of(results, comparisons, winners),
         [*caveats_of(results), *damage(list(curves.problems))],
-        {title: items for title, items in sections.items() if items},
+        {title: [_with_marks(item, marks) for item in items] for title, items in sections.items() if items},
     )
+
+
+def _with_marks(item: Table | Chart, marks: str) -> Table | Chart:
+    """A table is used without the page, so its caption repeats them. So do the rows that sum up cells."""
+    if not marks or isinstance(item, Chart):
+        return item
+    data = [row | {"report.marks": marks} if item.name.startswith(_ACROSS_CELLS) else row for row in item.data]
+    return replace(item, caption=f"{item.caption} {marks}", data=data)
 
 
 def _search_sections(results: Results, winners: list[Winner]) -> dict[str, list[Table | Chart]]:

@@ -8,7 +8,8 @@ import numpy as np
 from robust_rllib.report.results import Outcome
 from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.records import LAST_FIFTH_BEGINS
-from robust_rllib.store.store import Curve, Store
+from robust_rllib.store.store import Store
+from robust_rllib.store.trials import Curve
 
 POINTS = 100
 _COMMON = ("clean_return", "observed_return", "evaluation_return", "reward_error", "eta", "fall_rate")

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from robust_rllib.errors import InputError, suggest
 from robust_rllib.report.caveats import coverage, damage
+from robust_rllib.report.results import marks_of, tallies
+from robust_rllib.report.text import listed
 from robust_rllib.spec.document import MEASURES
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.spec.trial import Trial
@@ -15,6 +17,8 @@ from robust_rllib.store.store import Store
 
 if TYPE_CHECKING:
     import pandas as pd
+
+MARKS = "trial.marks"  # with a dot, which no axis has
 
 
 def require_results(plan: Plan) -> None:
@@ -33,7 +37,7 @@ def _finished(plan: Plan) -> list[Trial]:
 
 def trial_columns(plan: Plan) -> list[str]:
     labels = dict.fromkeys(key for cell in plan.cells for key in cell.labels if key not in MEASURES)
-    return ["trial_id", "seed", *labels, *MEASURES]
+    return ["trial_id", "seed", *labels, *MEASURES, *([MARKS] if any(map(plan.marks, plan.records.values())) else [])]
 
 
 def trial_rows(plan: Plan) -> list[dict[str, Any]]:
@@ -42,6 +46,7 @@ def trial_rows(plan: Plan) -> list[dict[str, Any]]:
         {"trial_id": trial.id, "seed": trial.seed}
         | trial.labels
         | {measure: plan.records[trial.id].value_of(measure) for measure in MEASURES}
+        | {MARKS: ", ".join(plan.marks(plan.records[trial.id]))}
         for trial in _finished(plan)
     ]
 
@@ -82,4 +87,6 @@ def load_results(
     require_results(plan)
     for message in damage(list(plan.damaged.values())):
         warnings.warn(f"{message} That trial is left out.", stacklevel=2)
+    if marks := marks_of(plan.records.values(), plan.outdated):
+        warnings.warn(f"Among these trials: {listed(tallies(marks))}. See the column {MARKS}.", stacklevel=2)
     return ResultFrames(plan)

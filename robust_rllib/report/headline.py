@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
+from robust_rllib.report.caveats import marked
 from robust_rllib.report.comparisons import Comparison
 from robust_rllib.report.estimates import LEVEL, Estimate, mean_difference
-from robust_rllib.report.results import Results
-from robust_rllib.report.text import counted, listed, mean_and_error
+from robust_rllib.report.results import Outcome, Results
+from robust_rllib.report.text import counted, mean_and_error, some
 from robust_rllib.report.winners import Winner
-
-MAX_NAMED = 3
+from robust_rllib.store.records import NEVER_TRAINED
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,13 @@ def findings_of(results: Results, comparisons: list[Comparison], winners: list[W
         outcome = results.outcomes[0]
         verdict = f"{outcome.method} returns {mean_and_error(outcome.returns)} in {results.title(outcome)}."
         measure = "Mean ± standard error over" if len(outcome.records) > 1 else "There is no standard error for"
-        return [Finding(verdict, [f"{measure} {counted(len(outcome.records), 'seed')}."])]
+        return [_qualified(Finding(verdict, [f"{measure} {counted(len(outcome.records), 'seed')}."]), [outcome])]
     return [Finding("No two methods have results in the same setting.", ["The table gives each cell's return."])]
 
 
-def _some(methods: list[str]) -> str:
-    more = len(methods) - MAX_NAMED
-    return listed(methods if more < 2 else [*methods[:MAX_NAMED], f"{more} others"])
+def _qualified(finding: Finding, outcomes: list[Outcome]) -> Finding:
+    """A verdict carries the marks of the trials behind it."""
+    return Finding(f"{finding.verdict} {marked(outcomes)}".strip(), finding.details)
 
 
 def _verdict(leader: str, leads: dict[str, Estimate], baseline: str | None) -> str:
@@ -42,14 +42,14 @@ def _verdict(leader: str, leads: dict[str, Estimate], baseline: str | None) -> s
     Short of that, only the lead over the baseline is claimed: picking among the others would be picking luck.
     """
     if level := [method for method, lead in leads.items() if abs(lead.value) < 1e-12]:
-        return f"{_some([leader, *level])} are level at the top."
+        return f"{some([leader, *level])} are level at the top."
     if any(lead.low is None for lead in leads.values()):
         return f"{leader} scores highest, but these seeds cannot say how sure that is."
     close = [method for method, lead in leads.items() if lead.low is not None and lead.low <= 0]
     if not close:
         return f"{leader} is ahead."
     if baseline in leads and baseline not in close:
-        return f"{leader} is ahead of {baseline}, but not clearly ahead of {_some(close)}."
+        return f"{leader} is ahead of {baseline}, but not clearly ahead of {some(close)}."
     return f"No method is clearly ahead. {leader} scores highest."
 
 
@@ -75,8 +75,10 @@ def _of_comparison(results: Results, comparison: Comparison, name_methods: bool)
     details.append(f"Brackets hold {LEVEL:.0%} intervals, from {seeds_text} per cell.")
     if comparison.left_out:
         details.append(f"Left out, because some method has no result there: {counted(comparison.left_out, 'setting')}.")
-    verdict = _verdict(leader, leads, results.baseline)
-    return Finding(f"Among {comparison.name}: {verdict}" if name_methods else verdict, details)
+    outcomes = [outcome for row in rows for outcome in row.values()]
+    untrained = any(outcome.marks[NEVER_TRAINED] for outcome in outcomes)
+    verdict = "There is no verdict." if untrained else _verdict(leader, leads, results.baseline)
+    return _qualified(Finding(f"Among {comparison.name}: {verdict}" if name_methods else verdict, details), outcomes)
 
 
 def _of_winner(results: Results, winner: Winner) -> Finding:
@@ -101,4 +103,4 @@ def _of_winner(results: Results, winner: Winner) -> Finding:
         details.append(
             f"Difference there from the runner-up, {second.method}, with its {LEVEL:.0%} interval: {gap.text('+')}."
         )
-    return Finding(verdict, details)
+    return _qualified(Finding(verdict, details), [*results.conditions[best.condition], fresh])

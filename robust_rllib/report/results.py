@@ -3,7 +3,7 @@
 import json
 import statistics
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -52,15 +52,27 @@ def scored_reward(settings: Iterable[Setting]) -> str:
     return "the environment's own reward" + (", or its true one where true_reward names it" if True in declared else "")
 
 
+def marks_of(records: Iterable[Record], outdated: Container[str]) -> Counter[str]:
+    return Counter(mark for record in records for mark in record.marks(record.id in outdated))
+
+
+def tallies(counts: Mapping[str, int]) -> list[str]:
+    return [f"{count:,} {word}" for word, count in counts.items()]
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """One cell. `unfinished` counts its other trials by why: failed, damaged, stopped or missing."""
+    """One cell. `unfinished` counts its other trials by why: failed, damaged, stopped or missing.
+
+    `marks` counts the finished ones that are outdated, never trained or unperturbed.
+    """
 
     cell: Cell
     method: str
     condition: Condition
     records: list[Record]
     unfinished: Counter[str]
+    marks: Counter[str]
 
     @property
     def setting(self) -> Setting:
@@ -86,10 +98,10 @@ class Outcome:
     @property
     def seeds_text(self) -> str:
         finished = len(self.records)
-        if not self.unfinished:
-            return str(finished) if finished > 1 else counted(1, "seed")
-        reasons = [f"{count} {why}" for why, count in self.unfinished.items() if why != "missing"]
-        return ", ".join([f"{finished} of {finished + self.unfinished.total()}", *reasons])
+        whole = str(finished) if finished > 1 else counted(1, "seed")
+        share = f"{finished} of {finished + self.unfinished.total()}" if self.unfinished else whole
+        reasons = {why: count for why, count in self.unfinished.items() if why != "missing"}
+        return ", ".join([share, *tallies(reasons), *tallies(self.marks)])
 
     def text(self, measure: str = "return") -> str:
         """Such as `12.3 ± 0.4 (3 of 5, 1 failed)`."""
@@ -138,9 +150,8 @@ class Results:
         condition = tuple((key, label) for key, label in cell.labels.items() if key not in keys)
         ids = [trial.id for trial in cell.trials(self.experiment.seeds)]
         unfinished = Counter(why_unfinished(plan, each) for each in ids if each not in plan.records)
-        return Outcome(
-            cell, method, condition, [plan.records[each] for each in ids if each in plan.records], unfinished
-        )
+        records = [plan.records[each] for each in ids if each in plan.records]
+        return Outcome(cell, method, condition, records, unfinished, marks_of(records, plan.outdated))
 
     @cached_property
     def baseline(self) -> str | None:

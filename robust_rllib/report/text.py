@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 
 MAX_DECIMALS = 8
+MAX_NAMED = 3
 
 
 def plain(label: object) -> str:
@@ -22,6 +23,11 @@ def counted(count: int, noun: str) -> str:
 
 def listed(names: Sequence[str]) -> str:
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def some(names: Sequence[str]) -> str:
+    more = len(names) - MAX_NAMED
+    return listed(names if more < 2 else [*names[:MAX_NAMED], f"{more} others"])
 
 
 def decimals_for(*values: float) -> int:

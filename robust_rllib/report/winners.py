@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from robust_rllib.report.results import Outcome, Results
+from robust_rllib.report.results import Outcome, Results, marks_of
 from robust_rllib.store.plan import search_id
 
 
@@ -34,7 +34,9 @@ def winners_of(results: Results) -> list[Winner]:
             for each in ids
             if each not in records
         )
-        confirmation = replace(ranking[0], records=list(records.values()), unfinished=unfinished)
+        finished = list(records.values())
+        marks = marks_of(finished, plan.why_outdated(ranking[0].setting, finished))
+        confirmation = replace(ranking[0], records=finished, unfinished=unfinished, marks=marks)
         all_tried = (
             not search.candidates
             or len(plan.store.candidates(search_id(results.experiment, cell))) >= search.candidates

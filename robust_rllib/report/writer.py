@@ -13,6 +13,7 @@ from robust_rllib.report.formats import Strong, markdown_text, to_csv, to_latex,
 from robust_rllib.report.frames import require_results, trial_columns, trial_rows
 from robust_rllib.report.text import number
 from robust_rllib.spec.trial import fingerprint
+from robust_rllib.store.format import FORMAT_VERSION
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import report_folder
 from robust_rllib.version import VERSION
@@ -24,7 +25,7 @@ def _sources(plan: Plan) -> bytes:
     """A digest of what the report of a grid is made from."""
     experiment, finished = plan.experiment, {key: record.finished_at for key, record in plan.records.items()}
     asked = [experiment.arguments, repr(experiment.document.report), provenance.resolved_experiment(plan)]
-    return fingerprint([VERSION, asked, finished]).encode()
+    return fingerprint([VERSION, FORMAT_VERSION, asked, finished, plan.outdated, plan.absent_modules]).encode()
 
 
 def refresh_report(plan: Plan) -> str:

@@ -5,7 +5,7 @@ import functools
 from rich.console import Console
 
 from robust_rllib.errors import InputError
-from robust_rllib.report.text import number
+from robust_rllib.report.text import counted, number
 from robust_rllib.runner.planning.cost import CostModel
 from robust_rllib.runner.planning.workload import workload
 from robust_rllib.runner.publishing import publish
@@ -16,6 +16,7 @@ from robust_rllib.runner.terminal.tables import print_problems, print_results, p
 from robust_rllib.runner.training import Trainer
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.store.plan import Plan
+from robust_rllib.store.redo import Redo, Scope
 from robust_rllib.store.store import Store
 from robust_rllib.tracking.background import BackgroundMirror
 from robust_rllib.tracking.mirror import Mirror
@@ -27,7 +28,11 @@ LONG_BACKLOG = 100  # trials that MLflow has yet to hear of
 class RunCommand:
     """One `run`. Ray starts only if something is left to train."""
 
-    def __init__(self, store: Store, server: Server, address: str | None, console: Console) -> None:
+    def __init__(
+        self, store: Store, server: Server, address: str | None, console: Console, redo: Scope | None = None
+    ) -> None:
+        self._scope = redo
+        self._redos: list[Redo] = []
         self._store, self._server, self._address, self._console = store, server, address, console
         self._interruption = Interruption(console)
         self._mirrors: dict[str, Mirror | None] = {}  # by study; None where MLflow is behind
@@ -36,31 +41,34 @@ class RunCommand:
         """Returns whether every planned trial finished."""
         with Trainer(experiment, self._store, self._address, self._console, self._interruption) as trainer:
             plan, complete = self._run_study(experiment, trainer)
-            if experiment.document.search is None or self._interruption.requested:
-                return complete
-            confirmed = self._confirm(plan, trainer)
-            self._publish(plan)  # only now, so that it opens with the winner's result on fresh seeds
-            return confirmed and complete
+            if experiment.document.search and self._interruption.requested:
+                return False
+            if experiment.document.search:
+                complete &= self._confirm(plan, trainer)
+                self._publish(plan)  # only now, so that it opens with the winner's result on fresh seeds
+        for redo in self._redos if complete else ():
+            redo.close()
+        return complete
 
     def _run_study(self, experiment: Experiment, trainer: Trainer) -> tuple[Plan, bool]:
         console, store = self._console, self._store
         plan = Plan(experiment, store)
-        cost = CostModel(plan.records, store)
-        before = workload(plan, cost)
         try:
+            store.note_code(plan.code)
             members = store.enrol(experiment.name, plan.trials)
+            self._redos.append(redo := Redo.of(plan, self._scope))
         except OSError as error:
             raise InputError(f"cannot write to {store.files.path()} ({error}). Choose another --storage.") from None
-        console.print(
-            f"{experiment.name}: {before.trials:,} trials, {before.finished:,} finished, {before.remaining:,} to run "
-            f"(about {number(before.cpu_hours)} CPU-hours). Storage: {store.files.path()}"
-        )
+        if redo.scope and experiment.document.search:  # its stopped trials may be back
+            plan = Plan(experiment, store)
+        cost = CostModel(plan.records, store)
+        count, seconds = self._announce(plan, redo, cost)
         mirror = BackgroundMirror(
-            self._server, store, experiment.name, members, functools.partial(print_warning, console)
+            self._server, store, experiment.name, members, functools.partial(print_warning, console), plan.records
         )
-        if before.remaining:
-            with RunProgress(console, cost, before.remaining, before.cpu_hours * 3600) as progress:
-                trainer.train(plan, mirror, progress)
+        if count:
+            with RunProgress(console, cost, count, seconds) as progress:
+                trainer.train(plan, redo, mirror, progress)
             if mirror.backlog > LONG_BACKLOG and not mirror.error:
                 console.print(f"MLflow is catching up on {mirror.backlog:,} trials. The results are safe in the store.")
             plan = Plan(experiment, store)
@@ -69,8 +77,8 @@ class RunCommand:
         self._mirrors[experiment.name] = mirror.mirror if mirrored else None
 
         print_results(console, plan)
-        print_problems(console, plan)
-        remaining = workload(plan, cost).remaining
+        print_problems(console, plan, redo.failures(plan))
+        remaining = workload(plan, cost).remaining + len(redo.pending(plan))
         if remaining:
             console.print(f"{remaining:,} trials are not finished. The same command carries on from here.")
         if experiment.document.search is None:
@@ -80,6 +88,28 @@ class RunCommand:
         for line in self._server.how_to_open(mirror.mirror.experiment_id if mirror.mirror else None):
             console.print(line)
         return plan, not remaining
+
+    def _announce(self, plan: Plan, redo: Redo, cost: CostModel) -> tuple[int, float]:
+        """Returns how many trials are to be trained, and their CPU-seconds."""
+        work, again = workload(plan, cost), redo.pending(plan)
+        count = work.remaining + len(again)
+        seconds = work.cpu_hours * 3600 + sum(cost.seconds(trial.setting) for trial in again)
+        outdated = f" ({work.outdated:,} outdated)" if work.outdated else ""
+        self._console.print(
+            f"{plan.experiment.name}: {work.trials:,} trials, {work.finished:,} finished{outdated}, {count:,} to run "
+            f"(about {number(seconds / 3600)} CPU-hours). Storage: {self._store.files.path()}"
+        )
+        if done := len(redo.replaces) - len(again):
+            self._console.print(f"This carries on an earlier --redo, which trained {counted(done, 'trial')} again.")
+        if plan.experiment.document.keep_checkpoints:
+            kept, waiting = self._store.kept_lineages(), {trial.id for trial in again}
+            bare = {t.id for t in plan.trials if t.id in plan.records and t.id not in waiting and t.lineage not in kept}
+            if bare:
+                problem = (
+                    f"{counted(len(bare), 'trial')} finished without keep_checkpoints. --redo all would keep theirs."
+                )
+                print_warning(self._console, problem)
+        return count, seconds
 
     def _publish(self, plan: Plan) -> None:
         if plan.records and not self._interruption.requested:

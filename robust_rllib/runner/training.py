@@ -5,13 +5,15 @@ import functools
 
 from rich.console import Console
 
-from robust_rllib.runner.cluster import capacity, connection
+from robust_rllib.runner.checks.algorithms import algorithm_settings
+from robust_rllib.runner.cluster import capacity, connection, gpus
 from robust_rllib.runner.cluster.node_check import NodeRequirements, check_nodes, requirements_of
 from robust_rllib.runner.terminal.interruption import Interruption
 from robust_rllib.runner.terminal.progress import RunProgress
 from robust_rllib.runner.terminal.tables import print_warning
 from robust_rllib.spec.experiment import Experiment
-from robust_rllib.store.plan import Plan
+from robust_rllib.store.plan import Plan, representatives
+from robust_rllib.store.redo import Redo
 from robust_rllib.store.store import Store
 from robust_rllib.tracking.background import BackgroundMirror
 
@@ -36,10 +38,12 @@ class Trainer(contextlib.ExitStack):
             else:
                 check_nodes(self._requirements)
                 self._console.print(capacity.describe_capacity())
+            if (share := self._experiment.document.resources.gpus) != "auto" and share:
+                gpus.check_share(share, can_grow=not connection.is_local(self._address))
             self.enter_context(self._interruption.listening())
         return self._requirements
 
-    def train(self, plan: Plan, mirror: BackgroundMirror, progress: RunProgress) -> None:
+    def train(self, plan: Plan, redo: Redo, mirror: BackgroundMirror, progress: RunProgress) -> None:
         requirements, document = self._start_ray(), plan.experiment.document
         # These import Tune, which a finished grid can do without.
         from robust_rllib.runner.scheduling.actors import ActorSettings
@@ -47,22 +51,29 @@ class Trainer(contextlib.ExitStack):
         from robust_rllib.runner.scheduling.relay import Relay
 
         resources = document.resources
+        algorithms = map(algorithm_settings, representatives(plan.experiment))
         settings = ActorSettings(
             requirements,
             document.checkpoint_seconds,
             document.stall_seconds,
             resources.cpus,
-            capacity.gpu_share(resources),
-            resources.max_concurrent_trials,
+            0 if resources.gpus == "auto" else resources.gpus,
+            redo,
+            seeks_gpu=resources.gpus == "auto" and any(map(gpus.gains_from_gpu, algorithms)),
+            keep_checkpoints=document.keep_checkpoints,
+            max_concurrent_trials=resources.max_concurrent_trials,
         )
         warn = functools.partial(print_warning, self._console)
-        driver = Driver(settings, Relay(self._store, mirror, progress, warn, self._interruption))
+        driver = Driver(settings, Relay(redo, mirror, progress, warn, self._interruption))
         if document.search and document.search.method == "optuna":
             from robust_rllib.runner.search.optuna_search import run_optuna
 
-            progress.skip(plan.records.keys() | plan.stopped)
+            progress.skip({key for key, record in plan.records.items() if not redo.awaits(record)} | plan.stopped)
             for cell in plan.experiment.cells:
                 if not self._interruption.requested:
                     run_optuna(driver, plan.experiment, cell)
+            if redo.scope:  # a finished trial is replaced even if its candidate is now stopped early
+                waiting = redo.pending(Plan(plan.experiment, self._store))
+                driver.run_trials([trial for trial in waiting if not self._store.replacements.failure(trial.id)])
         else:
-            driver.run_trials(plan.missing)
+            driver.run_trials(sorted([*plan.missing, *redo.pending(plan)], key=lambda trial: trial.seed))

@@ -1,12 +1,14 @@
 """The built-in algorithms: their keys, for experiment files and RLlib configs, and the table that declares them."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
 from robust_rllib.spec.networks import PERCEPTRON, NetworkSection
-from robust_rllib.spec.part import Part, parse_part
+from robust_rllib.spec.part import Change, Part, parse_part
 from robust_rllib.spec.settings import (
     Count,
     CountOrZero,
@@ -126,6 +128,11 @@ class SACSettings(ActorCriticSettings):
     target_entropy: Literal["auto"] | Number = "auto"
 
 
+def steps_before_training(keys: Mapping[str, Any]) -> int:
+    """The smallest budget that reaches a gradient step, from an algorithm's resolved keys."""
+    return keys.get("warmup_steps", 0) + math.ceil(keys.get("train_every", 1) / keys.get("gradient_steps", 1))
+
+
 @dataclass(frozen=True)
 class AlgorithmPart(Part):
     """Its class is its RLlib config. A user's subclass of that shares the row."""
@@ -174,5 +181,6 @@ ALGORITHMS = {
         "algorithms.sac.algorithm:ArraySACConfig",
         "SAC: a squashed Gaussian policy, twin critics and a learnt temperature.",
         cost=13_500,
+        changes=(Change("SAC's loss no longer holds the policy's log deviation above -5"),),
     ),
 }

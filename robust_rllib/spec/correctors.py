@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
 
-from robust_rllib.spec.part import Part, parse_part
+from robust_rllib.spec.part import Change, Part, parse_part
 from robust_rllib.spec.perturbations import BinCount
 from robust_rllib.spec.settings import Count, CountOrZero, Positive, Share, Typed, Widths
 
@@ -96,6 +96,12 @@ CORRECTORS = {
         "General distributional reward critic: estimates the range and the bins.",
         _CRITIC,
         cost=430,
+        changes=(
+            Change(
+                "GDRC's range now leaves out the steps that it rehearses",
+                lambda setting: setting["algorithm"].get("corrector_rehearsal", 0) > 0,
+            ),
+        ),
         general=True,
     ),
     "mrc": CorrectorPart(

@@ -48,6 +48,7 @@ class Document(Settings):
     search: Annotated[Search, BeforeValidator(lambda section: parse(Search, section))] | None = None
     resources: Annotated[Resources, BeforeValidator(lambda section: parse(Resources, section))] = Resources()
     checkpoint_seconds: NonNegative = 30
+    keep_checkpoints: bool = False
     stall_seconds: Annotated[Positive, Field(le=10_000_000)] = 3600
 
     @field_validator("name")

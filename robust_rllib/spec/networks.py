@@ -1,5 +1,6 @@
 """The built-in networks: their keys, and the table that declares them."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import BeforeValidator, SerializeAsAny
@@ -15,9 +16,19 @@ class CnnSettings(Typed):
     channels: Widths = (16, 32, 32)
 
 
+@dataclass(frozen=True)
+class NetworkPart(Part):
+    #: Whether a step on it is long enough, at any width, to outweigh the cost of launching a GPU's kernels.
+    suits_gpu: bool = False
+
+
 NETWORKS = {
-    "mlp": Part(Typed, "nets.mlp:Mlp", "A perceptron over the flattened observation."),
-    "cnn": Part(
-        CnnSettings, "encoders.cnn:Cnn", "Convolutions over each image, then that perceptron.", ("observation_space",)
+    "mlp": NetworkPart(Typed, "nets.mlp:Mlp", "A perceptron over the flattened observation."),
+    "cnn": NetworkPart(
+        CnnSettings,
+        "encoders.cnn:Cnn",
+        "Convolutions over each image, then that perceptron.",
+        ("observation_space",),
+        suits_gpu=True,
     ),
 }

@@ -1,6 +1,6 @@
 """A row of the tables that declare the built-in algorithms, networks, perturbations and correctors."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,16 @@ from robust_rllib.errors import suggest
 from robust_rllib.spec.settings import CLASS_NAME, Custom, KeyProblem, Typed, parse, require_mapping
 
 _FROM_THE_RANGE = {"bins", "low", "high"}
+
+
+@dataclass(frozen=True)
+class Change:
+    """What makes a part compute something materially different than before. A change of rounding is none."""
+
+    #: Completes "The trial is outdated, since ...".
+    reason: str
+    #: Whether it matters to a trial with these resolved keys, as any format stored them.
+    affects: Callable[[Mapping[str, Any]], bool] = lambda setting: True
 
 
 @dataclass(frozen=True)
@@ -20,6 +30,8 @@ class Part:
     given: tuple[str, ...] = ()
     #: Rough microseconds per environment step, on one core of an AMD EPYC at the default sizes.
     cost: float = 0
+    #: Oldest first. Adding one raises its revision, and outdates the stored results that it affects.
+    changes: tuple[Change, ...] = ()
 
     @property
     def class_name(self) -> str:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from robust_rllib.spec.algorithms import ALGORITHMS, AlgorithmSection
 from robust_rllib.spec.environment import EnvironmentSettings, Normalize, parse_normalize
 from robust_rllib.spec.rewards import RewardSettings
-from robust_rllib.spec.settings import Count, CountOrZero, Data, Settings, parse
+from robust_rllib.spec.settings import Count, CountOrZero, Data, KeyProblem, Settings, parse
 
 #: Part of every trial's id. Raising it would hide every stored result, so it stays.
 SEMANTICS_VERSION = 1
@@ -31,6 +31,13 @@ class Evaluation(Settings):
     every: Count | None = None
     max_steps: Count | None = None
     env_kwargs: dict[str, Data] = {}
+    keep_best: bool = False
+
+    @model_validator(mode="after")
+    def _has_a_choice(self) -> "Evaluation":
+        if self.keep_best and not self.every:
+            raise KeyProblem(("keep_best",), "chooses among the evaluations during training. Set evaluation.every too.")
+        return self
 
     def is_deterministic(self, algorithm: str) -> bool:
         """For a built-in algorithm, by its name, and for any subclass of it."""
@@ -63,10 +70,19 @@ class Setting(EnvironmentSettings, RewardSettings):
 
     @cached_property
     def identity(self) -> str:
+        return self._identity_without()
+
+    @cached_property
+    def identity_at_any_budget(self) -> str:
+        return self._identity_without("env_steps")
+
+    def _identity_without(self, *keys: str) -> str:
         """Defaults are left out, so that a key added in a later release changes no existing id."""
-        decisive = self.model_dump(mode="json", exclude_defaults=True)
+        decisive = self.model_dump(mode="json", exclude_defaults=True, exclude=set(keys))
         written = decisive.pop("evaluation", {})
-        decisive |= {f"evaluation.{key}": written[key] for key in ("max_steps", "env_kwargs") if key in written}
+        decisive |= {
+            f"evaluation.{key}": written[key] for key in written.keys() - {"episodes", "deterministic", "every"}
+        }
         if not self.uses_range:
             decisive.pop("reward_range", None)
         # Released ids count a user's class as scored deterministically. The record says how it really was.
@@ -90,8 +106,17 @@ class Trial:
         return fingerprint([self.setting.identity, self.seed])
 
     @property
+    def lineage(self) -> str:
+        """Shared by the trials that differ in their budget alone."""
+        return fingerprint([self.setting.identity_at_any_budget, self.seed])
+
+    @property
     def name(self) -> str:
         return describe(self.labels | {"seed": self.seed})
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.id[:8]})"
 
 
 def describe(labels: dict[str, Label]) -> str:

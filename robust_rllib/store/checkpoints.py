@@ -15,6 +15,10 @@ KEPT = 2  # the previous one stands in for a newest one that is damaged
 _PIECE_BYTES = 2**20
 
 
+class UnloadableCheckpoint(InputError):
+    """A whole one that needs code which has changed."""
+
+
 class _InPieces(io.RawIOBase):
     """Asked to fill a large array, zipfile would first make a copy of all of it."""
 
@@ -94,9 +98,9 @@ class Checkpoints:
         except MemoryError:
             raise
         except Exception as error:  # unpickling runs the user's code
-            raise InputError(
+            raise UnloadableCheckpoint(
                 f"checkpoint {path} is whole, but cannot be loaded ({type(error).__name__}: {error}). Restore the "
-                f"code that saved it, or delete {self._files.path(self._folder)} to train from the start."
+                "code that saved it, or train from the start with `run --redo outdated`."
             ) from error
 
     def delete(self) -> None:

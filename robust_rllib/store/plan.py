@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
-from robust_rllib.spec.experiment import Experiment, grid_candidates
+from robust_rllib.spec.experiment import Experiment, grid_candidates, sample_candidates
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.search import OBJECTIVES
-from robust_rllib.spec.trial import Trial, fingerprint
+from robust_rllib.spec.trial import Setting, Trial, fingerprint
+from robust_rllib.spec.user_code import UserCode, is_library, user_modules
 from robust_rllib.store.records import Failure, Record
 from robust_rllib.store.store import Store
 
@@ -17,6 +19,21 @@ def search_id(experiment: Experiment, cell: Cell) -> str:
     assert search
     steering = search.model_dump(mode="json", exclude={"candidates", "confirm_seeds"}, exclude_defaults=True)
     return fingerprint([cell.setting.identity, experiment.seeds, steering])
+
+
+def import_folders(experiment: Experiment) -> list[str]:
+    """Where users' modules are looked for, after the installed ones."""
+    return list(dict.fromkeys(map(str, (Path.cwd(), experiment.source.path.parent))))
+
+
+def representatives(experiment: Experiment) -> list[Cell]:
+    """The cells; in a search, enough candidates to meet every value."""
+    search = experiment.document.search
+    return [each for cell in experiment.cells for each in (sample_candidates(cell, search) if search else [cell])]
+
+
+def modules_of(experiment: Experiment) -> list[str]:
+    return sorted({module for cell in representatives(experiment) for module in user_modules(cell.setting.to_dict())})
 
 
 def candidates_of(experiment: Experiment, cell: Cell, store: Store) -> list[Cell]:
@@ -62,6 +79,33 @@ class Plan:
         done = self.records.keys() | self.stopped
         by_seed = sorted(self.trials, key=lambda trial: trial.seed)
         return list({trial.id: trial for trial in by_seed if trial.id not in done}.values())
+
+    @cached_property
+    def code(self) -> dict[str, str]:
+        """Today's fingerprint of each of the user's modules that is at hand."""
+        return UserCode(import_folders(self.experiment)).fingerprints(modules_of(self.experiment))
+
+    @cached_property
+    def absent_modules(self) -> list[str]:
+        return [each for each in modules_of(self.experiment) if each not in self.code and not is_library(each)]
+
+    @cached_property
+    def _latest_code(self) -> dict[str, str]:
+        return (self.store.noted_code() if self.absent_modules else {}) | self.code
+
+    def why_outdated(self, setting: Setting, records: list[Record]) -> dict[str, list[str]]:
+        """The reasons, for each of one setting's records that is outdated."""
+        keys = setting.to_dict() if records else {}
+        return {each.id: reasons for each in records if (reasons := each.why_outdated(keys, self._latest_code))}
+
+    @cached_property
+    def outdated(self) -> dict[str, list[str]]:
+        """Why, for each finished trial that is."""
+        by_cell = (self.why_outdated(cell.setting, self.records_of(cell)) for cell in self.cells)
+        return {trial_id: reasons for found in by_cell for trial_id, reasons in found.items()}
+
+    def marks(self, record: Record) -> list[str]:
+        return record.marks(record.id in self.outdated)
 
     def records_of(self, cell: Cell) -> list[Record]:
         return [self.records[trial.id] for trial in cell.trials(self.experiment.seeds) if trial.id in self.records]

@@ -1,13 +1,20 @@
 """What the store says about a trial."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from robust_rllib.spec.algorithms import ALGORITHMS
+from robust_rllib.spec.algorithms import ALGORITHMS, steps_before_training
+from robust_rllib.spec.revisions import Keys
 from robust_rllib.spec.trial import Label, Trial, describe
+from robust_rllib.store.origin import Origin
 
 LAST_FIFTH_BEGINS = 0.8  # as a share of the steps
+#: The marks that go wherever a trial's result is shown.
+OUTDATED, NEVER_TRAINED, UNPERTURBED = "outdated", "never trained", "unperturbed"
+NEVER_TRAINED_NOTE = "never trained, so the return is that of the initial weights. Set env_steps above any warmup_steps"
+UNPERTURBED_NOTE = "went unperturbed: the perturbation changed no reward"
 
 
 class Stored(BaseModel):
@@ -29,6 +36,17 @@ def inexact_resume_note(cause: str) -> str:
 
 def failed_evaluation_note(cause: str) -> str:
     return f"lost an evaluation during training ({cause})"
+
+
+def outdated_note(reason: str) -> str:
+    return f"counted as outdated, since {reason}"
+
+
+class Best(Stored):
+    """The policy that scored highest, which that choice flatters."""
+
+    env_steps: int
+    score: float
 
 
 class Record(Stored):
@@ -54,6 +72,43 @@ class Record(Stored):
     failed_evaluations: list[Incident] = []  # during training
     # Formats 1 and 2 lack this one.
     deterministic: bool | None = None
+    # Formats 1 to 3 lack these, and `upgraded` infers the first three.
+    origin: Origin = Origin()
+    never_trained: bool = False  # no weight moved
+    unperturbed: bool = False  # it has a perturbation, which changed no reward
+    best: Best | None = None  # with `evaluation.keep_best`
+    continued_from: int | None = None  # the steps that a trial of a smaller budget had taken for it
+    device: str | None = None
+
+    def upgraded(self) -> "Record":
+        """With what formats 1 to 3 did not note, as far as it follows from the rest."""
+        if "origin" in self.model_fields_set:
+            return self
+        version = 1 if self.max_steps is None else 2 if self.deterministic is None else 3
+        algorithm, noise = self.setting["algorithm"], self.setting["perturbation"]
+        inferred = {
+            "origin": Origin.of_format(version, self.setting),
+            "never_trained": algorithm["type"] in ALGORITHMS and self.env_steps < steps_before_training(algorithm),
+            "unperturbed": bool(noise and noise["type"] != "clean" and self.observed_error == 0),
+        }
+        return self.model_copy(update=inferred)
+
+    def why_outdated(self, asked: Keys, code: Mapping[str, str]) -> list[str]:
+        """`asked` are the trial's keys today, and `code` the fingerprints of the user's modules."""
+        reasons = self.origin.why_outdated(asked, code)
+        # A subclass of PPO has one id whether `evaluation.deterministic` is true or left out.
+        wanted = asked["evaluation"]["deterministic"]
+        if wanted is None and "algorithm.ppo" in self.origin.revisions:
+            wanted = ALGORITHMS["ppo"].scored_deterministically
+        if wanted not in (None, self.scored_deterministically):
+            reasons.append(
+                f"it was not scored on the {'deterministic' if wanted else 'stochastic'} policy, as is now asked"
+            )
+        return reasons
+
+    def marks(self, outdated: bool) -> list[str]:
+        applies = {OUTDATED: outdated, NEVER_TRAINED: self.never_trained, UNPERTURBED: self.unperturbed}
+        return [mark for mark in applies if applies[mark]]
 
     @property
     def scored_deterministically(self) -> bool:
@@ -69,9 +124,15 @@ class Record(Stored):
         return sum(self.evaluation_returns) / len(self.evaluation_returns)
 
     @property
+    def warnings(self) -> list[str]:
+        """The notes that put the score itself in doubt."""
+        return [NEVER_TRAINED_NOTE] * self.never_trained + [UNPERTURBED_NOTE] * self.unperturbed
+
+    @property
     def notes(self) -> list[str]:
         """What the score does not show. Each completes a sentence that begins with the trial."""
-        notes = [f"trained with normalised {', '.join(self.normalized)}"] if self.normalized else []
+        notes = self.warnings
+        notes += [f"trained with normalised {', '.join(self.normalized)}"] if self.normalized else []
         notes += [cut_note(self.max_steps or 0)] if self.cut_episodes else []
         notes += [inexact_resume_note(each.cause) for each in self.inexact_resumes]
         notes += [failed_evaluation_note(each.cause) for each in self.failed_evaluations]
@@ -96,6 +157,7 @@ class Member(Stored):
     seed: int
     labels: dict[str, Label]
     setting: dict[str, Any]
+    code: dict[str, str] = {}  # the fingerprints of the user's modules, when a `run` last saw them
 
     @property
     def name(self) -> str:
@@ -121,7 +183,9 @@ def manifest_of(trials: list[Trial]) -> list[dict[str, Any]]:
     return list(cells.values())
 
 
-def members_of(manifest: list[dict[str, Any]]) -> list[Member]:
+def members_of(manifest: list[dict[str, Any]], code: dict[str, str]) -> list[Member]:
     return [
-        Member(**trial, labels=cell["labels"], setting=cell["setting"]) for cell in manifest for trial in cell["trials"]
+        Member(**trial, labels=cell["labels"], setting=cell["setting"], code=code)
+        for cell in manifest
+        for trial in cell["trials"]
     ]

@@ -7,8 +7,8 @@ import numpy as np
 
 from robust_rllib.spec.settings import dotted
 from robust_rllib.spec.trial import fingerprint
-from robust_rllib.store.records import Failure, Member, Record
-from robust_rllib.store.store import Curve
+from robust_rllib.store.records import Failure, Member, Record, outdated_note
+from robust_rllib.store.trials import Curve
 
 TRIAL_TAG = "trial_id"
 FORMAT_TAGS = {"robust_rllib.format": "1"}
@@ -43,8 +43,12 @@ def tags(member: Member, record: Record | None, failure: Failure | None) -> dict
     found = {TRIAL_TAG: member.id} | FORMAT_TAGS
     if failure:
         found["error"] = failure.message
-    if record and record.notes:
-        found["notes"] = " ".join(f"It {note}." for note in record.notes)
+    if record:
+        reasons = record.why_outdated(member.setting, member.code)
+        if marks := record.marks(outdated=bool(reasons)):
+            found["marks"] = ", ".join(marks)
+        if notes := [*map(outdated_note, reasons), *record.notes]:
+            found["notes"] = " ".join(f"It {note}." for note in notes)
     return {name: value[:MAX_TAG] for name, value in found.items()}
 
 

@@ -90,7 +90,7 @@ class Mirror:
         if self._noted() == fingerprint(stamps):
             finished = {key for key in stamps if stamps[key]}
         else:
-            finished, unchecked = set(), set()
+            finished, unchecked = set[str](), set[str]()
             for member, run in self._listed(members):
                 listed[member.id] += 1
                 if member.id in stamps and member.id in records and shows_record(run, member, records[member.id]):

@@ -11,7 +11,8 @@ import numpy as np
 from robust_rllib.spec.trial import fingerprint
 from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.records import Failure, Member, Record
-from robust_rllib.store.store import Curve, Store
+from robust_rllib.store.store import Store
+from robust_rllib.store.trials import Curve
 from robust_rllib.tracking import content
 from robust_rllib.tracking.content import SPEED, Point
 from robust_rllib.tracking.ledger import LEDGER_TAG, REPLACED_TAG, STEPS_TAG, Ledger, root

@@ -92,11 +92,12 @@ def test_bad_keys_are_refused_before_training(study, options, message):
         study(*options)
 
 
-def test_a_result_that_was_scored_otherwise_is_marked(study, tmp_path):
-    """Before format 3, a subclass of PPO was scored on its deterministic policy, under the same id."""
-    store, explicit = Store(str(tmp_path)), named("Same")[:-1] + ", evaluation: {deterministic: true}}"
-    (record,) = train_all(study(named("Same")), tmp_path)
-    assert "not scored as this file now asks" in trial_notes(Plan(study(explicit), store))[0]
-    store.finish(record.model_copy(update={"deterministic": None}))
-    assert "not scored as this file now asks" in trial_notes(Plan(study(named("Same")), store))[0]
-    assert trial_notes(Plan(study(explicit), store)) == []
+def test_a_result_that_was_scored_otherwise_is_outdated(study, tmp_path):
+    """A subclass of PPO has one id, whichever of its policies is scored."""
+    default, explicit = study(named("Same")), study(named("Same")[:-1] + ", evaluation: {deterministic: true}}")
+    for name, trained, other in (("stochastic", default, explicit), ("deterministic", explicit, default)):
+        (record,) = train_all(trained, tmp_path / name)
+        assert Plan(trained, Store(str(tmp_path / name))).outdated == {}
+        (reason,) = Plan(other, Store(str(tmp_path / name))).outdated[record.id]
+        assert "not scored on the" in reason
+        assert name not in reason

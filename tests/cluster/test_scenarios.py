@@ -212,3 +212,19 @@ def test_a_node_finds_the_users_module_without_the_heads_disk(cluster, study):
     cluster.start_worker("remote", wrapper=own_disk_at(unpacked))
     job.ends("succeeded")
     study.check()
+
+
+def test_a_node_without_a_gpu_joins_one_that_lists_one_and_takes_trials(cluster, study):
+    for name in ("worker-1", "worker-2"):
+        cluster.stop(name)
+    cluster.start_worker("with-gpu", wrapper=["env", 'RAY_OVERRIDE_RESOURCES={"GPU": 1}'])
+    large = ["algorithm.hidden=[1024, 1024]", "algorithm.policy_steps=1", "algorithm.value_steps=1"]
+    study = study(only=["method=GDRC"], seeds=2, sets=["env_steps=2000", *large])
+    study.hold.touch()
+    job = study.submit()
+    until(lambda: len(study.steps_by_node()) == 1)
+    cluster.start_worker("late")
+    until(lambda: cluster.hosts["late"] in study.steps_by_node(), 90)
+    study.hold.unlink()
+    assert f"GPU of the Ray node at {cluster.hosts['late']}" not in job.ends("succeeded")
+    study.check()

@@ -60,3 +60,47 @@ def test_a_search_runs_to_a_confirmed_winner(write, tmp_path, search):
         assert plan.stopped
         assert plan.stopped.isdisjoint(store.finished_ids())
         assert len(ranking) == 8 - len(plan.stopped) // 2
+
+
+def test_redo_judges_a_searchs_candidates_again(write, tmp_path):
+    """The edit reverses the ranking, so a candidate that was stopped early must now win."""
+    corrector = """\
+import numpy, toys
+class Constant(toys.Zeros):
+    def __init__(self, level):
+        self.level = {sign}level
+    def correct(self, batch):
+        return numpy.full(len(batch), self.level)
+"""
+    path = write("""\
+seeds: 2
+resources: {max_concurrent_trials: 1}
+base:
+  env: "toys:Aim-v0"
+  env_steps: 80
+  evaluation: {episodes: 1}
+  algorithm: {type: ppo, train_batch_size: 40, policy_steps: 1, value_steps: 1}
+  corrector: {type: "constant:Constant"}
+search:
+  method: optuna
+  objective: corrected_return
+  candidates: 4
+  confirm_seeds: 2
+  space: {corrector.level: {uniform: [0, 1]}}
+  early_stopping: {grace_steps: 40}
+""")
+    store, run = Store(str(tmp_path / "results")), ["run", path, "--storage", tmp_path / "results"]
+    write(corrector.format(sign=""), "constant.py")
+    assert cli(*run).returncode == 0
+    before = Plan(load_experiment(path), store)
+    lowest = min(before.cells, key=lambda cell: cell.labels["corrector.level"])
+    assert not before.records_of(lowest)
+
+    write(corrector.format(sign="-"), "constant.py")
+    assert "Outdated: " in cli("report", *run[1:]).stdout
+    result = cli(*run, "--redo", "outdated")
+    assert result.returncode == 0, result.stdout
+    after = Plan(load_experiment(path), store)
+    assert (after.ids, after.outdated) == (before.ids, {})
+    assert after.rankings()[0][0].candidate.labels == lowest.labels
+    assert "utdated" not in cli("report", *run[1:]).stdout

@@ -1,20 +1,25 @@
 """What an earlier release stored must open, whole."""
 
+import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
+from command import cli
 from configs import learner_of, small
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import as_sequential
+from trials import train
 
 from robust_rllib import ArraySACConfig
 from robust_rllib.policy.export import to_onnx
 from robust_rllib.policy.policy import Policy
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.spec.experiment import load_experiment
+from robust_rllib.store.format import FORMAT_VERSION
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store
 
@@ -26,9 +31,14 @@ def test_finished_trials_open_and_checkpoints_resume(stored, tmp_path, ray_sessi
     plan = Plan(load_experiment(str(folder / "study.yaml")), store)
     assert {member.id for member in store.members("study")} == plan.ids
     assert (len(plan.records), len(plan.missing)) == (2, 2)
-    for trial_id in plan.records:
+    assert len(plan.outdated) == (2 if stored.name == "format-1-sac" else 0)
+    for trial_id, record in plan.records.items():
+        written = json.loads((folder / f"records/{trial_id}.json").read_text())
+        assert record.model_dump().items() >= {key: written[key] for key in written if key != "format"}.items()
         assert list(store.curve(trial_id)["env_steps"]) == [1000, 2000]
-        states = store.arrays("states", trial_id)["states"]
+        states = np.eye(3, dtype=np.float32)
+        if record.setting["keep_states"]:
+            states = store.arrays("states", trial_id)["states"]
         policy = Policy.from_arrays(store.arrays("policies", trial_id))
         assert np.abs(policy.act(states)).max() <= 2
         session = onnxruntime.InferenceSession(to_onnx(policy, {}).SerializeToString())
@@ -39,8 +49,44 @@ def test_finished_trials_open_and_checkpoints_resume(stored, tmp_path, ray_sessi
         run.iterate()
         record = run.finish()
         assert record.env_steps == 2000
+        assert record.origin == plan.records[replace(trial, seed=0).id].origin
         assert bool(record.normalized) == ("format-1" not in stored.name)
         run.close()
+
+
+def test_there_is_a_store_of_every_format():
+    written = {json.loads(path.read_text())["format"] for path in Path(__file__).parent.glob("format-*/records/*")}
+    assert written == set(range(1, FORMAT_VERSION + 1))
+
+
+def test_format_4s_kept_checkpoint_and_best_policy_open(tmp_path, ray_session):
+    folder = shutil.copytree(Path(__file__).parent / "format-4", tmp_path / "store")
+    store = Store(str(folder))
+    for trial in Plan(load_experiment(str(folder / "study.yaml"), seeds=1, sets=["env_steps=3000"]), store).missing:
+        assert train(trial, store).continued_from == 2000
+    for trial_id in store.finished_ids():
+        assert Policy.from_arrays(store.arrays("best-policies", trial_id)).inputs == 3
+
+
+def test_what_others_leave_in_a_store_changes_nothing(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "format-4", tmp_path / "store")
+
+    def outputs():
+        options = [folder / "study.yaml", "--seeds", 1, "--storage", folder]
+        results = [cli("run", *options), cli("plan", *options[:1], *options[3:]), cli("sync", *options[3:])]
+        assert [(each.returncode, each.stderr) for each in results] == [(0, "")] * 3
+        return [each.stdout for each in results[:2]]
+
+    clean = outputs()
+    strays = [path.with_name(f"{path.name}.bak") for path in folder.rglob("*") if path.is_file()]
+    strays += [path / name for path in folder.rglob("*") if path.is_dir() for name in ("desktop.ini", "Thumbs.db")]
+    for stray in strays:
+        stray.write_text("[.ShellClassInfo]")
+    (folder / "reports/study/index.html").unlink()
+    assert outputs() == clean
+    store = Store(str(folder))
+    assert all(store.checkpoints(each).load(pytest.fail) for each in store.checkpointed_ids())
+    assert all(stray.exists() for stray in strays if "mlflow-artifacts" not in stray.parts)
 
 
 def test_rllibs_sac_state_becomes_this_packages(tmp_path, ray_session):

@@ -58,3 +58,13 @@ def test_a_later_format_is_refused_rather_than_overwritten(store):
     store.files.write("records/a.json", json.dumps({"format": 99}).encode())
     with pytest.raises(InputError, match="Upgrade"):
         store.records(["a"])
+
+
+def test_a_read_error_is_not_damage(store, monkeypatch):
+    def unavailable(name):
+        raise OSError("503")
+
+    monkeypatch.setattr(store.files, "read", unavailable)
+    for read in (store.curve, store.whole_record, store.failure, lambda name: store.arrays("policies", name)):
+        with pytest.raises(OSError, match="503"):
+            read("a")

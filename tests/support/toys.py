@@ -1,6 +1,7 @@
 """Small environments and parts with known behaviour, written as a user would write them."""
 
 import os
+import threading
 import time
 from pathlib import Path
 
@@ -90,6 +91,22 @@ class Wait(Aim):
         return super().step(action)
 
 
+class Slow(Aim):
+    """From its `quick`-th step on, it touches a file and pauses at each."""
+
+    def __init__(self, sign, quick, pause):
+        super().__init__()
+        self.sign, self.quick, self.pause = Path(sign), quick, pause
+
+    def step(self, action):
+        self.quick -= 1
+        if self.quick < 0:
+            self.sign.touch()
+            time.sleep(self.pause)
+        return super().step(action)
+
+
+gym.register("Slow-v0", Slow, max_episode_steps=10)
 gym.register("Wait-v0", Wait, max_episode_steps=2)
 gym.register("Aim-v0", Aim, max_episode_steps=10)
 gym.register("Count-v0", Count)
@@ -121,3 +138,25 @@ class Spy(Corrector):
 
     def correct(self, batch):
         return batch.rewards - self.offset
+
+
+class Turncoat(Perturbation):
+    """Flips the sign of the rewards after so many."""
+
+    def __init__(self, after):
+        self.after = after
+
+    def perturb(self, rewards):
+        self.after -= len(rewards)
+        return rewards if self.after >= 0 else -rewards
+
+
+class Holds(Zeros, AddHundred):
+    """Has something that cannot be pickled: from the start, or from its first update."""
+
+    def __init__(self, what):
+        self.held = {"lambda": lambda: 0, "lock": threading.Lock()}.get(what)
+
+    def update(self, fresh):
+        self.held = lambda: 0
+        return {}

@@ -18,9 +18,9 @@ def trial(algorithm="ppo", training=None, **keys):
     return Trial(Setting(**defaults | {"algorithm": section} | keys), 0, {})
 
 
-def train(trial, store, stop_at=None):
+def train(trial, store, stop_at=None, **options):
     """Goes on from the store's checkpoint. Returns the record, or else saves a checkpoint at `stop_at`."""
-    run = TrialRun(trial, store, checkpoint_seconds=1000)
+    run = TrialRun(trial, store, checkpoint_seconds=1000, **options)
     try:
         while run.env_steps < (stop_at or trial.setting.env_steps):
             run.iterate()

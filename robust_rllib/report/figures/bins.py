@@ -19,7 +19,7 @@ from robust_rllib.report.figures.canvas import (
 from robust_rllib.report.figures.scene import Scene
 from robust_rllib.report.figures.sweeps import sweeps_along
 from robust_rllib.report.results import Condition, grouped, task_of
-from robust_rllib.store.store import Curve
+from robust_rllib.store.trials import Curve
 
 TRUE_BINS: dict[str, Any] = {"color": "black", "linewidth": 0.8, "linestyle": ":"}
 TRUE_BINS_NOTE = "A dotted line marks the noise's own number of bins."

@@ -6,6 +6,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -40,6 +41,7 @@ _STYLE: dict[Any, Any] = {
 }
 
 Item = TypeVar("Item")
+_footnote: ContextVar[str] = ContextVar("footnote", default="")
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,9 @@ class Chart:
 
 
 @contextmanager
-def styled() -> Iterator[None]:
-    """Neither reads nor changes the user's own matplotlib settings."""
+def styled(footnote: str = "") -> Iterator[None]:
+    """Neither reads nor changes the user's own matplotlib settings. Each chart made inside has the footnote."""
+    _footnote.set(footnote)
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
@@ -62,6 +65,8 @@ def styled() -> Iterator[None]:
 
 def chart(figure: Figure, name: str, title: str, caption: str) -> Chart:
     png, pdf = io.BytesIO(), io.BytesIO()
+    if footnote := _footnote.get():  # in the picture itself, since that is used without the page
+        figure.supxlabel(wrapped(footnote, round(14 * figure.get_figwidth())), size="small")
     ConstrainedLayoutEngine(wspace=0.04, hspace=0.04).execute(figure)
     figure.set_layout_engine(None)  # else each file is laid out anew, and drawn twice
     figure.savefig(png, format="png", dpi=DPI)

@@ -14,7 +14,6 @@ from robust_rllib.parts import build_perturbation
 from robust_rllib.report.results import name_of
 from robust_rllib.report.text import counted
 from robust_rllib.runner.checks.algorithms import algorithm_settings
-from robust_rllib.runner.checks.preflight import representatives
 from robust_rllib.scales import MIN_REWARDS, RewardScale, Switch, why_raw
 from robust_rllib.spec.algorithms import PPOSettings
 from robust_rllib.spec.environment import EnvironmentSettings
@@ -22,6 +21,8 @@ from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.networks import PERCEPTRON
 from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS, Setting
+from robust_rllib.store.plan import Plan, representatives
+from robust_rllib.store.redo import Scope
 from robust_rllib.store.store import Store
 
 _AS_THEY_ARE = "left as they are"
@@ -34,12 +35,12 @@ class Finding:
     fault: bool = False
 
 
-def cells_to_train(experiment: Experiment, store: Store) -> list[Cell]:
+def cells_to_train(experiment: Experiment, store: Store, redo: Scope | None = None) -> list[Cell]:
     """An environment whose trials are all finished is not stepped again."""
     cells = representatives(experiment)
-    if experiment.document.search:
+    if experiment.document.search or redo is Scope.ALL:
         return cells
-    finished = store.finished_ids()
+    finished = store.finished_ids().difference(Plan(experiment, store).outdated if redo else ())
     return [cell for cell in cells if any(trial.id not in finished for trial in cell.trials(experiment.seeds))]
 
 

@@ -4,7 +4,6 @@ import math
 import sys
 import warnings
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from gymnasium.spaces import flatdim
@@ -15,23 +14,16 @@ from robust_rllib.environments.stalls import watching
 from robust_rllib.parts import build_corrector, build_perturbation, import_class
 from robust_rllib.rewards.surrogate import cells_per_dimension
 from robust_rllib.runner.checks.algorithms import algorithm_settings, blaming, check_network
+from robust_rllib.runner.trial.pickling import require_savable
+from robust_rllib.runner.trial.start import why_not_continued
+from robust_rllib.spec.algorithms import steps_before_training
 from robust_rllib.spec.correctors import SRSettings, is_given
 from robust_rllib.spec.environment import EnvironmentSettings
-from robust_rllib.spec.experiment import Experiment, sample_candidates
+from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.settings import Custom, KeyProblem
 from robust_rllib.spec.words import refuse_bare_words
-
-
-def import_folders(experiment: Experiment) -> list[str]:
-    """Where users' modules are looked for, after the installed ones."""
-    return list(dict.fromkeys(map(str, (Path.cwd(), experiment.source.path.parent))))
-
-
-def representatives(experiment: Experiment) -> list[Cell]:
-    """The cells; in a search, enough candidates to meet every value."""
-    search = experiment.document.search
-    return [each for cell in experiment.cells for each in (sample_candidates(cell, search) if search else [cell])]
+from robust_rllib.store.plan import import_folders, representatives
 
 
 def preflight(experiment: Experiment) -> None:
@@ -50,6 +42,21 @@ def preflight(experiment: Experiment) -> None:
                 problem = "another cell has the same trials, and scores them otherwise. Give both a value of this key."
                 raise cell.blame(("evaluation", "deterministic"), problem)
             _check_words(cell, made)
+
+
+def doubts(experiment: Experiment) -> list[str]:
+    """What can be run, but is unlikely to be what was meant. Call `preflight` first."""
+    found = []
+    for cell in representatives(experiment):
+        setting, algorithm = cell.setting, algorithm_settings(cell)
+        if setting.env_steps < (needed := steps_before_training(algorithm.parameters())):
+            found.append(
+                f"{setting.algorithm.type} will never train in {setting.env_steps:,} steps, since its first update is "
+                f"at step {needed:,}. Raise env_steps, or lower algorithm.warmup_steps."
+            )
+        if experiment.document.keep_checkpoints and (reason := why_not_continued(setting, algorithm)):
+            found.append(f"a larger budget will start afresh in spite of keep_checkpoints, since {reason}.")
+    return list(dict.fromkeys(found))
 
 
 _outlines: dict[str, Outline] = {}
@@ -109,11 +116,13 @@ def _check_words(cell: Cell, made: Outline) -> None:
 def _check_parts(cell: Cell, seeds: tuple[int, ...]) -> None:
     setting = cell.setting
     with blaming(cell, "perturbation"):
-        build_perturbation(setting, seeds[0])
+        require_savable("the perturbation", build_perturbation(setting, seeds[0]).get_state)
     # The other correctors need no check, and import torch.
     if isinstance(setting.corrector, Custom):
         with blaming(cell, "corrector"):
-            build_corrector(setting, seeds[0])
+            corrector = build_corrector(setting, seeds[0])
+            assert corrector
+            require_savable(setting.corrector.type, corrector.get_state)
     if is_given(setting.corrector, "matrix"):
         for seed in seeds:  # each has its own matrix
             with blaming(cell, "corrector", when=f"at seed {seed}, "):

@@ -27,6 +27,10 @@ _TUNE_ENVIRONMENT = {
 }
 
 
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
 def is_local(address: str | None) -> bool:
     return not address or address == "local"
 
@@ -65,19 +69,25 @@ def connected(address: str | None) -> Iterator[None]:
         if is_local(address):
             home = stack.enter_context(tempfile.TemporaryDirectory(prefix="robust-rllib-"))
             with _home(home) as real_home:
-                ray.init(
-                    "local",
-                    include_dashboard=False,
-                    object_store_memory=OBJECT_STORE_BYTES,
-                    runtime_env={"env_vars": {"HOME": real_home}},
-                    **quiet,
-                )
+                try:
+                    ray.init(
+                        "local",
+                        include_dashboard=False,
+                        object_store_memory=OBJECT_STORE_BYTES,
+                        runtime_env={"env_vars": {"HOME": real_home}},
+                        **quiet,
+                    )
+                except Exception as error:  # Ray raises a bare one when it tires of waiting
+                    raise OSError(
+                        f"Ray did not start on this machine ({_first_line(error)}). It gives up after 30 seconds, so "
+                        "check for a busy processor, a slow or full disk, and a RAY_TMPDIR that is too long"
+                    ) from None
         else:
             try:
                 ray.init(address, **quiet)
             except Exception as error:
                 raise InputError(
-                    f"cannot join the Ray cluster at {address} ({str(error).splitlines()[0]}). "
+                    f"cannot join the Ray cluster at {address} ({_first_line(error)}). "
                     "Check --address or RAY_ADDRESS, or leave both out to run on this machine."
                 ) from None
         stack.callback(ray.shutdown)

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from robust_rllib.errors import InputError
-from robust_rllib.runner.checks.preflight import import_folders
 from robust_rllib.runner.cluster.capacity import training_nodes
 from robust_rllib.runner.cluster.jobs import as_nodes_know
 from robust_rllib.spec.experiment import Experiment
+from robust_rllib.spec.user_code import UserCode
 from robust_rllib.store import locks
+from robust_rllib.store.plan import import_folders, modules_of
 from robust_rllib.store.store import Store
 from robust_rllib.version import VERSION
 
@@ -29,6 +30,12 @@ class NodeRequirements:
     modules: list[str]
     import_folders: list[str]
     version: str
+
+    def read_code(self) -> UserCode:
+        """Run on the node just before the modules are imported, so that a later edit cannot pass for what ran."""
+        code = UserCode(str(Path(folder).resolve()) for folder in self.import_folders)
+        code.fingerprints(self.modules)
+        return code
 
     def unmet(self) -> str | None:
         """Run on the node, where it also makes the user's modules importable."""
@@ -61,26 +68,13 @@ class NodeRequirements:
         return None
 
 
-def _user_modules(experiment: Experiment) -> list[str]:
-    names = set()
-    for setting in (cell.setting for cell in experiment.cells):
-        network = setting.algorithm.parameters().get("network") or {}
-        names |= {
-            setting.env,
-            network.get("type", ""),
-            setting.algorithm.type,
-            *(part.type for part in (*setting.parts, *setting.wrappers)),
-        }
-    return sorted({name.partition(":")[0] for name in names if ":" in name})
-
-
 @contextlib.contextmanager
 def requirements_of(experiment: Experiment, store: Store) -> Iterator[NodeRequirements]:
     marker = f"{locks.FOLDER}/.probe-{uuid.uuid4().hex}"
     folders = [as_nodes_know(folder) for folder in import_folders(experiment)]
     store.files.write(marker, b"")
     try:
-        yield NodeRequirements(store, marker, _user_modules(experiment), folders, VERSION)
+        yield NodeRequirements(store, marker, modules_of(experiment), folders, VERSION)
     finally:
         store.files.delete(marker)
 

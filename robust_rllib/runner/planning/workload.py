@@ -12,6 +12,7 @@ class Workload:
 
     trials: int
     finished: int
+    outdated: int  # among the finished
     begun: int  # remaining, with a checkpoint to resume from
     failed: int
     stopped: int
@@ -33,6 +34,7 @@ def workload(plan: Plan, cost: CostModel) -> Workload:
     return Workload(
         trials=len(plan.records) + len(plan.stopped) + count,
         finished=len(plan.records),
+        outdated=len(plan.outdated),
         begun=len(plan.store.checkpointed_ids() & {trial.id for trial in plan.missing}),
         failed=len(plan.failures),
         stopped=len(plan.stopped),

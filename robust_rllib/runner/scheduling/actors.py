@@ -8,20 +8,24 @@ import traceback
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import ray
 from ray import tune
 
 from robust_rllib.environments.stalls import watching
 from robust_rllib.errors import InputError, NonFiniteError
+from robust_rllib.runner.cluster.gpus import NodeGpu, gains_from_gpu, kernel_problem, unusable
 from robust_rllib.runner.cluster.node_check import NodeRequirements
 from robust_rllib.runner.scheduling.updates import TrialUpdate, explain, is_out_of_space
 from robust_rllib.spec.trial import Trial
 from robust_rllib.store.records import Failure, Record
+from robust_rllib.store.redo import Redo
 from robust_rllib.store.store import Store
 
 if TYPE_CHECKING:
     from robust_rllib.runner.trial.run import TrialRun
 
 STEP_SECONDS = 3  # between reports to the driver
+PAUSE_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,10 @@ class ActorSettings:
     checkpoint_seconds: float
     stall_seconds: float
     cpus: int
-    gpus: float
+    gpus: float  # an explicit share, which Tune reserves
+    redo: Redo
+    seeks_gpu: bool = False  # by `gpus: auto`
+    keep_checkpoints: bool = False
     max_concurrent_trials: int | None = None
 
     @property
@@ -43,9 +50,13 @@ class ActorSettings:
 class TrainingActor(tune.Trainable):
     """State lives in the store, not in Tune's checkpoints, so a retry and a new run resume alike."""
 
-    def setup(self, config: dict[str, Any], settings: ActorSettings, **_: Any) -> None:
-        self._settings = settings
+    def setup(self, config: dict[str, Any], settings: ActorSettings, **given: Any) -> None:
+        self._settings, self._permit = settings, given["permit"]
+        self._gpu = NodeGpu(settings.cpus) if settings.seeks_gpu else None
+        self._code = settings.requirements.read_code()
         self._unmet_requirement = settings.requirements.unmet()
+        if settings.gpus and (problem := kernel_problem()):
+            self._unmet_requirement = f"{unusable(ray.util.get_node_ip_address(), problem)}."
         for module in ("robust_rllib.runner.trial.run", "torch._dynamo"):  # any optimiser would import the second
             importlib.import_module(module)
         gc.freeze()  # spares each trial's collection the libraries' objects
@@ -56,11 +67,11 @@ class TrainingActor(tune.Trainable):
         return True
 
     def cleanup(self) -> None:
-        """Tune calls this when it is interrupted, too."""
+        """Tune gives this ten seconds, so a trial that is stopped on purpose has saved already."""
         if self._run:
             with contextlib.suppress(OSError):  # the store may be why
                 self._run.checkpoint()
-            self._settings.store.settled_record(self._run.trial.id)
+            self._settings.redo.settled_result(self._run.trial.id)
         self._drop_run()
 
     def _drop_run(self) -> None:
@@ -70,13 +81,39 @@ class TrainingActor(tune.Trainable):
             with contextlib.suppress(Exception), watching(self._settings.stall_seconds):
                 run.close()
 
-    def _train(self, trial: Trial, until: int, update: TrialUpdate) -> Record | None:
-        from robust_rllib.runner.trial.run import TrialRun  # spares the driver RLlib and torch
+    def _begin(self, trial: Trial) -> "TrialRun":
+        from robust_rllib.runner.trial.config import algorithm_config  # spares the driver RLlib and torch
+        from robust_rllib.runner.trial.run import TrialRun
 
-        settings, scores = self._settings, None
-        run = self._run = self._run or TrialRun(
-            trial, settings.store, settings.checkpoint_seconds, settings.cpus, settings.gpus
+        settings = self._settings
+        gpu = self._gpu if self._gpu and gains_from_gpu(algorithm_config(trial.setting.algorithm).settings) else None
+        run = TrialRun(
+            trial,
+            settings.store,
+            settings.checkpoint_seconds,
+            settings.cpus,
+            gpu.share if gpu else settings.gpus,
+            keep_checkpoint=settings.keep_checkpoints,
+            redo=settings.redo,
+            code=self._code,
         )
+        if gpu and gpu.problem:
+            run.warnings.append(f"{trial.title} trains on the CPU, since {gpu.problem}.")
+        return run
+
+    def _pause(self, update: TrialUpdate) -> None:
+        if run := self._run:
+            update.stored = run.checkpointed_steps < run.env_steps
+            run.checkpoint()
+        update.paused = True
+        time.sleep(PAUSE_SECONDS)
+
+    def _train(self, trial: Trial, until: int, update: TrialUpdate) -> Record | None:
+        if not self._settings.store.files.exists(self._permit):
+            self._pause(update)
+            return None
+        run = self._run = self._run or self._begin(trial)
+        scores = None
         saved, deadline = run.checkpointed_steps, time.monotonic() + STEP_SECONDS
         while run.env_steps < until and time.monotonic() < deadline:
             run.iterate()
@@ -94,7 +131,7 @@ class TrainingActor(tune.Trainable):
         settings, update = self._settings, TrialUpdate(trial.id)
         if self._unmet_requirement:
             return TrialUpdate(trial.id, failure=self._unmet_requirement, stops_the_run=True), None
-        if record := settings.store.settled_record(trial.id):  # by an earlier run, or another driver
+        if record := settings.redo.settled_result(trial.id):  # by an earlier run, or another driver
             self._drop_run()
             return TrialUpdate(trial.id, record.env_steps, True, record), record
         if not self._run:
@@ -108,7 +145,8 @@ class TrainingActor(tune.Trainable):
                 return TrialUpdate(trial.id, failure=explain(error), stops_the_run=True), None
             update.failure, update.stored = explain(error), True
             with contextlib.suppress(OSError):  # the store may be what failed
-                settings.store.fail(trial.id, Failure(message=update.failure, traceback=traceback.format_exc()))
+                failure = Failure(message=update.failure, traceback=traceback.format_exc())
+                settings.redo.place(trial.id).fail(trial.id, failure)
             if isinstance(error, NonFiniteError | InputError):
                 return update, None
             raise  # Tune retries it on a fresh actor
@@ -119,7 +157,7 @@ class TrainingActor(tune.Trainable):
 
 class GridActor(TrainingActor):
     def setup(self, config: dict[str, Any], settings: ActorSettings, **given: Any) -> None:
-        super().setup(config, settings)
+        super().setup(config, settings, **given)
         self._trials: list[Trial] = given["trials"]
 
     def step(self) -> dict[str, Any]:

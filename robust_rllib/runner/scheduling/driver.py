@@ -22,9 +22,10 @@ class Driver:
 
     def fit(self, actor: type, space: dict[str, Any], listener: Listener, given: dict[str, Any], **tuning: Any) -> None:
         settings = self._settings
-        trainable = tune.with_parameters(actor, settings=settings, **given)
+        trainable = tune.with_parameters(actor, settings=settings, permit=listener.permit, **given)
         logging.getLogger("ray").setLevel(logging.CRITICAL)
-        with tempfile.TemporaryDirectory(prefix="robust-rllib-", ignore_cleanup_errors=True) as scratch:
+        folder = tempfile.TemporaryDirectory(prefix="robust-rllib-", ignore_cleanup_errors=True)
+        with folder as scratch, listener.permitting():
             tune.Tuner(
                 tune.with_resources(trainable, {"cpu": settings.cpus, "gpu": settings.gpus}),
                 param_space=space,

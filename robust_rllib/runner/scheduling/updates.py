@@ -20,6 +20,7 @@ class TrialUpdate:
     record: Record | None = None
     failure: str | None = None
     stops_the_run: bool = False  # a failure that every other trial would meet too
+    paused: bool = False  # it has saved its work, and waits to be stopped
     warnings: list[str] = field(default_factory=list)
 
 

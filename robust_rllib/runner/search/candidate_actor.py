@@ -18,7 +18,7 @@ class CandidateActor(TrainingActor):
     """
 
     def setup(self, config: dict[str, Any], settings: ActorSettings, **given: Any) -> None:
-        super().setup(config, settings)
+        super().setup(config, settings, **given)
         self._cell: Cell = given["cell"]
         self._search: Search = given["search"]
         self._seeds: tuple[int, ...] = given["seeds"]

@@ -6,20 +6,18 @@ from typing import Any
 import optuna
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
-from ray.tune.search.optuna import OptunaSearch
 
 from robust_rllib.runner.scheduling.driver import Driver
 from robust_rllib.runner.scheduling.listeners import Listener
 from robust_rllib.runner.scheduling.relay import Relay
 from robust_rllib.runner.search.candidate_actor import CandidateActor
+from robust_rllib.runner.search.paced_optuna import PacedOptuna
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.search import OBJECTIVES, Range, Search
 from robust_rllib.spec.trial import Trial
 from robust_rllib.store.plan import search_id
 from robust_rllib.store.records import Candidate, Failure
-
-MAX_RANDOM_CANDIDATES = 10  # Optuna's own default, before it starts to model the objective
 
 
 def _domain(values: Range) -> Any:
@@ -65,10 +63,11 @@ class _SearchListener(Listener):
     def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **_: Any) -> None:
         unfinished = self.unfinished(trial)
         update = trial.last_result["update"]
-        if not unfinished or (update and update.failure) or self.stop_all():
+        if not unfinished or (update and update.failure) or self.stopping:
             return
         self._revise(trials.index(trial), stopped_early=True)
         message = f"stopped early by the search, at {trial.last_result['rung']:,} steps"
+        unfinished = [each for each in unfinished if each.id not in self.relay.redo.replaces]  # those go on later
         for each in unfinished:
             self._store.fail(each.id, Failure(message=message, stopped_early=True))
             self._store.checkpoints(each.id).delete()
@@ -82,10 +81,6 @@ def run_optuna(driver: Driver, experiment: Experiment, cell: Cell) -> None:
     listener = _SearchListener(driver.relay, experiment, cell, search)
     history = list(listener.candidates)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    # A new seed on resuming: the old one would propose the earlier random points again.
-    sampler = optuna.samplers.TPESampler(
-        seed=len(history), n_startup_trials=min(MAX_RANDOM_CANDIDATES, math.ceil(search.candidates / 2))
-    )
     scheduler = search.early_stopping and ASHAScheduler(
         time_attr="rung",
         max_t=cell.setting.env_steps,
@@ -100,6 +95,6 @@ def run_optuna(driver: Driver, experiment: Experiment, cell: Cell) -> None:
         metric="objective",
         mode="max",
         num_samples=search.candidates,
-        search_alg=OptunaSearch(sampler=sampler, points_to_evaluate=[earlier.values for earlier in history]),
+        search_alg=PacedOptuna(search.candidates, [earlier.values for earlier in history]),
         scheduler=scheduler,
     )

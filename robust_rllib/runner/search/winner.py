@@ -38,7 +38,9 @@ def winner_file(plan: Plan) -> str | None:
         "name": winner_name(experiment),
         "seeds": list(document.search.fresh_seeds(experiment.seeds)),
         "axes": {"winner": {describe(winner.labels): winner.keys() for winner in winners}},
-        **document.model_dump(include={"resources", "checkpoint_seconds", "stall_seconds"}, exclude_defaults=True),
+        **document.model_dump(
+            include={"resources", "checkpoint_seconds", "stall_seconds", "keep_checkpoints"}, exclude_defaults=True
+        ),
     }
     header = _HEADER.format(name=experiment.name, objective=document.search.objective, seeds=list(experiment.seeds))
     keys = json.loads(json.dumps(keys))  # YAML cannot write a BareWord
@@ -55,4 +57,6 @@ def store_winner(plan: Plan) -> Experiment | None:
     with tempfile.TemporaryDirectory() as folder:  # the store need not be a local folder
         copy = Path(folder, Path(name).name)
         copy.write_text(text, "utf-8")
-        return replace(load_experiment(str(copy)), arguments=shlex.quote(files.path(name)))
+        winner = load_experiment(str(copy))
+    beside_the_search = replace(winner.source, path=plan.experiment.source.path)  # where its modules are
+    return replace(winner, source=beside_the_search, arguments=shlex.quote(files.path(name)))

@@ -27,7 +27,9 @@ class Interruption:
         def on_signal(number: int, frame: Any) -> None:
             if self.requested:
                 raise KeyboardInterrupt
-            self.request("running trials are saving their checkpoints.")
+            self.request(
+                "each running trial finishes its iteration and saves a checkpoint. A second signal ends them at once."
+            )
 
         previous = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
         try:

@@ -60,7 +60,7 @@ class RunProgress:
             return
         self._ended.add(trial.id)
         self._done += (1 - self._shares.pop(trial.id, 0)) * self._cost.seconds(trial.setting)
-        self._console.print(plain(f"[{len(self._ended)}/{self._count}] {trial.name} ({trial.id[:8]}): {outcome}"))
+        self._console.print(plain(f"[{len(self._ended)}/{self._count}] {trial.title}: {outcome}"))
         self._show()
 
     def _show(self) -> None:

@@ -1,14 +1,19 @@
 """Results and problems, as the terminal shows them."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
+
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
 from robust_rllib.report.caveats import trial_notes
-from robust_rllib.report.results import scored_reward
+from robust_rllib.report.results import marks_of, scored_reward, tallies
 from robust_rllib.report.text import mean_and_error, plain
 from robust_rllib.spec.grid import Cell
 from robust_rllib.store.plan import Plan
+from robust_rllib.store.records import Failure
+from robust_rllib.store.store import REDO_FOLDER
 
 MAX_PROBLEMS = 10
 MAX_CANDIDATES = 10  # of each search
@@ -37,9 +42,10 @@ def print_results(console: Console, plan: Plan) -> None:
     for cell in cells:
         records = plan.records_of(cell)
         labels = (cell.labels.get(key, "") for key in keys)
+        finished = str(seeds) if len(records) == seeds else f"{len(records)} of {seeds}"
         table.add_row(
             *(f"{label:.6g}" if isinstance(label, float) else plain(label) for label in labels),
-            str(seeds) if len(records) == seeds else f"{len(records)} of {seeds}",
+            ", ".join([finished, *tallies(marks_of(records, plan.outdated))]),
             *(mean_and_error([record.value_of(name) for record in records]) for name in measures),
         )
     if search:
@@ -53,18 +59,24 @@ def print_results(console: Console, plan: Plan) -> None:
         console.print(f"Note: {note}")
 
 
-def print_problems(console: Console, plan: Plan) -> None:
-    names = {trial.id: trial.name for trial in plan.trials if trial.id in plan.failures}
+def print_problems(console: Console, plan: Plan, failed_again: Mapping[str, Failure] = MappingProxyType({})) -> None:
+    """`failed_again` are of finished trials that were to be replaced."""
+    names = {trial.id: trial.name for trial in plan.trials if trial.id in plan.failures or trial.id in failed_again}
     trained = plan.store.trained_ids() if plan.failures else set()
     problems = [
         f"Failed: {names[key]} ({key[:8]}): {failure.message}"
         + (f" Its training is done, and `robust-rllib export {key[:8]}` gives its policy." if key in trained else "")
         for key, failure in plan.failures.items()
     ]
+    problems += [
+        f"Failed: {names[key]} ({key[:8]}): {failure.message} Its earlier result stays."
+        for key, failure in failed_again.items()
+    ]
     problems += [f"{message} That trial counts as not finished." for message in plan.damaged.values()]
     for problem in problems[:MAX_PROBLEMS]:
         console.print(plain(problem))
     if len(problems) > MAX_PROBLEMS:
         console.print(f"... and {len(problems) - MAX_PROBLEMS} more.")
-    if plan.failures:
-        console.print(f"Tracebacks are in {plan.store.files.path('failures')}.")
+    for folder, failures in (("failures", plan.failures), (f"{REDO_FOLDER}failures", failed_again)):
+        if failures:
+            console.print(f"Tracebacks are in {plan.store.files.path(folder)}.")

@@ -1,8 +1,7 @@
 """A trial as an RLlib config."""
 
+import pkgutil
 from typing import Any
-
-import torch
 
 from robust_rllib.algorithms import CONFIGS
 from robust_rllib.algorithms.config import ArrayConfig
@@ -12,8 +11,9 @@ from robust_rllib.connectors.configure import with_rewards
 from robust_rllib.environments.adapter import Environment
 from robust_rllib.environments.making import make_wrapped
 from robust_rllib.parts import import_class
+from robust_rllib.spec.revisions import TABLES, sections
 from robust_rllib.spec.settings import Typed
-from robust_rllib.spec.trial import Trial
+from robust_rllib.spec.trial import Setting, Trial
 
 
 class _TrialEnv(Environment):
@@ -38,6 +38,16 @@ def algorithm_config(section: Typed) -> ArrayConfig:
     return config
 
 
+def inherited_parts(setting: Setting) -> list[str]:
+    """The built-in parts that the user's classes derive from."""
+    parts = []
+    for kind, section in sections(setting.to_dict()):
+        if kind in TABLES and ":" in section["type"]:
+            own, rows = import_class(section["type"], object), TABLES[kind].items()
+            parts += [f"{kind}.{name}" for name, row in rows if issubclass(own, pkgutil.resolve_name(row.class_name))]
+    return parts
+
+
 def rllib_config(trial: Trial, cpus: int = 1, gpus: float = 0) -> ArrayConfig:
     setting = trial.setting
     config = algorithm_config(setting.algorithm)
@@ -49,5 +59,5 @@ def rllib_config(trial: Trial, cpus: int = 1, gpus: float = 0) -> ArrayConfig:
     config.environment(normalize=setting.normalize.model_dump(), true_reward=setting.true_reward)
     config.debugging(seed=trial.seed, log_sys_usage=False)
     config.resources(num_cpus_for_main_process=cpus)
-    config.learners(num_gpus_per_learner=gpus if torch.cuda.is_available() else 0)
+    config.learners(num_gpus_per_learner=gpus)
     return with_rewards(config, **setting.model_dump(include={"perturbation", "corrector", "reward_range"}))

@@ -10,57 +10,83 @@ from ray.rllib.core.columns import Columns
 from robust_rllib.algorithms.algorithm import METRICS_KEY, ArrayAlgorithm
 from robust_rllib.algorithms.gradient_steps import NO_GRADIENT
 from robust_rllib.environments.adapter import closed_on_error
-from robust_rllib.runner.trial.config import rllib_config
+from robust_rllib.runner.trial.config import algorithm_config, inherited_parts, rllib_config
 from robust_rllib.runner.trial.figures import last_fifth_means, versions
+from robust_rllib.runner.trial.history import Arrays
+from robust_rllib.runner.trial.pickling import require_savable
 from robust_rllib.runner.trial.scoring import Scorer
+from robust_rllib.runner.trial.start import start_of
 from robust_rllib.seeding import stream
+from robust_rllib.spec.algorithms import steps_before_training
 from robust_rllib.spec.trial import Trial
+from robust_rllib.spec.user_code import UserCode
 from robust_rllib.store.locks import exclusive
-from robust_rllib.store.records import (
-    Incident,
-    Record,
-    inexact_resume_note,
-)
+from robust_rllib.store.origin import Origin
+from robust_rllib.store.records import Best, Incident, Record, inexact_resume_note
+from robust_rllib.store.redo import Redo
 from robust_rllib.store.store import Store
 
 MAX_CHECKPOINT_SHARE = 0.02  # of the time; a large replay buffer lengthens the interval
 
 
 class TrialRun:
-    def __init__(self, trial: Trial, store: Store, checkpoint_seconds: float, cpus: int = 1, gpus: float = 0) -> None:
-        self.trial, self._store = trial, store
+    def __init__(
+        self,
+        trial: Trial,
+        store: Store,
+        checkpoint_seconds: float,
+        cpus: int = 1,
+        gpus: float = 0,
+        *,
+        keep_checkpoint: bool = False,
+        redo: Redo | None = None,
+        code: UserCode | None = None,
+    ) -> None:
+        """`code` is the user's, as this process imported it."""
+        setting, self._redo = trial.setting, redo or Redo(store)
+        self.trial, self._store, self._kept = trial, self._redo.place(trial.id), store.kept(trial)
+        # One that was kept for the result being replaced must not outlive that.
+        self._keeps = keep_checkpoint or (trial.id in self._redo.replaces and setting.env_steps in self._kept.steps())
         self._checkpoint_seconds = checkpoint_seconds
         self._next_checkpoint = time.monotonic() + checkpoint_seconds
         self.warnings: list[str] = []
         self._told: set[str] = set()
-        self._policy: tuple[int, dict[str, np.ndarray]] | None = None
-        self.curve: list[dict[str, float]] = []
-        self._states: list[np.ndarray] = []
-        self._cpu_seconds = 0.0
-        budget = trial.setting.env_steps
-        kept = min(trial.setting.keep_states, budget)
-        self._state_steps = np.sort(stream(trial.seed, "kept states").choice(budget, kept, replace=False))
+        self._policy: tuple[int, Arrays] | None = None
+        count = min(setting.keep_states, setting.env_steps)
+        self._state_steps = np.sort(stream(trial.seed, "kept states").choice(setting.env_steps, count, replace=False))
+        today = Origin.today(setting.to_dict(), code or UserCode(), inherited_parts(setting))
         with closed_on_error():
             self.algorithm: ArrayAlgorithm = rllib_config(trial, cpus, gpus).build_algo()
-            self.algorithm.stop_at(budget)
-            self._scorer = Scorer(trial, self.algorithm, self._warn_once)
-            if saved := store.checkpoints(trial.id).load(self.warnings.append):
-                self.algorithm.set_state(saved["algorithm"])
-                self.curve, self._states, self._cpu_seconds = saved["curve"], saved["states"], saved["cpu_seconds"]
-                self._scorer.failures = saved.get("failed_evaluations", [])
-            store.clear_failure(trial.id)
+            self.algorithm.stop_at(setting.env_steps)
+            self._initial_weights = self.algorithm.weights_digest()
+            section = algorithm_config(setting.algorithm).settings
+            state, self.history = start_of(trial, section, self._redo, today, self.warnings.append)
+            if state:
+                self.algorithm.set_state(state)
+            self._scorer = Scorer(trial, self.algorithm, self.history, self._warn_once)
+            self._require_savable()
+            self._store.clear_failure(trial.id)
         self.checkpointed_steps = self.env_steps
 
     @property
     def env_steps(self) -> int:
         return self.algorithm.ledger.env_steps
 
+    @property
+    def curve(self) -> list[dict[str, float]]:
+        return self.history.curve
+
     def iterate(self) -> None:
-        before, started = self.env_steps, time.process_time()
+        if self.algorithm.cuts_next_iteration:
+            self._keep_checkpoint()
+        history, before, started = self.history, self.env_steps, time.process_time()
         row = self.algorithm.train()[METRICS_KEY]
         seconds = time.process_time() - started
-        self._cpu_seconds += seconds
+        history.cpu_seconds += seconds
+        history.perturbed = history.perturbed or self.algorithm.has_perturbed()
         row |= {"steps_per_cpu_second": (self.env_steps - before) / max(seconds, 1e-6)}
+        if not before:  # many parts build their state at their first update
+            self._require_savable()
         if row.get(NO_GRADIENT):
             self._warn_once("has a loss with no gradient, which trains nothing. Look for `detach`, `item` or `no_grad`")
         for step, cause in self.algorithm.inexact_resumes:
@@ -75,11 +101,11 @@ class TrialRun:
 
         chosen = self._state_steps[slice(*np.searchsorted(self._state_steps, [before, self.env_steps]))]
         if len(chosen):
-            self._states.append(self.algorithm.latest.batch[Columns.OBS][chosen - before])
+            history.states.append(self.algorithm.latest.batch[Columns.OBS][chosen - before])
         if time.monotonic() >= self._next_checkpoint:
             self.checkpoint()
 
-    def _policy_arrays(self) -> dict[str, np.ndarray]:
+    def _policy_arrays(self) -> Arrays:
         """Made once for a step count, since that may take seconds."""
         if not self._policy or self._policy[0] != self.env_steps:
             self._policy = self.env_steps, self.algorithm.policy().to_arrays()
@@ -88,26 +114,37 @@ class TrialRun:
     def _keep_policy(self) -> None:
         """Before any evaluation of it, which may fail, hang or crash."""
         with exclusive(self._store.files, self.trial.id):
-            if not self._store.whole_record(self.trial.id):
+            if not self._redo.result(self.trial.id):
                 self._store.write_arrays("policies", self.trial.id, self._policy_arrays())
 
     def _warn_once(self, text: str) -> None:
         if text not in self._told:
             self._told.add(text)
-            self.warnings.append(f"{self.trial.name} ({self.trial.id[:8]}) {text}.")
+            self.warnings.append(f"{self.trial.title} {text}.")
+
+    def _state(self) -> dict[str, Any]:
+        # RLlib's loggers hold only timers here, in a form that changes from one Ray to the next.
+        state: dict[str, Any] = self.algorithm.get_state()
+        del state[COMPONENT_METRICS_LOGGER], state[COMPONENT_LEARNER_GROUP][COMPONENT_LEARNER][COMPONENT_METRICS_LOGGER]
+        return {"algorithm": state} | self.history.get_state()
+
+    def _require_savable(self) -> None:
+        """Only while the state is small, and only where the user's code has a part in it."""
+        if self.history.origin.code and len(self.curve) == 0:
+            require_savable("this trial", self._state)
+
+    def _keep_checkpoint(self) -> None:
+        """Call it where a larger budget would have come the same way."""
+        if self._keeps and self.env_steps:
+            self._kept.save(self.trial.setting.env_steps, self._state())
 
     def checkpoint(self) -> None:
         if self.env_steps == self.checkpointed_steps:
             return
         started = time.monotonic()
-        # RLlib's loggers hold only timers here, in a form that changes from one Ray to the next.
-        state: dict[str, Any] = self.algorithm.get_state()
-        del state[COMPONENT_METRICS_LOGGER], state[COMPONENT_LEARNER_GROUP][COMPONENT_LEARNER][COMPONENT_METRICS_LOGGER]
-        saved = {"algorithm": state, "curve": self.curve, "states": self._states, "cpu_seconds": self._cpu_seconds}
-        saved["failed_evaluations"] = self._scorer.failures
-        self._store.checkpoints(self.trial.id).save(self.env_steps, saved)
+        self._store.checkpoints(self.trial.id).save(self.env_steps, self._state())
         with exclusive(self._store.files, self.trial.id):
-            if not self._store.whole_record(self.trial.id):
+            if not self._redo.result(self.trial.id):
                 self._store.write_curve(self.trial.id, self.curve)
         self.checkpointed_steps = self.env_steps
         interval = max(self._checkpoint_seconds, (time.monotonic() - started) / MAX_CHECKPOINT_SHARE)
@@ -115,38 +152,55 @@ class TrialRun:
 
     def summary(self) -> Record:
         """The record that this trial would have if it ended now. Closes the training environments."""
+        algorithm, history, noise = self.algorithm, self.history, self.trial.setting.perturbation
         scores = self._scorer.final(self._policy_arrays())
+        in_warm_up = self.env_steps < steps_before_training(algorithm.config.settings.parameters())
         return Record(
             id=self.trial.id,
             seed=self.trial.seed,
             setting=self.trial.setting.to_dict(),
             env_steps=self.env_steps,
-            cpu_seconds=self._cpu_seconds,
+            cpu_seconds=history.cpu_seconds,
             evaluation_returns=scores.returns,
             finished_at=time.time(),
             versions=versions(),
-            normalized=self.algorithm.normalized(),
+            normalized=algorithm.normalized(),
             deterministic=self._scorer.deterministic,
             max_steps=scores.limit,
             cut_episodes=scores.cut,
-            inexact_resumes=[Incident(env_steps=step, cause=cause) for step, cause in self.algorithm.inexact_resumes],
-            failed_evaluations=[Incident(**each) for each in self._scorer.failures],
+            inexact_resumes=[Incident(env_steps=step, cause=cause) for step, cause in algorithm.inexact_resumes],
+            failed_evaluations=[Incident(**each) for each in history.failed_evaluations],
+            origin=history.origin,
+            never_trained=in_warm_up or algorithm.weights_digest() == self._initial_weights,
+            unperturbed=bool(noise and noise.type != "clean" and not history.perturbed),
+            continued_from=history.continued_from,
+            device=algorithm.on_learner(lambda learner: learner.device.type),
             **last_fifth_means(self.curve),
         )
+
+    def _with_best(self, record: Record) -> tuple[Record, Arrays]:
+        """The last policy competes too, and wins a tie."""
+        last = record.score, self.env_steps, self._policy_arrays()
+        score, env_steps, policy = max(last, self.history.best or last, key=lambda each: each[0])
+        return record.model_copy(update={"best": Best(env_steps=env_steps, score=score)}), policy
 
     def finish(self) -> Record:
         """If two drivers train one trial, the first attempt to finish stands, with all its files."""
         self.checkpoint()  # if the evaluation fails, another attempt need only evaluate
-        store, record = self._store, self.summary()
+        if not self.algorithm.cuts_last_iteration:
+            self._keep_checkpoint()
+        store, record, arrays = self._store, self.summary(), {"policies": self._policy_arrays()}
+        if self.trial.setting.evaluation.keep_best:
+            record, arrays["best-policies"] = self._with_best(record)
+        if self.history.states:
+            arrays["states"] = {"states": np.concatenate(self.history.states)}
         with exclusive(store.files, record.id):
-            if earlier := store.settled_record(record.id):
-                return earlier
-            store.write_curve(record.id, self.curve)
-            store.write_arrays("policies", record.id, self._policy_arrays())
-            if self._states:
-                store.write_arrays("states", record.id, {"states": np.concatenate(self._states)})
-            store.finish(record)
-        return record
+            if not (self._redo.result(record.id) or store.whole_record(record.id)):
+                store.write_curve(record.id, self.curve)
+                for kind, content in arrays.items():
+                    store.write_arrays(kind, record.id, content)
+                store.finish(record)
+        return self._redo.settled_result(record.id) or record
 
     def close(self) -> None:
         self.algorithm.stop()

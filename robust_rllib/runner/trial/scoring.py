@@ -1,7 +1,7 @@
 """Evaluating a trial's policy, during training and at its end."""
 
+import copy
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -9,16 +9,15 @@ from robust_rllib.algorithms.algorithm import ArrayAlgorithm
 from robust_rllib.environments.making import make_env
 from robust_rllib.policy.evaluation import Scores, evaluate
 from robust_rllib.policy.policy import Policy
+from robust_rllib.runner.trial.history import Arrays, History
 from robust_rllib.spec.trial import Trial
 from robust_rllib.store.records import cut_note, failed_evaluation_note
 
 
 class Scorer:
-    def __init__(self, trial: Trial, algorithm: ArrayAlgorithm, warn: Callable[[str], None]) -> None:
-        self._trial, self._algorithm, self._warn = trial, algorithm, warn
+    def __init__(self, trial: Trial, algorithm: ArrayAlgorithm, history: History, warn: Callable[[str], None]) -> None:
+        self._trial, self._algorithm, self._history, self._warn = trial, algorithm, history, warn
         self.deterministic = trial.setting.evaluation.is_deterministic(algorithm.config.name)
-        #: The step and the cause of each evaluation that failed during training.
-        self.failures: list[dict[str, Any]] = []
 
     def _score(self, policy: Policy) -> Scores:
         setting = self._trial.setting
@@ -34,22 +33,25 @@ class Scorer:
 
     def in_passing(self) -> dict[str, float]:
         """Training goes on whatever becomes of it. A lone environment may be a simulator's only client."""
-        runner = self._algorithm.env_runner
+        runner, history, env_steps = self._algorithm.env_runner, self._history, self._algorithm.ledger.env_steps
         if runner.num_envs == 1 and not runner.environments[0].coexists:
             runner.close_environments()
         try:
-            scores = self._score(self._algorithm.policy())
+            scores = self._score(policy := self._algorithm.policy())
         except Exception as error:  # evaluating runs the user's code
             cause = f"{type(error).__name__}: {error}"[:300]
-            self.failures.append({"env_steps": self._algorithm.ledger.env_steps, "cause": cause})
+            history.failed_evaluations.append({"env_steps": env_steps, "cause": cause})
             self._warn(failed_evaluation_note(cause))
             return {}
+        mean = float(np.mean(scores.returns))
+        if self._trial.setting.evaluation.keep_best and (not history.best or mean > history.best[0]):
+            history.best = mean, env_steps, copy.deepcopy(policy.to_arrays())  # else they are views
         if not scores.cut:
-            return {"evaluation_return": float(np.mean(scores.returns))}
+            return {"evaluation_return": mean}
         self._warn(cut_note(scores.limit))
-        return {"evaluation_return": float(np.mean(scores.returns)), "evaluation_cut_episodes": scores.cut}
+        return {"evaluation_return": mean, "evaluation_cut_episodes": scores.cut}
 
-    def final(self, stored: dict[str, np.ndarray]) -> Scores:
+    def final(self, stored: Arrays) -> Scores:
         """Of the policy as it is stored, so that `evaluate` repeats it. Closes the training environments."""
         self._algorithm.env_runner.close_environments()
         return self._score(Policy.from_arrays(stored))

@@ -1,0 +1,71 @@
+"""The revision of each built-in part, and what has changed since an earlier one."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from robust_rllib.scales import LARGE_REWARD
+from robust_rllib.spec.algorithms import ALGORITHMS
+from robust_rllib.spec.correctors import CORRECTORS
+from robust_rllib.spec.networks import NETWORKS
+from robust_rllib.spec.part import Change, Part
+from robust_rllib.spec.perturbations import PERTURBATIONS
+
+#: A trial's resolved keys, as any format stored them.
+Keys = Mapping[str, Any]
+
+TABLES: dict[str, Mapping[str, Part]] = {
+    "algorithm": ALGORITHMS,
+    "network": NETWORKS,
+    "perturbation": PERTURBATIONS,
+    "corrector": CORRECTORS,
+}
+#: Stands for how every trial makes, normalises, steps and scores its environment.
+ENVIRONMENT = "environment"
+_RAW_OR_ENDLESS = ("HumanoidStandup", "CarRacing", "CliffWalking")  # of Gymnasium's own
+
+
+def sections(setting: Keys) -> Iterator[tuple[str, Keys]]:
+    """Each section that names a part or a wrapper, with its kind."""
+    yield "algorithm", setting["algorithm"]
+    yield "network", setting["algorithm"].get("network") or {"type": "mlp"}
+    yield from (("wrapper", wrapper) for wrapper in setting.get("wrappers", ()))
+    if setting["corrector"]:
+        yield "corrector", setting["corrector"]
+    noises = [setting["perturbation"]] if setting["perturbation"] else []
+    while noises:
+        yield "perturbation", (noise := noises.pop())
+        noises += noise["steps"] if noise["type"] == "chain" else []
+
+
+def _may_be_raw(setting: Keys) -> bool:
+    noises = (section for kind, section in sections(setting) if kind == "perturbation" and ":" not in section["type"])
+    loud = any(noise.get(key, 0) > LARGE_REWARD for noise in noises for key in ("sigma", "scale"))
+    return loud or ":" in setting["env"] or setting["env"].startswith(_RAW_OR_ENDLESS)
+
+
+_ENVIRONMENT_CHANGES = (
+    Change("raw units are now normalised, integer actions rounded, and long episodes scored whole", _may_be_raw),
+)
+
+
+def _changes() -> dict[str, tuple[Change, ...]]:
+    rows = {f"{kind}.{name}": row.changes for kind, table in TABLES.items() for name, row in table.items()}
+    return {ENVIRONMENT: _ENVIRONMENT_CHANGES} | rows
+
+
+def built_in_parts(setting: Keys) -> list[str]:
+    """Such as `corrector.gdrc`."""
+    known = _changes()
+    return [ENVIRONMENT, *(part for kind, each in sections(setting) if (part := f"{kind}.{each['type']}") in known)]
+
+
+def revision_of(part: str) -> int:
+    return 1 + len(_changes()[part])
+
+
+def changes_since(part: str, revision: int, setting: Keys) -> list[str]:
+    """The reasons why a trial that used this revision would now compute something else."""
+    changes = _changes().get(part)
+    if changes is None or revision > revision_of(part):
+        return [f"a later robust-rllib computed it, with another {part}"]
+    return [change.reason for change in changes[revision - 1 :] if change.affects(setting)]

@@ -1,0 +1,102 @@
+"""A request to train finished trials again, and where each trial is therefore trained."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from robust_rllib.spec.trial import Trial, fingerprint
+from robust_rllib.store.plan import Plan, search_id
+from robust_rllib.store.records import Candidate, Failure, Record
+from robust_rllib.store.store import REDO_FOLDER, Store
+from robust_rllib.store.trials import TrialStore
+
+
+class Scope(StrEnum):
+    OUTDATED = "outdated"
+    ALL = "all"
+
+
+@dataclass(frozen=True)
+class Redo:
+    """With no `scope`, nothing is trained again."""
+
+    store: Store
+    scope: Scope | None = None
+    #: For each trial to train again, when the result to be replaced was finished.
+    replaces: dict[str, float] = field(default_factory=dict)
+    #: The file that keeps the request until it is met, so that the same command carries on rather than starts over.
+    request: str | None = None
+
+    @classmethod
+    def of(cls, plan: Plan, scope: Scope | None) -> "Redo":
+        store, experiment = plan.store, plan.experiment
+        if scope is None:
+            return cls(store)
+        asked = [scope, [cell.setting.identity for cell in experiment.cells], repr(experiment.document.search)]
+        name = f"{REDO_FOLDER}requests/{fingerprint([asked, experiment.seeds, plan.code])}.json"
+        replaces = {key: plan.records[key].finished_at for key in plan.outdated}
+        if store.files.exists(name):
+            return cls(store, scope, store.files.read_json(name)["replaces"] | replaces, name)
+        if scope is Scope.ALL:
+            replaces = {key: record.finished_at for key, record in plan.records.items()}
+            for place in (store, store.replacements):
+                for trial_id in place.checkpointed_ids() & plan.ids:
+                    place.checkpoints(trial_id).delete()
+        _reopen_searches(plan, replaces)
+        store.files.write_json(name, {"replaces": replaces})
+        return cls(store, scope, replaces, name)
+
+    def close(self) -> None:
+        if self.request:
+            self.store.files.delete(self.request)
+
+    def place(self, trial_id: str) -> TrialStore:
+        """Where its checkpoints, its failures and its result go."""
+        return self.store.replacements if trial_id in self.replaces else self.store
+
+    def awaits(self, record: Record) -> bool:
+        return self.replaces.get(record.id) == record.finished_at
+
+    def result(self, trial_id: str) -> Record | None:
+        """Its record, unless that is to be replaced."""
+        record = self.store.whole_record(trial_id)
+        return None if record and self.awaits(record) else record
+
+    def settled_result(self, trial_id: str) -> Record | None:
+        """As `result`. If there is one, what a rival attempt has left since is removed."""
+        if trial_id not in self.replaces:
+            return self.store.settled_record(trial_id)
+        if self.store.replacements.whole_record(trial_id):
+            self.store.put_in_place(trial_id)
+        if record := self.result(trial_id):
+            self.store.replacements.discard(trial_id)
+        return record
+
+    def pending(self, plan: Plan) -> list[Trial]:
+        """The finished trials that are still to be replaced, seed by seed."""
+        waiting = {key for key, record in plan.records.items() if self.awaits(record)}
+        by_seed = sorted(plan.trials, key=lambda trial: trial.seed)
+        return list({trial.id: trial for trial in by_seed if trial.id in waiting}.values())
+
+    def failures(self, plan: Plan) -> dict[str, Failure]:
+        return self.store.replacements.failures(trial.id for trial in self.pending(plan)) if self.scope else {}
+
+
+def _reopen_searches(plan: Plan, replaces: dict[str, float]) -> None:
+    """What Optuna and ASHA were told came from the same code as the results, so candidates are judged again."""
+    experiment, store = plan.experiment, plan.store
+    if not (experiment.document.search and experiment.document.search.candidates):
+        return
+    for cell in experiment.cells:
+        tried = store.candidates(search := search_id(experiment, cell))
+        ids = [{trial.id for trial in cell.with_values(each.values).trials(experiment.seeds)} for each in tried]
+        standing = plan.records.keys() - replaces.keys()
+        if not replaces.keys().isdisjoint(set().union(*ids)):
+            for trial_id in plan.stopped.intersection(set().union(*ids)):
+                store.clear_failure(trial_id)
+            store.write_candidates(
+                search,
+                [
+                    each if own <= standing else Candidate(values=each.values)
+                    for each, own in zip(tried, ids, strict=True)
+                ],
+            )

@@ -1,0 +1,66 @@
+"""Which stored results are outdated."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from robust_rllib.spec.trial import Setting
+from robust_rllib.spec.user_code import UserCode
+from robust_rllib.store.origin import Origin
+from robust_rllib.store.records import Record
+
+RELEASED = json.loads((Path(__file__).parent / "format-1/records/19d8e6aeb6fdd18b.json").read_text())
+GDRC = {"corrector": {"type": "gdrc"}}
+
+
+def keys(**given):
+    return Setting(**{"env": "Pendulum-v1", "env_steps": 20_000, "algorithm": {"type": "ppo"}} | given).to_dict()
+
+
+def released(figures=None, **given):
+    return Record(**RELEASED | {"setting": keys(**given), "env_steps": 20_000} | (figures or {})).upgraded()
+
+
+@pytest.mark.parametrize(
+    ("given", "reason"),
+    [
+        ({}, None),
+        (GDRC, None),
+        (GDRC | {"algorithm": {"type": "ddpg"}}, "GDRC's range"),
+        (GDRC | {"algorithm": {"type": "ddpg", "corrector_rehearsal": 0}}, None),
+        ({"algorithm": {"type": "td3"}, "corrector": {"type": "mrc"}}, None),
+        ({"algorithm": {"type": "sac"}}, "SAC's loss"),
+        ({"env": "HumanoidStandup-v5"}, "raw units"),
+        ({"perturbation": {"type": "chain", "steps": [{"type": "gaussian", "sigma": 500}]}}, "raw units"),
+        ({"env": "plant:Plant-v0"}, "did not note the code of plant"),
+        ({"algorithm": {"type": "mine:Config"}}, "did not note the code of mine"),
+    ],
+)
+def test_a_released_result_is_outdated_only_by_a_change_that_affects_it(given, reason):
+    found = " ".join(released(**given).why_outdated(keys(**given), {}))
+    assert reason in found if reason else not found
+    assert not Origin.today(keys(**given), UserCode()).why_outdated(keys(**given), {})
+
+
+def test_a_released_result_shows_that_it_never_trained_or_met_no_noise():
+    noise = {"perturbation": {"type": "dropout", "rate": 0.1}}
+    assert released(algorithm={"type": "td3", "warmup_steps": 20_000}).marks(False) == ["never trained"]
+    assert released(algorithm={"type": "td3", "warmup_steps": 19_999}, **noise).marks(False) == []
+    assert released({"observed_error": 0}, **noise).marks(False) == ["unperturbed"]
+    assert released({"observed_error": 0}, perturbation={"type": "clean"}).marks(False) == []
+
+
+def test_a_trial_that_spans_an_edit_stays_outdated_even_if_that_is_undone():
+    before, after = (Origin(revisions={"corrector.gdrc": count}, code={"plant": str(count)}) for count in (1, 2))
+    assert before.then(before) == before
+    assert before.then(after).revisions == before.revisions
+    for code in (before.code, after.code):
+        assert before.then(after).then(before).why_outdated(keys(), code) == [
+            "the code of plant changed partway through its training"
+        ]
+
+
+@pytest.mark.parametrize("revisions", [{"algorithm.ppo": 99}, {"corrector.unheard": 1}])
+def test_a_later_releases_result_does_not_pass_for_this_ones(revisions):
+    assert "a later robust-rllib" in Origin(revisions=revisions).why_outdated(keys(), {})[0]
