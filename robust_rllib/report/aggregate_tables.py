@@ -3,7 +3,6 @@
 import statistics
 from collections.abc import Iterator
 
-from robust_rllib.report.bootstrap import RESAMPLES
 from robust_rllib.report.cell_tables import NOT_PLANNED
 from robust_rllib.report.comparisons import Comparison, Row
 from robust_rllib.report.estimates import LEVEL, TIE_MARGIN, Estimate
@@ -44,8 +43,8 @@ def _aggregates(comparison: Comparison, suffix: str) -> Table:
         f"aggregates{suffix}",
         f"Aggregates of {comparison.name}",
         f"Over {counted(len(comparison.rows), 'setting')}, weighted equally. {scale_of(comparison)} "
-        f"Brackets: {LEVEL:.0%} intervals from {RESAMPLES:,} resamples of the seeds within each task, widened for "
-        "few seeds. There is none where a cell has one seed, or where every resample agrees.",
+        f"Brackets: {LEVEL:.0%} intervals from the spread of the seeds within each task, widened for few seeds. "
+        "There is none where a cell has one seed, nor for a mean that no choice of seeds would change.",
         ["method", "trials", "interquartile mean", "mean", f"P(beats {comparison.reference})"],
         1,
         rows,

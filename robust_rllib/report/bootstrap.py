@@ -1,7 +1,8 @@
-"""Aggregates across tasks with stratified bootstrap intervals, after Agarwal et al. (NeurIPS 2021).
+"""The aggregates across tasks of Agarwal et al. (NeurIPS 2021), with intervals that hold for few seeds.
 
-A resample draws seeds anew within each task. A seed brings its trials in all of that task's settings,
-because they share initial weights and random streams, and are not independent.
+Their percentile bootstrap does not: a resample of two seeds never strays beyond those two. So leaving out each seed
+in turn (the jackknife) gives each task's part of the variance, and the interval is built from those parts.
+A seed goes with its trials in all of its task's settings, because they share initial weights and random streams.
 """
 
 import math
@@ -9,9 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
 
-from robust_rllib.report.estimates import UPPER_TAIL, Estimate, pooled_freedom
+from robust_rllib.report.estimates import LEVEL, UPPER_TAIL, Estimate, margin_of
 
 RESAMPLES = 2000
 _BLOCK_VALUES = 2_000_000  # weights held at once
@@ -19,70 +20,109 @@ _ROUNDING = 1e-12
 
 #: For each task, for each of its settings, the score of each seed.
 Scores = Sequence[Sequence[Mapping[int, float]]]
+#: Takes weights of shape (rows, trials), whose rows sum to 1, and gives a result for each row.
+Statistic = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Resampled:
-    """A statistic, and how far each resample's lies from it. `freedom` is 0 where a cell has one seed."""
+    """A statistic, with each task's part of its variance. A task's freedom is 0 where a cell has one seed."""
 
     value: float
-    deviations: np.ndarray
-    freedom: float
-
-    @property
-    def varies(self) -> bool:
-        return bool(np.ptp(self.deviations) > _ROUNDING * abs(self.value))
+    variances: np.ndarray
+    freedoms: np.ndarray
 
     def estimate(self, least: float = -math.inf, most: float = math.inf) -> Estimate:
-        """The percentile interval, stretched from the normal to Student's t: with few seeds it is too narrow."""
-        if not (self.freedom and self.varies):
+        if not (self.freedoms.all() and self.variances.any()):
             return Estimate(self.value)
-        stretch = stdtrit(self.freedom, UPPER_TAIL) / ndtri(UPPER_TAIL)
-        low, high = self.value + stretch * np.quantile(self.deviations, [1 - UPPER_TAIL, UPPER_TAIL])
-        return Estimate(self.value, max(least, min(float(low), self.value)), min(most, max(float(high), self.value)))
+        margin = margin_of(self.variances, self.freedoms)
+        return Estimate(self.value, max(least, self.value - margin), min(most, self.value + margin))
 
     def __sub__(self, other: "Resampled") -> "Resampled":
-        freedom = min(self.freedom, other.freedom)
-        if freedom and (self.varies or other.varies):
-            variances = [float(side.deviations.var()) for side in (self, other)]
-            freedom = pooled_freedom(variances, [self.freedom, other.freedom])
-        return Resampled(self.value - other.value, self.deviations - other.deviations, freedom)
+        return Resampled(
+            self.value - other.value,
+            np.append(self.variances, other.variances),
+            np.append(self.freedoms, other.freedoms),
+        )
+
+
+@dataclass(frozen=True)
+class Share:
+    """A share of trials, or of pairs of them. It is bounded, so no task can hide a wide spread in it."""
+
+    value: float
+    variance: float
+    seeds: int  # of all tasks together, or 0 where a cell has one seed
+    bias: float = 0  # how far above `value` the truth may tend to lie, or below it if negative
+
+    def estimate(self, least: float = 0, most: float = 1) -> Estimate:
+        """Seeds that all agree do not make a share certain, so each end also allows for seeds unlike any seen."""
+        if not self.seeds:
+            return Estimate(self.value)
+        unseen = 1 - (1 - LEVEL) ** (1 / self.seeds)  # the largest share that so many seeds could well have missed
+        margin = math.hypot(ndtri(UPPER_TAIL) * math.sqrt(self.variance), unseen)
+        low, high = self.value + min(self.bias, 0) - margin, self.value + max(self.bias, 0) + margin
+        return Estimate(self.value, max(least, low), min(most, high))
 
 
 class Bootstrap:
-    """One method's trials. Every setting weighs the same, however many of its seeds have finished."""
+    """One method's trials. Every setting weighs the same, however many of its seeds have finished.
 
-    def __init__(self, scores: Scores, rng: np.random.Generator, resamples: int = RESAMPLES) -> None:
-        counts, self._columns = [], []  # a column of counts for each seed of each task
-        columns = 0
+    `normalised` says that each task was scaled by its lowest and highest trial, which may be among these.
+    """
+
+    def __init__(
+        self, scores: Scores, rng: np.random.Generator, resamples: int = RESAMPLES, *, normalised: bool = False
+    ) -> None:
+        columns, seed_counts = [], []  # a column for each seed of each task
         for task in scores:
-            seeds = {seed: columns + index for index, seed in enumerate(sorted(set().union(*task)))}
-            self._columns += [np.array([seeds[seed] for seed in cell]) for cell in task]
-            counts.append(rng.multinomial(len(seeds), np.full(len(seeds), 1 / len(seeds)), resamples))
-            columns += len(seeds)
-        #: How often each seed is drawn. The first row is the data as they are.
-        self._counts = np.vstack([np.ones(columns, np.int32), np.hstack(counts, dtype=np.int32)])
+            seeds = {seed: index for index, seed in enumerate(sorted(set().union(*task)), sum(seed_counts))}
+            columns += [seeds[seed] for cell in task for seed in cell]
+            seed_counts.append(len(seeds))
+        self._columns, self._seed_counts = np.array(columns), np.array(seed_counts)
         self._cells = [np.array(list(cell.values()), float) for task in scores for cell in task]
+        self._sizes = np.array([len(cell) for cell in self._cells])
         self.scores = np.concatenate(self._cells)
-        self._freedom = columns - len(scores) if min(map(len, self._cells)) > 1 else 0
-        # Resampling n values understates their variance by (n - 1) / n.
-        self._correction = math.sqrt(columns / self._freedom) if self._freedom else 1
+        self._weights = np.repeat(1 / self._sizes / len(self._sizes), self._sizes)
+        self._freedoms = np.array([_freedom([len(cell) for cell in task]) for task in scores])
+        self._trial_counts = np.array([sum(map(len, task)) for task in scores])
+        self._seeds = sum(seed_counts) if self._freedoms.all() else 0
+        self._normalised = normalised
+        #: How often each resample draws each seed.
+        self._draws = np.hstack([_draws(count, resamples, rng) for count in seed_counts], dtype=np.int32)
 
-    def _resampled(self, values: np.ndarray) -> Resampled:
-        return Resampled(float(values[0]), (values[1:] - values[0]) * self._correction, self._freedom)
+    def _blocks(self, rows: np.ndarray) -> list[np.ndarray]:
+        return np.array_split(rows, 1 + len(rows) * len(self.scores) // _BLOCK_VALUES)
 
-    def _apply(self, statistic: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """`statistic` takes weights of shape (resamples, trials), whose rows sum to 1."""
-        columns = np.concatenate(self._columns)
-        shares = np.concatenate([np.full(len(cell), 1 / len(cell)) for cell in self._cells])
+    def _jackknife(self, statistic: Statistic) -> np.ndarray:
+        """Each task's part of the statistic's variance, along the last axis."""
         values = []
-        for counts in np.array_split(self._counts, 1 + len(self._counts) * len(columns) // _BLOCK_VALUES):
-            weights = counts[:, columns] * shares
-            values.append(statistic(weights / weights.sum(1, keepdims=True)))
-        return np.concatenate(values)
+        for left_out in self._blocks(np.arange(self._seed_counts.sum())):
+            kept = self._columns != left_out[:, None]
+            sizes = np.add.reduceat(kept, self._sizes.cumsum() - self._sizes, axis=1).clip(1)
+            values.append(statistic(kept / np.repeat(sizes * len(self._sizes), self._sizes, axis=1)))
+        # Within a task, the jackknife's variance is (n - 1) / n times the sum of squared deviations.
+        counts, by_seed = self._seed_counts, np.concatenate(values).T
+        starts = counts.cumsum() - counts
+        deviations = by_seed - np.repeat(np.add.reduceat(by_seed, starts, -1) / counts, counts, -1)
+        return np.add.reduceat(deviations**2, starts, -1) * (counts - 1) / counts
+
+    def _resampled_variance(self, statistic: Statistic) -> float:
+        weights = (draws[:, self._columns] * self._weights for draws in self._blocks(self._draws))
+        values = np.concatenate([statistic(each / each.sum(1, keepdims=True)) for each in weights])
+        # Resampling n values understates their variance by (n - 1) / n.
+        return float(values.var() * self._seed_counts.sum() / max(1, (self._seed_counts - 1).sum()))
+
+    def _resampled(self, value: float, variances: np.ndarray) -> Resampled:
+        is_rounding = variances <= (_ROUNDING * np.abs(self.scores).max()) ** 2
+        return Resampled(float(value), np.where(is_rounding, 0, variances), self._freedoms)
 
     def mean(self) -> Resampled:
-        return self._resampled(self._apply(lambda weights: weights @ self.scores))
+        variances = self._jackknife(lambda weights: weights @ self.scores)
+        if self._normalised:
+            # Seeds that agree by luck give a short range, which magnifies their error. The factor is from simulation.
+            variances *= 1 + 2 / (self._trial_counts + 3)
+        return self._resampled(self._weights @ self.scores, variances)
 
     def interquartile_mean(self) -> Resampled:
         """With equal seeds in every setting, this is `scipy.stats.trim_mean(scores, 0.25)`."""
@@ -93,21 +133,42 @@ class Bootstrap:
             inside = np.diff(weights[:, order].cumsum(1).clip(cut, 1 - cut), prepend=cut)
             return inside @ self.scores[order] / (1 - 2 * cut)
 
-        return self._resampled(self._apply(middle))
+        # Leaving out one seed seldom brings a trimmed score into the middle. Resamples do, so they set a floor.
+        variances, floor = self._jackknife(middle), self._resampled_variance(middle)
+        if floor > variances.sum():
+            parts = variances if variances.any() else np.ones_like(variances)
+            variances = floor * parts / parts.sum()
+        return self._resampled(middle(self._weights[None])[0], variances)
 
-    def profile(self, thresholds: np.ndarray) -> list[Resampled]:
+    def profile(self, thresholds: np.ndarray) -> list[Share]:
         """The share of trials that score above each threshold."""
         above = (self.scores[:, None] > thresholds).astype(float)
-        return [self._resampled(values) for values in self._apply(lambda weights: weights @ above).T]
+        variances = self._jackknife(lambda weights: weights @ above).sum(1)
+        # No trial lies beyond a range that the trials set, but one more would, at each end, once in n + 1.
+        beyond = float(np.mean(1 / (self._trial_counts + 1))) if self._normalised else 0
+        return [
+            Share(share, variance, self._seeds, beyond * (1 - 2 * share))
+            for share, variance in zip((self._weights @ above).clip(0, 1).tolist(), variances.tolist(), strict=True)
+        ]
 
-    def improvement_on(self, other: "Bootstrap") -> Resampled:
+    def improvement_on(self, other: "Bootstrap") -> Share:
         """The chance that a trial of this method beats one of the other's in the same setting. A tie counts half."""
-        wins, pairs = np.zeros((2, len(self._counts)))
-        for index, (ours, theirs) in enumerate(zip(self._cells, other._cells, strict=True)):
-            our_weights = self._counts[:, self._columns[index]] / len(ours)
-            their_weights = other._counts[:, other._columns[index]] / len(theirs)
-            outcomes = (np.sign(ours[:, None] - theirs) + 1) / 2
-            wins += (our_weights @ outcomes * their_weights).sum(1)
-            pairs += our_weights.sum(1) * their_weights.sum(1)
-        fewer_seeds = min(self, other, key=lambda side: side._freedom)
-        return fewer_seeds._resampled(wins[pairs > 0] / pairs[pairs > 0])
+        outcomes = [
+            (np.sign(ours[:, None] - theirs) + 1) / 2 for ours, theirs in zip(self._cells, other._cells, strict=True)
+        ]
+        wins, losses = (np.concatenate([cell.mean(axis) for cell in outcomes]) for axis in (1, 0))
+        parts = self._jackknife(lambda weights: weights @ wins) + other._jackknife(lambda weights: weights @ losses)
+        chance = np.mean([cell.mean() for cell in outcomes])
+        return Share(float(chance), float(parts.sum()), min(self._seeds, other._seeds))
+
+
+def _draws(seeds: int, resamples: int, rng: np.random.Generator) -> np.ndarray:
+    drawn = rng.integers(seeds, size=(resamples, seeds)) + seeds * np.arange(resamples)[:, None]
+    return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
+
+
+def _freedom(sizes: list[int]) -> float:
+    """A task's seeds less one. Where its cells differ in size, each counts by its part in the variance, 1 / size."""
+    if min(sizes) < 2:
+        return 0
+    return sum(1 / size for size in sizes) / sum(1 / size / (size - 1) for size in sizes)

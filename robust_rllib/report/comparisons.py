@@ -55,6 +55,7 @@ class Comparison:
             method: Bootstrap(
                 [[self._scores(task, row[method]) for row in rows] for task, rows in self.tasks.items()],
                 stream(0, "bootstrap", index),
+                normalised=bool(self.anchors),
             )
             for index, method in enumerate(self.methods)
         }
@@ -68,7 +69,7 @@ class Comparison:
         """Each other method's probability of improvement on the reference."""
         reference = self.bootstraps[self.reference]
         return {
-            method: bootstrap.improvement_on(reference).estimate(0, 1)
+            method: bootstrap.improvement_on(reference).estimate()
             for method, bootstrap in self.bootstraps.items()
             if method != self.reference
         }

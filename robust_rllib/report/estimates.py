@@ -32,20 +32,33 @@ class Estimate:
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
 
-def pooled_freedom(variances: Sequence[float], freedoms: Sequence[float]) -> float:
-    """The Welch-Satterthwaite degrees of freedom of a sum of independent estimates."""
-    total = sum(variances)
-    return 1 / sum((variance / total) ** 2 / freedom for variance, freedom in zip(variances, freedoms, strict=True))
+def margin_of(variances: np.ndarray, freedoms: np.ndarray) -> float:
+    """Half the interval of a sum of independent estimates. For one estimate it is Student's.
+
+    Welch's freedom, 1 / sum(share^2 / freedom), believes each estimate's share of the variance. But with few seeds the
+    widest often looks narrow by luck, and then the interval is too short. So an estimate with less freedom counts for
+    more, and the power is 1.5, halfway to granting the sum no more freedom than one of its parts has.
+    benchmarks/interval_coverage.py measures the result.
+    """
+    shares = variances * stdtrit(freedoms, UPPER_TAIL)
+    return student_margin(variances.sum(), 1 / np.sum((shares / shares.sum()) ** 1.5 / freedoms))
+
+
+def student_margin(variance: float, freedom: float) -> float:
+    return float(stdtrit(freedom, UPPER_TAIL)) * math.sqrt(variance)
 
 
 def mean_difference(first: Sequence[float], second: Sequence[float]) -> Estimate:
-    """The first mean less the second, with Welch's interval."""
+    """The first mean less the second. The interval is Welch's where that holds its level, and wider elsewhere."""
     difference = float(np.mean(first) - np.mean(second))
-    if min(len(first), len(second)) < 2 or not (np.ptp(first) or np.ptp(second)):
+    seeds = np.array([len(first), len(second)])
+    if seeds.min() < 2 or not (np.ptp(first) or np.ptp(second)):
         return Estimate(difference)
-    variances = [float(np.var(values, ddof=1)) / len(values) for values in (first, second)]
-    freedom = pooled_freedom(variances, [len(first) - 1, len(second) - 1])
-    margin = float(stdtrit(freedom, UPPER_TAIL)) * math.sqrt(sum(variances))
+    variances = np.array([np.var(first, ddof=1), np.var(second, ddof=1)]) / seeds
+    if seeds.min() > 2 and seeds.max() <= 1.5 * seeds.min():
+        margin = student_margin(variances.sum(), 1 / np.sum((variances / variances.sum()) ** 2 / (seeds - 1)))
+    else:
+        margin = margin_of(variances, seeds - 1)
     return Estimate(difference, difference - margin, difference + margin)
 
 

@@ -1,3 +1,7 @@
+import runpy
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,6 +15,7 @@ from robust_rllib.report.figures.bins import bin_statistics
 from robust_rllib.report.figures.states import project
 from robust_rllib.report.text import mean_and_error
 
+SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "interval_coverage.py"))
 SCORES = st.lists(st.integers(-1000, 1000).map(lambda tenths: tenths / 10), min_size=1, max_size=30)
 
 
@@ -47,7 +52,53 @@ def test_one_seed_or_no_spread_gives_no_interval():
     assert mean_difference([5], [1, 3]) == mean_difference([5, 5], [2, 2]) == Estimate(3)
     assert bootstrap([[[1, 2, 3], [4]]]).mean().estimate() == Estimate(pytest.approx(3))
     assert bootstrap([[[0.1] * 5]]).interquartile_mean().estimate().low is None
-    assert bootstrap([[[4, 5, 6]]]).improvement_on(bootstrap([[[1, 2, 3]]], 1)).estimate() == Estimate(1)
+    assert bootstrap([[[4, 5, 6]]]).improvement_on(bootstrap([[[1]]], 1)).estimate() == Estimate(1)
+    assert bootstrap([[[1, 2]], [[4]]]).profile(np.array([3]))[0].estimate() == Estimate(0.5)
+
+
+def test_seeds_that_all_agree_do_not_make_a_share_certain():
+    # Three wins in a row have a chance of 5% where one has 0.368.
+    ours, expected = bootstrap([[[4, 5, 6]]]), Estimate(1, pytest.approx(0.05 ** (1 / 3)), 1)
+    assert ours.improvement_on(bootstrap([[[1, 2, 3]]], 1)).estimate() == expected
+    assert ours.profile(np.array([0]))[0].estimate() == expected
+
+
+@pytest.mark.parametrize("scores", [[1, 2], [1, 2, 9], [3, -1, 4, 1, 5], list(range(30))])
+def test_the_mean_of_one_cell_has_students_interval(scores):
+    ours, student = bootstrap([[scores]]).mean().estimate(), stats.ttest_1samp(scores, 0).confidence_interval()
+    assert (ours.low, ours.high) == pytest.approx(tuple(student))
+
+
+@pytest.mark.parametrize("scores", [[1, 2], [1, 2, 9]])
+def test_an_interquartile_mean_that_trims_nothing_is_no_surer_than_the_mean(scores):
+    ours = bootstrap([[scores]]).interquartile_mean().estimate()
+    student = stats.ttest_1samp(scores, 0).confidence_interval()
+    assert 1 - 1e-9 < (ours.high - ours.low) / (student.high - student.low) < 1.1
+
+
+def test_tasks_without_spread_lend_no_freedom():
+    ours = bootstrap([[[0, 4]], [[7, 7]], [[1, 1]], [[2, 2]]]).mean().estimate()
+    assert ours.high - ours.value == pytest.approx(stats.t.ppf(0.975, 1) * 2 / 4)
+
+
+def test_tasks_with_like_spreads_lend_each_other_freedom():
+    # The standard error is 1 / 4, and each share 1 / 16, so the freedom is 1 / (16 / 16^1.5).
+    ours = bootstrap([[[0, 2]]] * 16).mean().estimate()
+    assert ours.high - ours.value == pytest.approx(stats.t.ppf(0.975, 4) / 4)
+
+
+@pytest.mark.parametrize(("few", "many"), [(2, 2), (2, 5), (2, 20), (3, 3), (3, 20)])
+def test_a_difference_covers_when_the_side_with_fewer_seeds_is_the_wider(few, many):
+    rng = np.random.default_rng(0)
+    found = [mean_difference(rng.normal(0, 3, few), rng.normal(0, 1, many)) for _ in range(4000)]
+    assert np.mean([each.low <= 0 <= each.high for each in found]) >= 0.93
+
+
+@pytest.mark.parametrize(("seeds", "ratio"), [(2, 10), (3, 10)])
+def test_the_mean_covers_when_one_task_is_wider_than_the_rest(seeds, ratio):
+    studies = np.random.default_rng(0).normal(size=(3000, 4, 1, seeds)) * np.reshape([ratio, 1, 1, 1], (4, 1, 1))
+    found = [bootstrap(scores, resamples=100).mean().estimate() for scores in studies]
+    assert np.mean([each.low <= 0 <= each.high for each in found]) >= 0.93
 
 
 def test_a_tie_is_within_five_percent_of_the_best_whatever_its_sign():
@@ -82,33 +133,28 @@ def test_improvement_is_judged_within_each_setting():
     assert ours.improvement_on(theirs).value == pytest.approx((1 + 0.5 / 4) / 2)
 
 
-@pytest.mark.parametrize(("tasks", "settings", "seeds"), [(1, 4, 3), (4, 1, 3), (4, 3, 5), (2, 2, 20)])
-def test_intervals_cover_near_their_stated_level(tasks, settings, seeds):
-    """Half the variance belongs to the seed, and is shared by a task's settings."""
-    rng, repeats = np.random.default_rng(7), 400
-    centres = rng.normal(size=(tasks, settings, 1))
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"tasks": 1, "settings": 4, "seeds": 2, "method_ratio": 3},
+        {"tasks": 4, "settings": 1, "seeds": 2, "task_ratio": 10},
+        {"tasks": 8, "settings": 1, "seeds": 5, "method_ratio": 10, "normalised": True},
+    ],
+)
+def test_every_interval_of_a_comparison_covers(keys, monkeypatch):
+    """So few studies measure a coverage to about one point, so the bar is two points under the target of 93%."""
+    monkeypatch.setattr("robust_rllib.report.comparisons.Bootstrap", partial(Bootstrap, resamples=200))
+    found = SIMULATION["coverage"](SIMULATION["Design"](**keys), 400, np.random.default_rng(7))
+    assert all(row["covered"] >= 0.91 and not row["absent"] for row in found.values()), found
 
-    def draw(count):
-        return centres + (rng.normal(size=(tasks, 1, count)) + rng.normal(size=(tasks, settings, count))) / np.sqrt(2)
 
-    shift = 0.5
-    truths = {
-        "iqm": stats.trim_mean(draw(50_000).ravel(), 0.25),
-        "mean": centres.mean(),
-        "lead": shift,
-        "improvement": stats.norm.cdf(shift / np.sqrt(2)),
-    }
-    covered = {name: [] for name in truths}
-    for repeat in range(repeats):
-        ours, theirs = bootstrap(draw(seeds) + shift, 2 * repeat, 400), bootstrap(draw(seeds), 2 * repeat + 1, 400)
-        middle = theirs.interquartile_mean()
-        found = middle, theirs.mean(), ours.interquartile_mean() - middle, ours.improvement_on(theirs)
-        for (name, truth), estimate in zip(truths.items(), (each.estimate() for each in found), strict=True):
-            if estimate.low is not None:
-                covered[name].append(estimate.low <= truth <= estimate.high)
-    coverage = {name: round(float(np.mean(hits)), 3) for name, hits in covered.items()}
-    print(tasks, settings, seeds, coverage)
-    assert all(0.90 <= share <= 0.995 for share in coverage.values()), coverage
+def test_with_many_seeds_an_interval_is_no_wider_than_the_true_spread_needs():
+    spreads = np.reshape([3, 1, 1, 1], (4, 1, 1))
+    scores = stats.norm.ppf((np.arange(50) + 0.5) / 50) * spreads
+    ours = bootstrap(scores).mean().estimate()
+    assert ours.high - ours.value == pytest.approx(1.96 * np.sqrt(12 / 50) / 4, rel=0.03)
+    share = bootstrap(scores).profile(np.array([0]))[0].estimate()
+    assert share.high - share.value == pytest.approx(1.96 * np.sqrt(0.25 / 200), rel=0.04)
 
 
 def curve(steps, **columns):
