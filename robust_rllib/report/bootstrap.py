@@ -74,7 +74,8 @@ class Bootstrap:
     def __init__(
         self, scores: Scores, rng: np.random.Generator, resamples: int = RESAMPLES, *, normalised: bool = False
     ) -> None:
-        columns, seed_counts = [], []  # a column for each seed of each task
+        columns: list[int] = []  # a column for each seed of each task
+        seed_counts: list[int] = []
         for task in scores:
             seeds = {seed: index for index, seed in enumerate(sorted(set().union(*task)), sum(seed_counts))}
             columns += [seeds[seed] for cell in task for seed in cell]
