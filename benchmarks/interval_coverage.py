@@ -61,7 +61,7 @@ def comparison_of(returns, design):
     def outcome(method, task, setting):
         scores = returns[method, task, setting, (method == task == setting == 0) * design.missing :]
         records = [SimpleNamespace(seed=seed, score=score) for seed, score in enumerate(scores.tolist())]
-        return Outcome(task, "AB"[method], (), records, None)
+        return Outcome(task, "AB"[method], (), records, None, None)
 
     rows = [{"A": outcome(0, *cell), "B": outcome(1, *cell)} for cell in np.ndindex(returns.shape[1:3])]
     return (Simulated if design.normalised else Unnormalised)(["A", "B"], rows, 0, "B")

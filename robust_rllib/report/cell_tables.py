@@ -101,7 +101,7 @@ def differences_table(results: Results) -> Iterator[Table]:
         yield Table(
             "differences",
             f"Difference from {results.baseline}",
-            f"Mean return less that of {results.baseline} in the same setting, with Welch's {LEVEL:.0%} interval. "
+            f"Mean return less that of {results.baseline} in the same setting, with its {LEVEL:.0%} interval. "
             "The intervals are not adjusted for their number.",
             *_layout(
                 results, outcomes, "difference", lambda each: gains[each].text("+") if each in gains else "missing"

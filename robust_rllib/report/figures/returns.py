@@ -105,7 +105,7 @@ def aggregates(scene: Scene, comparison: Comparison, suffix: str) -> Iterator[Ch
     profiles.set_ylabel("share of trials above")
     legend(figure, styles)
     caption = (
-        f"Over {counted(len(comparison.rows), 'setting')}, with {LEVEL:.0%} stratified bootstrap intervals. "
+        f"Over {counted(len(comparison.rows), 'setting')}, with {LEVEL:.0%} intervals from the seeds within each task. "
         f"{scale_of(comparison)}{scene.dashes}"
     )
     yield chart(figure, f"aggregates{suffix}", f"Across settings: {comparison.name}", caption)
