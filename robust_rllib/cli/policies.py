@@ -187,4 +187,4 @@ def export(
     console.print(f"Wrote {output}. It acts as `evaluate --deterministic{' --best' if best else ''}` does.")
     if server:
         with updating_mlflow(server.describe):
-            console.print(f"MLflow model: {log_policy(server, store, record.id, model)}")
+            console.print(f"MLflow model: {log_policy(server, store, record.id, model, best)}")

@@ -42,11 +42,12 @@ def trial_columns(plan: Plan) -> list[str]:
 
 def trial_rows(plan: Plan) -> list[dict[str, Any]]:
     """A trial that two cells share has a row in each, so that grouping by labels gives the report's means."""
+    marked = MARKS in trial_columns(plan)
     return [
         {"trial_id": trial.id, "seed": trial.seed}
         | trial.labels
         | {measure: plan.records[trial.id].value_of(measure) for measure in MEASURES}
-        | {MARKS: ", ".join(plan.marks(plan.records[trial.id]))}
+        | ({MARKS: ", ".join(plan.marks(plan.records[trial.id]))} if marked else {})
         for trial in _finished(plan)
     ]
 

@@ -17,7 +17,7 @@ from robust_rllib.runner.training import Trainer
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.redo import Redo, Scope
-from robust_rllib.store.store import Store
+from robust_rllib.store.store import REDO_FOLDER, Store
 from robust_rllib.tracking.background import BackgroundMirror
 from robust_rllib.tracking.mirror import Mirror
 from robust_rllib.tracking.server import Server
@@ -99,8 +99,12 @@ class RunCommand:
             f"{plan.experiment.name}: {work.trials:,} trials, {work.finished:,} finished{outdated}, {count:,} to run "
             f"(about {number(seconds / 3600)} CPU-hours). Storage: {self._store.files.path()}"
         )
-        if done := len(redo.replaces) - len(again):
-            self._console.print(f"This carries on an earlier --redo, which trained {counted(done, 'trial')} again.")
+        if redo.carries_on:
+            replaced = counted(len(redo.replaces) - len(again), "trial")
+            self._console.print(
+                f"This carries on an earlier --redo, which has replaced {replaced}. "
+                f"To start over instead, delete {self._store.files.path(REDO_FOLDER)}."
+            )
         if plan.experiment.document.keep_checkpoints:
             kept, waiting = self._store.kept_lineages(), {trial.id for trial in again}
             bare = {t.id for t in plan.trials if t.id in plan.records and t.id not in waiting and t.lineage not in kept}

@@ -1,5 +1,6 @@
 """The revision of each built-in part, and what has changed since an earlier one."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -48,6 +49,7 @@ _ENVIRONMENT_CHANGES = (
 )
 
 
+@functools.cache
 def _changes() -> dict[str, tuple[Change, ...]]:
     rows = {f"{kind}.{name}": row.changes for kind, table in TABLES.items() for name, row in table.items()}
     return {ENVIRONMENT: _ENVIRONMENT_CHANGES} | rows

@@ -25,6 +25,7 @@ class Redo:
     replaces: dict[str, float] = field(default_factory=dict)
     #: The file that keeps the request until it is met, so that the same command carries on rather than starts over.
     request: str | None = None
+    carries_on: bool = False
 
     @classmethod
     def of(cls, plan: Plan, scope: Scope | None) -> "Redo":
@@ -35,7 +36,7 @@ class Redo:
         name = f"{REDO_FOLDER}requests/{fingerprint([asked, experiment.seeds, plan.code])}.json"
         replaces = {key: plan.records[key].finished_at for key in plan.outdated}
         if store.files.exists(name):
-            return cls(store, scope, store.files.read_json(name)["replaces"] | replaces, name)
+            return cls(store, scope, store.files.read_json(name)["replaces"] | replaces, name, carries_on=True)
         if scope is Scope.ALL:
             replaces = {key: record.finished_at for key, record in plan.records.items()}
             for place in (store, store.replacements):

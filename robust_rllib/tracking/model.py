@@ -14,7 +14,7 @@ from robust_rllib.tracking.mirror import Mirror
 from robust_rllib.tracking.server import Server
 
 
-def log_policy(server: Server, store: Store, trial_id: str, model: onnx.ModelProto) -> str:
+def log_policy(server: Server, store: Store, trial_id: str, model: onnx.ModelProto, best: bool = False) -> str:
     """Logs it in the first study that has the trial. Returns the model's URI."""
     found = ((study, member) for study in store.studies() for member in store.members(study) if member.id == trial_id)
     if not (first := next(found, None)):
@@ -39,7 +39,8 @@ def log_policy(server: Server, store: Store, trial_id: str, model: onnx.ModelPro
             onnx_execution_providers=["CPUExecutionProvider"],
             save_as_external_data=False,
         )
-        logged = client.create_logged_model(experiment_id, f"policy-{trial_id}", run.info.run_id, {TRIAL_TAG: trial_id})
+        name = f"{'best-' if best else ''}policy-{trial_id}"
+        logged = client.create_logged_model(experiment_id, name, run.info.run_id, {TRIAL_TAG: trial_id})
         client.log_model_artifacts(logged.model_id, folder)
     return client.finalize_logged_model(logged.model_id, "READY").model_uri
 

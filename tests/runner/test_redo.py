@@ -87,6 +87,7 @@ def test_an_edit_outdates_results_which_stay_until_their_replacements_are_whole(
     write("sound", "state")
     result = cli(*redo)
     assert (result.returncode, result.stderr) == (0, "")
+    assert "This carries on an earlier --redo" in result.stdout
     plan = Plan(load_experiment(path, seeds=2), Store(str(storage)))
     assert (plan.records[old].score, plan.outdated) == (70, {})
     curve = plan.store.curve(old)
