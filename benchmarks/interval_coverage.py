@@ -155,7 +155,8 @@ SUITES = {
             (8, 1, (1, 10), True, 1, 0.5),
             (4, 3, (10, 1), True, 5, 3),
         ]
-    ],
+    ]
+    + [Design(4, 1, 4, 10, 1, missing=2)],
     "normal": spread_over([2, 3, 4, 5], LAYOUTS, RATIOS),
     "one-wide": [Design(4, 1, seeds, ratio, apart=0) for seeds in (2, 3, 4, 5) for ratio in (3, 10)],
     "skewed": spread_over([2, 3, 5], [(1, 1), (2, 2), (8, 1)], RATIOS, shape="skewed"),
@@ -164,7 +165,9 @@ SUITES = {
         Design(1, 1, 5, 1, 3, missing=3),
         Design(1, 1, 4, 1, 3, missing=1),
         Design(2, 3, 5, 3, 1, missing=3),
-        Design(4, 1, 4, 10, 1, missing=2),
+        Design(3, 1, 5, 10, 1, missing=3),
+        Design(6, 1, 3, 10, 1, missing=1),
+        Design(2, 1, 4, 3, 1, True, missing=2),
     ],
     "many": [Design(1, 1, 30, 1, 3), Design(2, 2, 20, 1, 1, True), Design(4, 1, 30, 10, 1)],
 }

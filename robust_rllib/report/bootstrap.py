@@ -111,8 +111,9 @@ class Bootstrap:
     def _resampled_variance(self, statistic: Statistic) -> float:
         weights = (draws[:, self._columns] * self._weights for draws in self._blocks(self._draws))
         values = np.concatenate([statistic(each / each.sum(1, keepdims=True)) for each in weights])
-        # Resampling n values understates their variance by (n - 1) / n.
-        return float(values.var() * self._seed_counts.sum() / max(1, (self._seed_counts - 1).sum()))
+        # Resampling n values understates their variance by (n - 1) / n. The task with the fewest may be the widest.
+        fewest = self._seed_counts.min()
+        return float(values.var() * fewest / max(1, fewest - 1))
 
     def _resampled(self, value: float, variances: np.ndarray) -> Resampled:
         is_rounding = variances <= (_ROUNDING * np.abs(self.scores).max()) ** 2
