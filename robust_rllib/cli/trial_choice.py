@@ -75,7 +75,7 @@ def _by_prefix(prefix: str, store: Store) -> Choice:
     lines = [f"Trial {trial.id}: {plain(trial.setting['env'])}, seed {trial.seed}."]
     if record:
         code = store.noted_code() | UserCode([str(Path.cwd())]).fingerprints(record.origin.code)
-        lines += _warnings(record, record.why_outdated(record.setting, code))
+        lines += _warnings(record, record.why_outdated(record.setting, code, store.withdrawn().get(record.id)))
     return Choice(trial, record.score if record else None, "\n".join(lines), [Path.cwd()])
 
 

@@ -42,8 +42,8 @@ def outdated_notes(plan: Plan) -> list[str]:
         notes.append(f"To train outdated trials again: robust-rllib run {plan.experiment.arguments} --redo outdated")
     if plan.absent_modules and plan.records:
         notes.append(
-            f"The code of {plain(listed(plan.absent_modules))} is not here, so results are compared with it as `run` "
-            "last saw it."
+            f"The code of {plain(listed(plan.absent_modules))} is not here, so results are compared with it as it was "
+            "last seen."
         )
     return notes
 

@@ -58,6 +58,7 @@ def write_report(plan: Plan) -> tuple[str, Contents]:
     files, folder = plan.store.files, report_folder(plan.experiment.name)
     try:
         files.delete(f"{folder}/{_STAMP}")  # written last, so that half a report never passes for current
+        plan.store.note_code(plan.code)  # so that `sync` marks the same trials as the report does
         for name, content in written.items():
             files.write(f"{folder}/{name}", content)
         for name in plan.store.report_parts(plan.experiment.name):

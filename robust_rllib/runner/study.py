@@ -55,8 +55,8 @@ class RunCommand:
         plan = Plan(experiment, store)
         try:
             store.note_code(plan.code)
-            members = store.enrol(experiment.name, plan.trials)
             self._redos.append(redo := Redo.of(plan, self._scope))
+            members = store.enrol(experiment.name, plan.trials)
         except OSError as error:
             raise InputError(f"cannot write to {store.files.path()} ({error}). Choose another --storage.") from None
         if redo.scope and experiment.document.search:  # its stopped trials may be back

@@ -65,6 +65,7 @@ class Plan:
         self.trials: list[Trial] = [trial for cell in self.cells for trial in cell.trials(experiment.seeds)]
         self.ids = {trial.id for trial in self.trials}
         self.records, self.damaged = store.records(self.ids)
+        self._withdrawn = store.withdrawn()
         ended = store.failures(self.ids - self.records.keys())
         search = experiment.document.search
         stoppable = bool(search and search.early_stopping)  # to any other experiment, such a trial is just missing
@@ -96,7 +97,8 @@ class Plan:
     def why_outdated(self, setting: Setting, records: list[Record]) -> dict[str, list[str]]:
         """The reasons, for each of one setting's records that is outdated."""
         keys = setting.to_dict() if records else {}
-        return {each.id: reasons for each in records if (reasons := each.why_outdated(keys, self._latest_code))}
+        found = {each.id: each.why_outdated(keys, self._latest_code, self._withdrawn.get(each.id)) for each in records}
+        return {trial_id: reasons for trial_id, reasons in found.items() if reasons}
 
     @cached_property
     def outdated(self) -> dict[str, list[str]]:

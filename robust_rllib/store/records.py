@@ -93,9 +93,11 @@ class Record(Stored):
         }
         return self.model_copy(update=inferred)
 
-    def why_outdated(self, asked: Keys, code: Mapping[str, str]) -> list[str]:
-        """`asked` are the trial's keys today, and `code` the fingerprints of the user's modules."""
+    def why_outdated(self, asked: Keys, code: Mapping[str, str], withdrawn: float | None = None) -> list[str]:
+        """`asked` are the trial's keys today, and `code` the user's fingerprints. See `Store.withdrawn` too."""
         reasons = self.origin.why_outdated(asked, code)
+        if withdrawn == self.finished_at:
+            reasons.append("a --redo all has yet to replace it")
         # A subclass of PPO has one id whether `evaluation.deterministic` is true or left out.
         wanted = asked["evaluation"]["deterministic"]
         if wanted is None and "algorithm.ppo" in self.origin.revisions:
@@ -157,7 +159,8 @@ class Member(Stored):
     seed: int
     labels: dict[str, Label]
     setting: dict[str, Any]
-    code: dict[str, str] = {}  # the fingerprints of the user's modules, when a `run` last saw them
+    code: dict[str, str] = {}  # the fingerprints of the user's modules, as last seen
+    withdrawn: float | None = None  # see `Store.withdrawn`
 
     @property
     def name(self) -> str:
@@ -183,9 +186,9 @@ def manifest_of(trials: list[Trial]) -> list[dict[str, Any]]:
     return list(cells.values())
 
 
-def members_of(manifest: list[dict[str, Any]], code: dict[str, str]) -> list[Member]:
+def members_of(manifest: list[dict[str, Any]], code: dict[str, str], withdrawn: dict[str, float]) -> list[Member]:
     return [
-        Member(**trial, labels=cell["labels"], setting=cell["setting"], code=code)
+        Member(**trial, labels=cell["labels"], setting=cell["setting"], code=code, withdrawn=withdrawn.get(trial["id"]))
         for cell in manifest
         for trial in cell["trials"]
     ]

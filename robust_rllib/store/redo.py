@@ -6,7 +6,7 @@ from enum import StrEnum
 from robust_rllib.spec.trial import Trial, fingerprint
 from robust_rllib.store.plan import Plan, search_id
 from robust_rllib.store.records import Candidate, Failure, Record
-from robust_rllib.store.store import REDO_FOLDER, Store
+from robust_rllib.store.store import REQUESTS_FOLDER, Store
 from robust_rllib.store.trials import TrialStore
 
 
@@ -33,7 +33,7 @@ class Redo:
         if scope is None:
             return cls(store)
         asked = [scope, [cell.setting.identity for cell in experiment.cells], repr(experiment.document.search)]
-        name = f"{REDO_FOLDER}requests/{fingerprint([asked, experiment.seeds, plan.code])}.json"
+        name = f"{REQUESTS_FOLDER}/{fingerprint([asked, experiment.seeds, plan.code])}.json"
         replaces = {key: plan.records[key].finished_at for key in plan.outdated}
         if store.files.exists(name):
             return cls(store, scope, store.files.read_json(name)["replaces"] | replaces, name, carries_on=True)
@@ -43,7 +43,7 @@ class Redo:
                 for trial_id in place.checkpointed_ids() & plan.ids:
                     place.checkpoints(trial_id).delete()
         _reopen_searches(plan, replaces)
-        store.files.write_json(name, {"replaces": replaces})
+        store.files.write_json(name, {"scope": scope, "replaces": replaces})
         return cls(store, scope, replaces, name)
 
     def close(self) -> None:

@@ -13,6 +13,7 @@ from robust_rllib.store.records import Candidate, Member, manifest_of, members_o
 from robust_rllib.store.trials import ID, TrialStore
 
 REDO_FOLDER = "redo/"
+REQUESTS_FOLDER = f"{REDO_FOLDER}requests"
 _REPORT_PART = r"[\w-]+\.(csv|md|tex|png|pdf)"
 
 
@@ -33,6 +34,13 @@ class Store(TrialStore):
         with exclusive(self.files, trial_id):
             if self.replacements.whole_record(trial_id):
                 self.replacements.hand_over(trial_id, self)
+
+    def withdrawn(self) -> dict[str, float]:
+        """The results that an unfinished `--redo all` set out to replace: when each was finished, by its trial."""
+        names = self.files.names(REQUESTS_FOLDER, rf"{ID}\.json")
+        requests = (self.files.read_json(f"{REQUESTS_FOLDER}/{name}") for name in names)
+        times = [each for request in requests if request["scope"] == "all" for each in request["replaces"].items()]
+        return dict(sorted(times))  # a trial's latest wins
 
     def kept(self, trial: Trial) -> Checkpoints:
         """The last checkpoints of this trial at every budget, each under that budget."""
@@ -57,7 +65,7 @@ class Store(TrialStore):
         """Notes that a study has these trials. Each call adds a file, so drivers cannot overwrite each other."""
         manifest = manifest_of(trials)
         self.files.write_json(f"studies/{study}/{fingerprint(manifest)}.json", {"cells": manifest, "at": time.time()})
-        return members_of(manifest, self.noted_code())
+        return members_of(manifest, self.noted_code(), self.withdrawn())
 
     def _manifests(self, study: str) -> list[str]:
         return [f"studies/{study}/{name}" for name in self.files.names(f"studies/{study}", rf"{ID}\.json")]
@@ -72,10 +80,11 @@ class Store(TrialStore):
 
     def members(self, study: str) -> list[Member]:
         """Every trial that was ever planned under this name, once, with the labels that it was given last."""
-        manifests, code = [self.files.read_json(name) for name in self._manifests(study)], self.noted_code()
+        manifests = [self.files.read_json(name) for name in self._manifests(study)]
+        code, withdrawn = self.noted_code(), self.withdrawn()
         members: dict[str, Member] = {}
         for manifest in sorted(manifests, key=lambda each: -each.get("at", 0)):  # before format 4, none has a time
-            for member in members_of(manifest["cells"], code):
+            for member in members_of(manifest["cells"], code, withdrawn):
                 members.setdefault(member.id, member)
         return list(members.values())
 

@@ -44,7 +44,7 @@ def tags(member: Member, record: Record | None, failure: Failure | None) -> dict
     if failure:
         found["error"] = failure.message
     if record:
-        reasons = record.why_outdated(member.setting, member.code)
+        reasons = record.why_outdated(member.setting, member.code, member.withdrawn)
         if marks := record.marks(outdated=bool(reasons)):
             found["marks"] = ", ".join(marks)
         if notes := [*map(outdated_note, reasons), *record.notes]:

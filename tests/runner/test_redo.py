@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 import signal
 
@@ -18,6 +19,7 @@ from robust_rllib.spec.user_code import UserCode
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.redo import Redo, Scope
 from robust_rllib.store.store import Store
+from robust_rllib.tracking.content import tags
 
 PLANT = """\
 import pathlib, time
@@ -113,7 +115,10 @@ def test_redo_all_carries_on_until_it_is_met(plan_of, ray_session):
     assert redo.pending(plan_of()) == [first, second]
     train(first, redo.store, redo=redo)
     assert Redo.of(plan_of(), Scope.ALL).pending(plan_of()) == [second]
-    assert Redo.of(plan_of(), Scope.OUTDATED).pending(plan_of()) == Redo.of(plan_of(), None).pending(plan_of()) == []
+    assert Redo.of(plan_of(), None).pending(plan_of()) == []
+    assert plan_of().outdated == {second.id: ["a --redo all has yet to replace it"]}
+    members = redo.store.enrol("study", [first, second])
+    assert [tags(each, redo.store.record(each.id), None).get("marks") for each in members] == [None, "outdated"]
     redo.close()
     assert Redo.of(plan_of(), Scope.ALL).pending(plan_of()) == [first, second]
 
@@ -167,3 +172,12 @@ def test_a_checkpoint_that_todays_code_cannot_load_is_discarded_only_on_request(
         train(own, store)
     assert store.checkpoints(own.id).steps() == [400]
     assert train(own, store, redo=Redo(store, Scope.OUTDATED)).env_steps == 400
+
+
+def test_plan_warns_of_code_that_no_fingerprint_covers(write, tmp_path):
+    (tmp_path / "far").mkdir()
+    write("import toys", "far/physics.py")
+    write("import os, sys\nsys.path.append(os.environ['PHYSICS'])\nimport physics", "plant.py")
+    path = write('base: {env: "plant:Aim-v0", env_steps: 1, algorithm: {type: ppo}}')
+    output = cli("plan", path, "--storage", tmp_path, env=os.environ | {"PHYSICS": str(tmp_path / "far")}).stdout
+    assert "Warning: plant reaches physics, toys through a change to sys.path" in output

@@ -59,14 +59,13 @@ def test_a_fingerprint_is_stored_so_it_must_not_drift(tmp_path):
     assert digest(tmp_path, {}) == "c8c9e4c726f7d13a"
 
 
-def test_an_installed_package_counts_only_where_a_trial_names_it(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(installed := tmp_path / "site-packages")
-    installed.mkdir()
+def test_an_installed_package_counts_only_where_a_trial_names_it(tmp_path):
+    (installed := tmp_path / "site-packages").mkdir()
     (tmp_path / "own.py").write_text("import theirs")
     found = []
     for text in ("X = 1", "X = 2"):
         (installed / "theirs.py").write_text(text)
-        found.append(UserCode([str(tmp_path)]).fingerprints(["own", "theirs", "absent", "torch.nn"]))
+        found.append(UserCode([str(installed), str(tmp_path)]).fingerprints(["own", "theirs", "absent", "torch.nn"]))
     assert found[0].keys() == {"own", "theirs"}
     assert found[0]["own"] == found[1]["own"]
     assert found[0]["theirs"] != found[1]["theirs"]
@@ -82,3 +81,31 @@ def test_every_kind_of_part_names_its_module():
         env_steps=1,
     )
     assert user_modules(setting.to_dict()) == ["a", "b", "c", "d.nets", "e", "f"]
+
+
+@pytest.mark.parametrize(
+    ("files", "edited"),
+    [
+        ({"plant/__init__.py": "gymnasium.make('inner:lab/Inner-v0')"}, "inner.py"),
+        (
+            {"plant/__init__.py": "from .parts import *", "plant/parts/__init__.py": "__all__ = ['a']"},
+            "plant/parts/a.py",
+        ),
+        ({"plant/__init__.py": "import plant.loose.deep.a"}, "plant/loose/deep/a.py"),
+        ({"plant/__init__.py": "import_module('.plots', __package__)"}, "plant/plots.py"),
+        ({"plant/__init__.py": "import_module(f'.{name}', __package__)"}, "plant/plots.py"),
+        ({"plant/__init__.py": "LIB = HERE / 'lib'\nsys.path.insert(0, LIB)\nimport physics"}, "lib/physics.py"),
+        ({"plant/__init__.py": "sys.path.append('../../common')\nimport physics"}, "../common/physics.py"),
+    ],
+)
+def test_other_ways_to_import_count_too(tmp_path, files, edited):
+    before = digest(tmp_path / "project", files | {edited: "GAIN = 1"})
+    assert digest(tmp_path / "project", files | {edited: "GAIN = 100"}) != before
+
+
+def test_what_an_import_does_to_the_path_changes_no_fingerprint(tmp_path, monkeypatch):
+    files = {"plant/__init__.py": "sys.path.append(somewhere())\nimport physics", "far/physics.py": "GAIN = 1"}
+    before = digest(tmp_path, files)
+    monkeypatch.syspath_prepend(tmp_path / "far")
+    assert digest(tmp_path, files) == before
+    assert UserCode([str(tmp_path)]).unseen("plant") == ["physics"]

@@ -22,8 +22,9 @@ from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.settings import Custom, KeyProblem
+from robust_rllib.spec.user_code import UserCode
 from robust_rllib.spec.words import refuse_bare_words
-from robust_rllib.store.plan import import_folders, representatives
+from robust_rllib.store.plan import import_folders, modules_of, representatives
 
 
 def preflight(experiment: Experiment) -> None:
@@ -56,6 +57,13 @@ def doubts(experiment: Experiment) -> list[str]:
             )
         if experiment.document.keep_checkpoints and (reason := why_not_continued(setting, algorithm)):
             found.append(f"a larger budget will start afresh in spite of keep_checkpoints, since {reason}.")
+    code = UserCode(import_folders(experiment))
+    for module in modules_of(experiment):
+        if unseen := code.unseen(module):
+            found.append(
+                f"{module} reaches {', '.join(unseen)} through a change to sys.path, so an edit there will not mark "
+                "results as outdated. Add that folder to PYTHONPATH instead."
+            )
     return list(dict.fromkeys(found))
 
 

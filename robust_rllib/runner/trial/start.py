@@ -57,7 +57,7 @@ def _own(trial: Trial, redo: Redo, today: Origin, warn: Callable[[str], None]) -
 
 def _continued(trial: Trial, algorithm: Any, redo: Redo, today: Origin, warn: Callable[[str], None]) -> Start | None:
     kept, budget = redo.store.kept(trial), trial.setting.env_steps
-    if redo.scope is Scope.ALL or not any(smaller < budget for smaller in kept.steps()):
+    if redo.scope is Scope.ALL or trial.id in redo.replaces or not any(smaller < budget for smaller in kept.steps()):
         return None
     start, reason = None, why_not_continued(trial.setting, algorithm)
     try:
