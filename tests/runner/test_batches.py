@@ -55,9 +55,10 @@ axes:
         ("+a +b +c +d -a -b -c", False, ""),
     ],
 )
-def test_a_batch_hands_over_once_all_have_started_and_half_have_ended(events, more_wait, handed_over):
+def test_a_batch_hands_over_once_all_have_started_and_half_have_ended(events, more_wait, handed_over, tmp_path):
     batch = list("abcd")
-    listener = GridListener(SimpleNamespace(interruption=SimpleNamespace(requested=False)), batch, more_wait)
+    relay = SimpleNamespace(interruption=SimpleNamespace(requested=False), store=Store(str(tmp_path)))
+    listener = GridListener(relay, batch, more_wait)
     for sign, name in events.split():
         assert not listener.stop_all()
         hear = listener.on_trial_start if sign == "+" else listener.on_trial_complete

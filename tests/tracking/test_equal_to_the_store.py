@@ -215,7 +215,7 @@ def test_run_on_a_finished_grid_lists_no_run_and_reads_no_file(study, finished, 
 
     records = study.store.records([study.id])[0]
     for owner, name in [(MlflowClient, "search_runs"), (Store, "curve"), (Store, "record"), (Store, "records")]:
-        monkeypatch.delattr(owner, name)
+        monkeypatch.setattr(owner, name, None)
     mirror = BackgroundMirror(study.server, study.store, "study", [study.member], study.warnings.append, records)
     assert mirror.close(lambda: False), mirror.error
 
