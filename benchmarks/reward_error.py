@@ -1,6 +1,6 @@
 """Replays one recorded PPO run per task through each corrector, and prints the reward errors.
 
-    python benchmarks/reward_error.py --cache /tmp/reward-error [--table noise harm faults speed]
+    python benchmarks/reward_error.py --cache /tmp/reward-error [--table noise harm faults speed ppo]
 
 Each epoch is perturbed, learnt from and then corrected, as in training. The error is the mean of
 |corrected - clean| over every epoch, the first included. Recordings and errors are kept in the
@@ -17,20 +17,23 @@ from pathlib import Path
 import numpy as np
 
 from robust_rllib.nets.kernels import limit_threads
+from robust_rllib.rewards.auto import AutoCorrector
 from robust_rllib.rewards.bins import Bins
+from robust_rllib.rewards.combinations import Chain
 from robust_rllib.rewards.drc import DRC
 from robust_rllib.rewards.estimator import RE
 from robust_rllib.rewards.gdrc import GDRC
 from robust_rllib.rewards.mrc import MRC
 from robust_rllib.rewards.perturbations import GCM, Gaussian, Uniform, random_confusion_matrix
-from robust_rllib.rewards.sensor_faults import Chain, Drift, Dropout, HeavyTail, Stuck
+from robust_rllib.rewards.sensor_faults import Drift, Dropout, HeavyTail, Stuck
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.seeding import stream
 
 RANGES = {"Hopper": (0.5, 6.5), "HalfCheetah": (-5, 7), "Walker2d": (-3, 8), "Reacher": (-12, 0)}
-METHODS = ("None", "RE", "DRC", "GDRC", "MRC")
+METHODS = ("None", "RE", "DRC", "GDRC", "MRC", "Auto")
 SEEDS = (0, 1, 2)
 EPOCHS = 20
+PPO_EPOCHS = 25
 STRIDE = 4  # every fourth epoch is replayed, so that a short replay spans a real change of policy
 FAULTS_TASK = "HalfCheetah"
 RARE_SHARE, RARE_SIZE = 0.005, 10
@@ -92,7 +95,7 @@ def build_corrector(method, perturbation, seed):
     """Each at its defaults. DRC is told the perturbation's bins, and is None if there are none."""
     if method == "DRC":
         return DRC(perturbation.bins, seed=seed) if isinstance(perturbation, GCM) else None
-    return {"RE": RE, "GDRC": GDRC, "MRC": MRC}[method](seed=seed)
+    return {"RE": RE, "GDRC": GDRC, "MRC": MRC, "Auto": AutoCorrector}[method](seed=seed)
 
 
 def replay(epochs, perturbation, corrector):
@@ -200,7 +203,29 @@ def speed_table(cache, methods):
         print_row(method, (replayed - start) / len(epochs), time.process_time() - replayed)
 
 
-TABLES = {"noise": noise_table, "harm": harm_table, "faults": faults_table, "speed": speed_table}
+def ppo_table(cache, methods):
+    """The three train side by side, an iteration each in turn, so that a change in the machine's pace meets all."""
+    from robust_rllib import PaperPPOConfig, with_rewards
+
+    auto = {"corrector": {"type": "auto"}}
+    print_header("Task", "With auto", "With auto and 1% trusted")
+    for task, span in RANGES.items():
+        config = PaperPPOConfig().environment(f"{task}-v5").debugging(seed=0)
+        noise = {"perturbation": {"type": "gcm", "bins": 10, "rate": 0.5}, "reward_range": span}
+        # Plain PPO has clean rewards, so that its policy, and so its work, is like that of the others.
+        sections = ({}, noise | auto, noise | auto | {"trusted": {"rate": 0.01}})
+        algos, seconds = [with_rewards(config, **each).build_algo() for each in sections], np.zeros(3)
+        for _ in range(PPO_EPOCHS):
+            for index, algo in enumerate(algos):
+                start = time.process_time()
+                algo.train()
+                seconds[index] += time.process_time() - start
+        for algo in algos:
+            algo.stop()
+        print_row(task, *seconds[0] / seconds[1:])
+
+
+TABLES = {"ppo": ppo_table, "noise": noise_table, "harm": harm_table, "faults": faults_table, "speed": speed_table}
 
 
 def main():

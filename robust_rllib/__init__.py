@@ -18,6 +18,7 @@ _HOMES = {
     "algorithms.td3.algorithm": ["ADERConfig", "DDPGConfig", "TD3Config"],
     "connectors.configure": ["with_rewards"],
     "report.frames": ["load_results"],
+    "rewards.auto": ["AutoCorrector"],
     "rewards.bins": ["Bins"],
     "rewards.drc": ["DRC"],
     "rewards.estimator": ["RE"],

@@ -9,14 +9,22 @@ import numpy as np
 
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.bins import Bins
+from robust_rllib.rewards.combinations import Chain
 from robust_rllib.rewards.interfaces import Corrector, Perturbation
 from robust_rllib.rewards.perturbations import random_confusion_matrix
-from robust_rllib.rewards.sensor_faults import Chain
+from robust_rllib.rewards.traces import recorded_errors
 from robust_rllib.seeding import stream
 from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.environment import Normalize
 from robust_rllib.spec.part import Part
-from robust_rllib.spec.perturbations import PERTURBATIONS, ConfusionSettings, GCMSettings, bins_of, steps_of
+from robust_rllib.spec.perturbations import (
+    PERTURBATIONS,
+    ConfusionSettings,
+    GCMSettings,
+    TraceSettings,
+    bins_of,
+    steps_of,
+)
 from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.settings import Typed
 
@@ -63,6 +71,11 @@ def _matrix(noise: Typed | None, seed: int | None, *position: int) -> np.ndarray
     return np.array(noise.matrix)
 
 
+def _recorded_errors(noise: Typed) -> np.ndarray:
+    assert isinstance(noise, TraceSettings)
+    return recorded_errors(noise)
+
+
 def build_perturbation(settings: RewardSettings, seed: int | None, environment: int = 0) -> Perturbation:
     """Each environment of a trial has its own noise, and all share the seed's confusion matrix."""
 
@@ -76,6 +89,7 @@ def build_perturbation(settings: RewardSettings, seed: int | None, environment: 
             high=lambda: _range(settings)[1],
             bins=lambda: Bins(*_range(settings), bins_of(noise) or 0),
             matrix=lambda: _matrix(noise, seed, *position),
+            errors=lambda: _recorded_errors(noise),
             steps=lambda: [build(step, *position, index) for index, step in enumerate(steps_of(noise))],
         )
 
@@ -103,3 +117,11 @@ def build_corrector(
         normalize_rewards=lambda: switches.rewards,
         wide_bounds=lambda: wide_bounds,
     )
+
+
+def fills_missing(settings: RewardSettings) -> bool:
+    """Whether its corrector takes a NaN reward."""
+    if settings.corrector is None:
+        return False
+    name = settings.corrector.type
+    return CORRECTORS[name].fills_missing if name in CORRECTORS else import_class(name, Corrector).fills_missing

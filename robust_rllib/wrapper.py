@@ -6,7 +6,10 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
+from robust_rllib.environments.observations import flattener
 from robust_rllib.parts import build_perturbation
+from robust_rllib.rewards.context import Context
+from robust_rllib.rewards.interfaces import apply, reads_context
 from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.settings import parse
 
@@ -31,6 +34,25 @@ class PerturbedEnv(gym.RewardWrapper, gym.utils.RecordConstructorArgs):
         gym.utils.RecordConstructorArgs.__init__(self, **sections, seed=seed, index=index)  # type: ignore[arg-type]
         gym.RewardWrapper.__init__(self, env)
         self._perturbation = build_perturbation(parse(RewardSettings, sections), seed, index)
+        self._flatten = flattener(env.observation_space) if reads_context(self._perturbation) else None
+        self._last, self._steps, self._starts = np.zeros(0), 0, True
+        self._context: Context | None = None
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        if self._flatten:
+            self._last, self._starts = self._flatten(observation), True
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        if self._flatten:
+            before, self._last = self._last, self._flatten(observation)
+            self._context = Context.of_step(
+                before, action, self._last, terminated, truncated, self._steps, self._starts
+            )
+            self._steps, self._starts = self._steps + 1, False
+        return observation, self.reward(reward), terminated, truncated, info
 
     def reward(self, reward: SupportsFloat) -> float:
-        return float(self._perturbation.perturb(np.array([float(reward)]))[0])
+        return float(apply(self._perturbation, np.array([float(reward)]), self._context)[0])

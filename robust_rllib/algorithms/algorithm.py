@@ -1,5 +1,6 @@
 """The training loop that every algorithm here shares."""
 
+import dataclasses
 import hashlib
 import logging
 import math
@@ -20,12 +21,13 @@ from ray.rllib.utils.metrics import (
 from robust_rllib.algorithms.config import ArrayConfig
 from robust_rllib.algorithms.env_runner import SAMPLING_STATE
 from robust_rllib.algorithms.ledger import Ledger
-from robust_rllib.connectors.columns import ENVIRONMENT, Batch, join, take
+from robust_rllib.connectors.columns import ENVIRONMENT, TIME, TRUSTED, Batch, join, take
 from robust_rllib.connectors.config_entry import reward_settings
 from robust_rllib.connectors.perturb import PERTURBATION_STATE
 from robust_rllib.nets.kernels import limit_threads
 from robust_rllib.policy.policy import Policy
 from robust_rllib.ray_private import WithoutLogFolder, is_wanted
+from robust_rllib.rewards.diagnosis import Diagnosing, Diagnosis
 from robust_rllib.rewards.transitions import Transitions
 
 #: The entry of a result that holds this package's metrics.
@@ -108,6 +110,12 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
         """The current policy. Its `to_arrays` need neither Ray nor torch."""
         return self.on_learner(lambda learner: learner.nets.policy())
 
+    def diagnosis(self) -> Diagnosis | None:
+        """What the corrector makes of the noise, if it is one that says."""
+        return self.on_learner(
+            lambda learner: learner.corrector.diagnosis() if isinstance(learner.corrector, Diagnosing) else None
+        )
+
     def normalized(self) -> list[str]:
         return self.on_learner(lambda learner: learner.normaliser.normalized())
 
@@ -142,6 +150,8 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
             steps = min(self._round_steps, self._step_budget - env_steps)
             fragments, clean = zip(*self._collect(math.ceil(steps / self._env_count), env_steps), strict=True)
             batches.append(join(fragments))
+            if TRUSTED in batches[-1]:
+                batches[-1][TIME] = env_steps + np.arange(len(batches[-1][TRUSTED]))
             clean_rewards += clean
             env_steps += sum(map(len, clean))
             fresh = SampleBatch(batches[-1]).as_multi_agent(DEFAULT_MODULE_ID)
@@ -154,6 +164,8 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
         order = np.argsort(fresh[ENVIRONMENT], kind="stable")
         grouped = take(fresh, order) if (np.diff(order) < 0).any() else fresh  # images are costly to copy
         report = self.on_learner(lambda learner: learner.report(grouped))
+        if report.guessed is not None:
+            report = dataclasses.replace(report, guessed=report.guessed[order])
         self._iteration_metrics = self.ledger.settle(grouped, clean[order], report) | report.metrics
         self.latest = LatestSteps(grouped, self)
         self.metrics.log_value((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), len(clean), reduce="lifetime_sum")

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.columns import Columns
 
-from robust_rllib.connectors.columns import ENVIRONMENT, Batch, take
+from robust_rllib.connectors.columns import ENVIRONMENT, TRUSTED, Batch, take
+from robust_rllib.connectors.config_entry import reward_settings
 from robust_rllib.connectors.perturb import PerturbedEnvRunner
 from robust_rllib.environments.actions import action_space_problem
 from robust_rllib.environments.adapter import adapted, closed_on_error
@@ -21,11 +22,12 @@ from robust_rllib.environments.stepping import Episodes, SeparateEpisodes, Vecto
 from robust_rllib.environments.vector import VectorEnvironment
 from robust_rllib.errors import InputError, require_finite
 from robust_rllib.ray_private import is_wanted
+from robust_rllib.rewards.context import Context
 from robust_rllib.seeding import stream
 
 SAMPLING_STATE = "sampling"
 _LOGGER = logging.getLogger("robust_rllib")
-_CLEAN_REWARDS = "clean_rewards"
+_CLEAN_REWARDS, _ENV_STEPS = "clean_rewards", "env_steps"
 _STEP_COLUMNS = (
     Columns.OBS,
     Columns.ACTIONS,
@@ -33,6 +35,7 @@ _STEP_COLUMNS = (
     Columns.NEXT_OBS,
     Columns.REWARDS,
     _CLEAN_REWARDS,
+    TRUSTED,
     Columns.TERMINATEDS,
     Columns.TRUNCATEDS,
 )
@@ -53,6 +56,8 @@ class ArrayEnvRunner(PerturbedEnvRunner):
     def __init__(self, *, config: AlgorithmConfig, **kwargs: Any) -> None:
         super().__init__(config=config, **kwargs)
         self._rng = stream(config.seed, "exploration", self.worker_index or 0)
+        self._trusted_rng = stream(config.seed, "trusted", self.worker_index or 0)
+        self._settings = reward_settings(config)
         self.has_perturbed = False
         self._warmup_steps = getattr(config, "warmup_steps", 0)
         streams = [stream(config.seed, "environment", each) for each in self.environment_ids if self.trains]
@@ -69,6 +74,9 @@ class ArrayEnvRunner(PerturbedEnvRunner):
             vector = self._adapt_whole(self.env.env) if self._native else self._adapt_each(self.env.unwrapped)
             if problem := action_space_problem(vector.single_action_space, self.config.name):
                 raise InputError(f"{problem}.")
+        if trusted := reward_settings(self.config).trusted:
+            for env in self.environments:
+                env.trusted_key = trusted.info
         if problem := running_statistics_problem(self.environments[0]):
             _LOGGER.warning("%s.", problem)
         self.env.env = vector  # inside RLlib's own wrapper, which would close what it holds if it were freed
@@ -117,7 +125,7 @@ class ArrayEnvRunner(PerturbedEnvRunner):
         """
         self.enter_environments()
         episodes, count, runners = self._episodes, self.num_envs, self.config.num_env_runners or 1
-        policy, steps, resets, taken = self.module.policy(env_steps), [], [], 0
+        policy, steps, resets, nows, taken = self.module.policy(env_steps), [], [], [], 0
         while taken < steps_per_env * count:
             now, observations, resetting = env_steps + taken * runners, episodes.observations, episodes.resetting
             if taken and self.module.is_annealing(now - count * runners):
@@ -127,6 +135,7 @@ class ArrayEnvRunner(PerturbedEnvRunner):
             else:
                 choices = policy.choose(observations, self._rng)
             steps.append((observations, choices, *episodes.step(policy.actions(choices))))
+            nows.append(now)
             taken += count
             if resetting is not None:
                 resets.append(resetting)
@@ -134,13 +143,29 @@ class ArrayEnvRunner(PerturbedEnvRunner):
 
         batch = dict(zip(_STEP_COLUMNS, map(_by_environment, zip(*steps, strict=True)), strict=True))
         batch[ENVIRONMENT] = np.repeat(self.environment_ids, len(steps))
+        batch[_ENV_STEPS] = np.add.outer(np.arange(count), nows).ravel()
         if resets:
             batch = take(batch, ~_by_environment(resets))
         require_finite("observation from the environment", batch[Columns.NEXT_OBS])
-        clean = batch.pop(_CLEAN_REWARDS)
-        given, batch = batch[Columns.REWARDS], self.perturb_rewards(batch=batch, episodes=[])
-        self.has_perturbed = self.has_perturbed or bool((given != batch[Columns.REWARDS]).any())
-        require_finite("true reward from the environment", clean)
+        return self._observe(batch, policy.actions)
+
+    def _observe(self, batch: Batch, executed: Callable[[np.ndarray], np.ndarray]) -> tuple[Batch, np.ndarray]:
+        """Perturbs a fragment's rewards, and takes out the clean ones, but for those that are to be trusted."""
+        clean, checked, env_steps = (batch.pop(name) for name in (_CLEAN_REWARDS, TRUSTED, _ENV_STEPS))
+        context = None
+        if self.perturb_rewards.reads_context:
+            actions = executed(batch[Columns.ACTIONS]).reshape(len(clean), -1)
+            ends, starts = (batch[Columns.TERMINATEDS], batch[Columns.TRUNCATEDS]), batch[Columns.T] == 0
+            context = Context(batch[Columns.OBS], actions, batch[Columns.NEXT_OBS], *ends, env_steps, starts)
+        given, batch = batch[Columns.REWARDS], self.perturb_rewards(batch=batch, episodes=[], context=context)
+        self.has_perturbed = self.has_perturbed or not np.array_equal(given, batch[Columns.REWARDS], equal_nan=True)
+        if self._settings.perturbation or self.config.true_reward:
+            require_finite("true reward from the environment", clean)
+        if trusted := self._settings.trusted:
+            if trusted.rate:
+                checked = np.where(self._trusted_rng.random(len(clean)) < trusted.rate, clean, np.nan)
+            require_finite("trusted reward from the environment", checked[~np.isnan(checked)])
+            batch[TRUSTED] = checked
         return batch, clean
 
     def get_state(self, components: Any = None, *, not_components: Any = None, **kwargs: Any) -> dict[str, Any]:
@@ -149,6 +174,7 @@ class ArrayEnvRunner(PerturbedEnvRunner):
             state[SAMPLING_STATE] = {
                 "environments": list(self.environment_ids),
                 "rng": self._rng.bit_generator.state,
+                "trusted_rng": self._trusted_rng.bit_generator.state,
                 "episodes": self._episodes.get_state(),
             }
         return state
@@ -159,3 +185,5 @@ class ArrayEnvRunner(PerturbedEnvRunner):
         if self.trains and saved and saved["environments"] == list(self.environment_ids):
             self._rng.bit_generator.state, self._entered = saved["rng"], False
             self._episodes.set_state(saved["episodes"])
+            if "trusted_rng" in saved:  # from format 5 on
+                self._trusted_rng.bit_generator.state = saved["trusted_rng"]

@@ -9,7 +9,7 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 
 from robust_rllib.algorithms.gradient_steps import SteppingLearner
-from robust_rllib.connectors.columns import Batch
+from robust_rllib.connectors.columns import TRUSTED, Batch, join
 from robust_rllib.connectors.config_entry import normalize_settings
 from robust_rllib.connectors.correct import CorrectionHook
 from robust_rllib.connectors.normalise import NormaliseBatch
@@ -38,6 +38,8 @@ class LearnerReport:
     metrics: dict[str, float]
     corrected: np.ndarray  # of the iteration's fresh steps
     replayed: Replayed | None = None
+    #: With trusted rewards: each fresh step, in the order of arrival, as corrected before it was learnt from.
+    guessed: np.ndarray | None = None
 
 
 class ArrayLearner(CorrectionHook, SteppingLearner):
@@ -49,6 +51,8 @@ class ArrayLearner(CorrectionHook, SteppingLearner):
     def build(self) -> None:
         self.settings = self.config.settings
         self.iteration_metrics: dict[str, Any] = {}
+        self._unguessed: list[Batch] = []
+        self._guessed: list[np.ndarray] = []
         super().build()
         self.normaliser = Normaliser(
             normalize_settings(self.config),
@@ -98,8 +102,20 @@ class ArrayLearner(CorrectionHook, SteppingLearner):
         fresh, self.timesteps = dict(training_data.batch[DEFAULT_MODULE_ID]), timesteps or {}
         if self._reads_bytes:
             require_bytes(fresh[Columns.NEXT_OBS][:, self.nets.byte_columns])
+        if TRUSTED in fresh:
+            self._unguessed.append({name: fresh[name] for name in fresh if name != TRUSTED})
         self.learn(fresh)
         return {}
+
+    def _guess(self) -> None:
+        """A corrector that had seen a trusted reward would show no error there, and flatter the estimated return."""
+        if self._unguessed:
+            self._guessed.append(self.correct_rewards(batch=join(self._unguessed))[Columns.REWARDS])
+            self._unguessed = []
+
+    def update_corrector(self, fresh: Batch) -> dict[str, float]:
+        self._guess()
+        return super().update_corrector(fresh)
 
     def learn(self, fresh: Batch) -> None:
         raise NotImplementedError
@@ -120,7 +136,9 @@ class ArrayLearner(CorrectionHook, SteppingLearner):
             if name.endswith("loss"):
                 require_finite(name.replace("_", " "), value)
         self.require_finite_losses()
-        return LearnerReport(metrics, corrected[Columns.REWARDS])
+        self._guess()
+        guessed, self._guessed = np.concatenate(self._guessed) if self._guessed else None, []
+        return LearnerReport(metrics, corrected[Columns.REWARDS], guessed=guessed)
 
     def measure(self, corrected: Batch) -> dict[str, Any]:
         """More metrics, from the iteration's steps with their corrected rewards."""

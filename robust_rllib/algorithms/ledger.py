@@ -1,4 +1,4 @@
-"""The metrics of rewards and episodes. This is the only place where clean rewards are used."""
+"""The metrics of rewards and episodes. Clean rewards are used only here, and for a trusted sample."""
 
 import copy
 from collections import deque
@@ -8,7 +8,8 @@ import numpy as np
 from ray.rllib.core.columns import Columns
 
 from robust_rllib.algorithms.learner import LearnerReport
-from robust_rllib.connectors.columns import ENVIRONMENT, Batch, segment_ends
+from robust_rllib.connectors.columns import ENVIRONMENT, TRUSTED, Batch, segment_ends
+from robust_rllib.rewards import true_return
 from robust_rllib.rewards.bins import Bins
 from robust_rllib.spec.rewards import RewardSettings
 
@@ -24,7 +25,9 @@ class Ledger:
         self._open: dict[int, np.ndarray] = {}
         self._replay_capacity = replay_capacity
         self._clean_history = np.zeros(0)  # of the steps that replay can still return, oldest first
-        self.env_steps = 0
+        self.env_steps = self.trusted_rewards = self.trusted_differing = 0
+        #: For each iteration with a random trusted sample: its last step, its episodes, their tally, and the extremes.
+        self._tallies: list[tuple[int, int, np.ndarray, tuple[float, ...]]] = []
         self.recent_episodes: deque[np.ndarray] = deque(maxlen=smoothing)
 
     def record(self, clean: np.ndarray) -> None:
@@ -35,16 +38,32 @@ class Ledger:
 
     def settle(self, fresh: Batch, clean: np.ndarray, report: LearnerReport) -> dict[str, float]:
         """An iteration's metrics, from its steps grouped by environment."""
-        observed, corrected = fresh[Columns.REWARDS], report.corrected
-        metrics = self._episode_metrics(fresh, np.stack([clean, observed, corrected, np.ones_like(clean)], 1))
+        readings, corrected = fresh[Columns.REWARDS], report.corrected
+        missing = np.isnan(readings)
+        observed = np.where(missing, 0, readings)
+        least_change = CHANGE_THRESHOLD * (0 if missing.all() else readings[~missing].std())
+        per_step = np.stack([clean, observed, corrected, np.ones_like(clean)], 1)
+        trusted, guessed = fresh.get(TRUSTED), report.guessed
+        if trusted is None or guessed is None or not (self._settings.trusted and self._settings.trusted.is_random):
+            metrics, _ = self._episode_metrics(fresh, per_step)
+        else:
+            tallies = true_return.tallies(readings, guessed, trusted, least_change)
+            metrics, finished = self._episode_metrics(fresh, np.hstack([per_step, tallies]))
+            metrics |= self._keep_tally(finished, true_return.extremes(readings, guessed, trusted))
+        if trusted is not None:
+            self.trusted_rewards += int(np.sum(~np.isnan(trusted)))
+            self.trusted_differing += int(np.sum(np.abs(trusted - observed) > least_change))
+            metrics["trusted_rewards"] = self.trusted_rewards
+        if missing.any():
+            metrics["missing_share"] = missing.mean()
         if self._settings.corrector:
             change = np.abs(corrected - observed)
-            metrics["changed_share"] = np.mean(change > CHANGE_THRESHOLD * observed.std())
+            metrics["changed_share"] = np.mean((change > least_change) | missing)
             metrics["estimated_noise"] = change.mean()
         if self._knows_clean:
             metrics |= self._range_metrics(clean, corrected)
             if replayed := report.replayed:  # these, not the fresh ones, are the rewards learnt from
-                observed, corrected = replayed.observed, replayed.corrected
+                observed, corrected = np.nan_to_num(replayed.observed), replayed.corrected
                 clean = self._clean_history[replayed.steps - self.env_steps]
             metrics["observed_error"] = np.abs(observed - clean).mean()
             metrics["reward_error"] = np.abs(corrected - clean).mean()
@@ -52,7 +71,8 @@ class Ledger:
             metrics.pop("clean_return", None)
         return {name: float(value) for name, value in metrics.items()}
 
-    def _episode_metrics(self, fresh: Batch, per_step: np.ndarray) -> dict[str, Any]:
+    def _episode_metrics(self, fresh: Batch, per_step: np.ndarray) -> tuple[dict[str, Any], list[np.ndarray]]:
+        """With the sums over each episode that ended."""
         lasts = np.flatnonzero(segment_ends(fresh))
         firsts = np.append(0, lasts[:-1] + 1)
         finished, falls = [], 0
@@ -69,9 +89,22 @@ class Ledger:
                 self._open[environment] = sums
         self.recent_episodes.extend(finished)
         if not finished:
-            return {"episodes": 0}
-        means = dict(zip(_SUMS, np.mean(finished, 0), strict=True))
-        return means | {"episodes": len(finished), "fall_rate": falls / len(finished)}
+            return {"episodes": 0}, finished
+        means = dict(zip(_SUMS, np.mean(finished, 0), strict=False))
+        return means | {"episodes": len(finished), "fall_rate": falls / len(finished)}, finished
+
+    def _keep_tally(self, finished: list[np.ndarray], extremes: true_return.Extremes) -> dict[str, float]:
+        sums = np.reshape(finished, (-1, len(_SUMS) + len(true_return.Tally._fields))).sum(0)[len(_SUMS) :]
+        self._tallies.append((self.env_steps, len(finished), sums, tuple(extremes)))
+        tally = true_return.Tally(*sums)
+        return {"estimated_return": true_return.mean_return(tally, len(finished))} if tally.trusted else {}
+
+    def estimated_return(self, after: float) -> true_return.Interval | None:
+        """Of the episodes that ended in the iterations that reach beyond that step."""
+        if not (chosen := [each[1:] for each in self._tallies if each[0] > after]):
+            return None
+        episodes, sums, extremes = zip(*chosen, strict=True)
+        return true_return.estimate_return(true_return.Tally(*np.sum(sums, 0).tolist()), sum(episodes), extremes)
 
     def _range_metrics(self, clean: np.ndarray, corrected: np.ndarray) -> dict[str, Any]:
         if not (self._settings.uses_range and self._settings.reward_range):
@@ -95,7 +128,15 @@ class Ledger:
         return float(np.mean(values)) if values else np.nan
 
     def get_state(self) -> dict[str, Any]:
-        names = ("_open", "_clean_history", "env_steps", "recent_episodes")
+        names = (
+            "_open",
+            "_clean_history",
+            "env_steps",
+            "recent_episodes",
+            "trusted_rewards",
+            "trusted_differing",
+            "_tallies",
+        )
         return {name: copy.copy(getattr(self, name)) for name in names}
 
     def set_state(self, state: dict[str, Any]) -> None:

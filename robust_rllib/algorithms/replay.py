@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from ray.rllib.core.columns import Columns
 
-from robust_rllib.connectors.columns import Batch, take
+from robust_rllib.connectors.columns import TIME, TRUSTED, Batch, take
 from robust_rllib.errors import InputError
 
 _STORED = (Columns.OBS, Columns.ACTIONS, Columns.NEXT_OBS, Columns.REWARDS, Columns.TERMINATEDS)
@@ -28,7 +28,7 @@ class ReplayBuffer:
         return min(self.added, self._capacity)
 
     def add(self, batch: Batch) -> None:
-        packed = {name: batch[name] for name in _STORED}
+        packed = {name: batch[name] for name in (*_STORED, TRUSTED, TIME) if name in batch}
         if self._bytes is not None:
             for name, pixels in _PIXELS.items():
                 packed |= {name: batch[name][:, ~self._bytes], pixels: batch[name][:, self._bytes].astype(np.uint8)}

@@ -52,6 +52,10 @@ def _environment(policy: "Policy", settings: "EnvironmentSettings") -> "Environm
     return env
 
 
+def _trusted(trial: Any) -> dict[str, int]:
+    return {"trusted_rewards": used.count} if (used := getattr(trial, "trusted", None)) else {}
+
+
 @app.command()
 def evaluate(
     trial: TrialName,
@@ -108,6 +112,7 @@ def evaluate(
     if deterministic is None:
         deterministic = policy.head not in SAMPLED_HEADS
     manner: dict[str, Any] = {"deterministic": deterministic, "seed": record.seed if seed is None else seed}
+    missing = not setting.true_reward and setting.corrector is not None  # so that none need be imported
     (error_console if as_json else console).print(choice.description)
     conditions = setting.evaluation_environment.environment(other_keys)
     limit = max_steps or setting.evaluation.max_steps
@@ -115,11 +120,18 @@ def evaluate(
         with _environment(policy, conditions) as env:
             with under("--env-kwargs"):
                 refuse_bare_words(other_keys, constructor_of(env))
-            scores = play(policy, env, episodes=episodes or setting.evaluation.episodes, max_steps=limit, **manner)
+            scores = play(
+                policy,
+                env,
+                episodes=episodes or setting.evaluation.episodes,
+                max_steps=limit,
+                missing=missing,
+                **manner,
+            )
         if video:
             env = _environment(policy, conditions.environment({"render_mode": "rgb_array"}))
             with env, Film(env, video) as film:
-                play(policy, env, episodes=1, max_steps=limit, after_step=film.add_frame, **manner)
+                play(policy, env, episodes=1, max_steps=limit, missing=missing, after_step=film.add_frame, **manner)
     except NonFiniteError as error:
         raise InputError(f"'{setting.env}' gave a {error}. Mend the environment.") from None
     returns = scores.returns
@@ -128,9 +140,13 @@ def evaluate(
             f"Warning: {counted(scores.cut, 'episode')} had not ended after {scores.limit:,} steps, and count up to "
             "there. --max-steps sets that limit."
         )
+    if scores.missing:
+        (error_console if as_json else console).print(
+            f"Warning: the reward was missing on {counted(scores.missing, 'step')}, and counts as its episode's mean."
+        )
     if as_json:
         figures = {"return": sum(returns) / len(returns), "returns": returns, "cut_episodes": scores.cut}
-        print(json.dumps({"trial_id": record.id, **manner, **figures}))
+        print(json.dumps({"trial_id": record.id, **manner, **figures, **_trusted(record)}))
         return
     kind = "deterministic" if deterministic else "stochastic"
     measure = " (mean ± standard error)" if len(returns) > 1 else ""
@@ -176,6 +192,7 @@ def export(
     choice = choose_trial(trial, store, seeds, only or (), sets or ())
     record = choice.trial
     about = {"trial_id": record.id, "env": record.setting["env"], "setting": json.dumps(record.setting)}
+    about |= {name: str(count) for name, count in _trusted(record).items()}
     about |= {"policy": "best"} if best else {}
     model = to_onnx(Policy.from_arrays(choice.policy_arrays(store, best)), about)
     output = output or Path(f"{record.id}{'-best' if best else ''}.onnx")

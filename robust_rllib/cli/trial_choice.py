@@ -41,7 +41,8 @@ class Choice:
 
 def _warnings(record: Record, why_outdated: list[str]) -> list[str]:
     notes = [*map(outdated_note, why_outdated), *record.warnings]
-    return [f"Warning: this trial {plain(note)}." for note in notes]
+    declared = [f"It was trained with {counted(record.trusted.count, 'trusted reward')}."] if record.trusted else []
+    return [*declared, *(f"Warning: this trial {plain(note)}." for note in notes)]
 
 
 def choose_trial(name: str, store: Store, seeds: int | None, only: Sequence[str], sets: Sequence[str]) -> Choice:

@@ -12,6 +12,8 @@ Batch = dict[str, np.ndarray]
 ENVIRONMENT = "environment"
 #: The column that marks the steps which a corrector is shown again.
 REHEARSED = "rehearsed"
+#: With trusted rewards: those, NaN on other steps; and each step's number. Only a corrector sees them.
+TRUSTED, TIME = "trusted", "time"
 
 
 def join(batches: Sequence[Batch]) -> Batch:

@@ -34,14 +34,21 @@ def with_rewards(
     perturbation: Mapping[str, Any] | None = None,
     corrector: Mapping[str, Any] | None = None,
     reward_range: Sequence[float] | None = None,
+    trusted: Mapping[str, Any] | None = None,
 ) -> AlgorithmConfig:
     """A copy of `config` that trains on perturbed and corrected rewards, and evaluates on clean ones.
 
     The sections are those of an experiment file. `config` is one of this package's, or RLlib's PPO,
     DQN or SAC config; call this last, when its other settings are final.
     """
-    sections = {"perturbation": perturbation, "corrector": corrector, "reward_range": reward_range}
+    sections = {"perturbation": perturbation, "corrector": corrector, "reward_range": reward_range, "trusted": trusted}
     settings = parse(RewardSettings, sections)
+    settings.require_trainable(getattr(config, "true_reward", None) is not None)
+    if trusted and not issubclass(config.learner_class, CorrectionHook):
+        raise InputError(
+            "trusted: RLlib's own algorithms cannot carry trusted rewards to their learner. Use PaperPPOConfig, "
+            "PaperDQNConfig or ArraySACConfig."
+        )
     config = config.copy(copy_frozen=False)
     config.learner_config_dict[CONFIG_KEY] = {
         "rewards": settings.model_dump(mode="json"),

@@ -9,7 +9,7 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.learner import Learner
 
-from robust_rllib.connectors.columns import REHEARSED, Batch
+from robust_rllib.connectors.columns import REHEARSED, TIME, TRUSTED, Batch
 from robust_rllib.connectors.config_entry import normalize_settings, reward_seed, reward_settings
 from robust_rllib.environments.observations import has_wide_bounds
 from robust_rllib.errors import InputError, require_finite
@@ -36,20 +36,21 @@ class CorrectRewards(ConnectorV2):
         actions = self._executed(batch[Columns.ACTIONS])
         # A copy of the rewards, so that a corrector which works in place cannot alter the stored ones.
         rewards = batch[Columns.REWARDS].copy()
-        return Transitions(
-            batch[Columns.OBS], actions, batch[Columns.NEXT_OBS], rewards, rehearsed=batch.get(REHEARSED)
-        )
+        trusted = batch[TRUSTED].copy() if TRUSTED in batch else None
+        marks = {"rehearsed": batch.get(REHEARSED), "times": batch.get(TIME)}
+        return Transitions(batch[Columns.OBS], actions, batch[Columns.NEXT_OBS], rewards, trusted, **marks)
 
     def __call__(self, *, batch: Batch, **_: Any) -> Batch:
+        onward = {name: batch[name] for name in batch if name not in (TRUSTED, TIME)}
         if self.corrector is None:
-            return batch
+            return onward
         corrected = np.asarray(self.corrector.correct(self.transitions(batch)), np.float64)
         if corrected.shape != batch[Columns.REWARDS].shape:
             raise ValueError(
                 f"the corrector returned shape {corrected.shape} for {len(batch[Columns.REWARDS])} rewards"
             )
         require_finite("reward from the corrector", corrected)
-        return batch | {Columns.REWARDS: corrected}
+        return onward | {Columns.REWARDS: corrected}
 
 
 class CorrectionHook(Learner):

@@ -9,14 +9,17 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
-from robust_rllib.connectors.columns import ENVIRONMENT
+from robust_rllib.connectors.columns import ENVIRONMENT, take
 from robust_rllib.connectors.config_entry import reward_seed, reward_settings
-from robust_rllib.errors import require_finite
-from robust_rllib.parts import build_perturbation
+from robust_rllib.connectors.episode_context import EpisodeContexts
+from robust_rllib.errors import NonFiniteError
+from robust_rllib.parts import build_perturbation, fills_missing
 from robust_rllib.ray_private import env_to_module_pipeline, is_wanted
-from robust_rllib.rewards.interfaces import Perturbation
+from robust_rllib.rewards.context import Context
+from robust_rllib.rewards.interfaces import Perturbation, apply, reads_context
+from robust_rllib.rewards.transitions import WHO_FILLS
 
-PERTURBATION_STATE = "perturbation"
+PERTURBATION_STATE, CONTEXT_STATE = "perturbation", "perturbation_steps"
 CLEAN_RETURN = "clean_return"
 
 
@@ -27,32 +30,42 @@ class PerturbRewards(ConnectorV2):
     once per fragment, with no episodes and the steps in `batch`.
     """
 
-    def __init__(self, perturbations: Mapping[int, Perturbation]) -> None:
+    def __init__(self, perturbations: Mapping[int, Perturbation], missing: bool = False) -> None:
+        """`missing` lets a reward be NaN."""
         super().__init__()
-        self.perturbations = perturbations
+        self.perturbations, self._missing = perturbations, missing
+        self.reads_context = any(map(reads_context, perturbations.values()))
+        #: Set by RLlib's runner, if a context is read.
+        self.contexts: EpisodeContexts | None = None
 
-    def _observe(self, environment: int, clean: np.ndarray) -> np.ndarray:
-        require_finite("reward from the environment", clean)
-        observed = np.asarray(self.perturbations[environment].perturb(clean.copy()), np.float64)
-        if observed.shape != clean.shape:
-            raise ValueError(f"the perturbation returned shape {observed.shape} for {len(clean)} rewards")
-        require_finite("reward from the perturbation", observed)
+    def _require_readings(self, source: str, rewards: np.ndarray) -> None:
+        if np.isinf(rewards).any() or (not self._missing and np.isnan(rewards).any()):
+            raise NonFiniteError(f"non-finite reward from the {source} (NaN or infinity). {WHO_FILLS}")
+
+    def _observe(self, environment: int, clean: np.ndarray, context: Context | None) -> np.ndarray:
+        self._require_readings("environment", clean)
+        observed = apply(self.perturbations[environment], clean, context)
+        self._require_readings("perturbation", observed)
         return observed
 
-    def __call__(self, *, batch: dict[str, Any], episodes: list[Any], metrics: Any = None, **_: Any) -> Any:
+    def __call__(
+        self, *, batch: dict[str, Any], episodes: list[Any], metrics: Any = None, context: Any = None, **_: Any
+    ) -> Any:
         if not episodes:
             observed = np.empty_like(batch[Columns.REWARDS])
             for environment in self.perturbations:
                 rows = batch[ENVIRONMENT] == environment
                 if rows.any():  # in a native vector environment, one may only have been reset
-                    observed[rows] = self._observe(environment, batch[Columns.REWARDS][rows])
+                    own = context and Context(**take(vars(context), rows))
+                    observed[rows] = self._observe(environment, batch[Columns.REWARDS][rows], own)
             return batch | {Columns.REWARDS: observed}
 
         for environment, episode in zip(self.perturbations, episodes, strict=True):
+            context = self.contexts.advance(environment, episode) if self.contexts else None
             if not len(episode):  # just reset, so it has no reward yet
                 continue
             clean = float(episode.get_rewards(-1))
-            episode.set_rewards(new_data=self._observe(environment, np.array([clean]))[0], at_indices=-1)
+            episode.set_rewards(new_data=self._observe(environment, np.array([clean]), context)[0], at_indices=-1)
             # Unlike an episode's steps, `custom_data` survives a cut.
             episode.custom_data[CLEAN_RETURN] = episode.custom_data.get(CLEAN_RETURN, 0) + clean
             if episode.is_done and metrics is not None:
@@ -73,21 +86,28 @@ class PerturbedEnvRunner(SingleAgentEnvRunner):
         self.environment_ids = range(first, first + self.num_envs)
         settings, seed = reward_settings(config), reward_seed(config)
         self.perturb_rewards = PerturbRewards(
-            {environment: build_perturbation(settings, seed, environment) for environment in self.environment_ids}
+            {environment: build_perturbation(settings, seed, environment) for environment in self.environment_ids},
+            fills_missing(settings),
         )
         self.trains = not config.in_evaluation and bool(self.worker_index or not config.num_env_runners)
         if self.trains and settings.perturbation:
             env_to_module_pipeline(self).prepend(self.perturb_rewards)
+            if self.perturb_rewards.reads_context:
+                self.perturb_rewards.contexts = EpisodeContexts(self.env, config)
 
     def get_state(self, components: Any = None, *, not_components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, not_components=not_components, **kwargs)
         if self.trains and is_wanted(self, PERTURBATION_STATE, components, not_components):
             perturbations = self.perturb_rewards.perturbations
             state[PERTURBATION_STATE] = {key: perturbations[key].get_state() for key in perturbations}
+            if contexts := self.perturb_rewards.contexts:
+                state[CONTEXT_STATE] = contexts.env_steps
         return state
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
+        if (contexts := self.perturb_rewards.contexts) and CONTEXT_STATE in state:
+            contexts.env_steps = state[CONTEXT_STATE]
         for environment, saved in state.get(PERTURBATION_STATE, {}).items():
             if environment in self.environment_ids:
                 self.perturb_rewards.perturbations[environment].set_state(saved)

@@ -11,10 +11,10 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
-from ray.rllib.utils.spaces.space_utils import clip_action, unsquash_action
 
 from robust_rllib.connectors.columns import Batch, join, take
 from robust_rllib.connectors.correct import CorrectionHook
+from robust_rllib.connectors.episode_context import as_executed
 from robust_rllib.environments.actions import action_features
 from robust_rllib.errors import InputError
 from robust_rllib.ray_private import learner_pipeline
@@ -62,10 +62,7 @@ class StockCorrectionHook(CorrectionHook):
 
     def executed_actions(self, choices: np.ndarray) -> np.ndarray:
         space = self.module[DEFAULT_MODULE_ID].action_space
-        if self.config.normalize_actions:
-            choices = unsquash_action(choices, space)
-        elif self.config.clip_actions:
-            choices = clip_action(choices, space)
+        choices = as_executed(choices, space, self.config)
         if isinstance(space, MultiDiscrete):  # not one-hot: released checkpoints hold critics of this width
             return choices.reshape(len(choices), -1)
         return action_features(space, choices)
@@ -79,7 +76,7 @@ class StockCorrectionHook(CorrectionHook):
         else:
             self._learn_rewards(steps)
         corrected = self.correct_rewards(batch=steps)[Columns.REWARDS]
-        change = float(np.abs(corrected - steps[Columns.REWARDS]).mean())
+        change = float(np.abs(corrected - np.nan_to_num(steps[Columns.REWARDS])).mean())
         self.metrics.log_value((DEFAULT_MODULE_ID, "estimated_noise"), change, window=1)
         return corrected
 

@@ -1,6 +1,7 @@
 """A user's environment as the rest of the package sees it, held to Gymnasium's contract at every step."""
 
 import contextlib
+import math
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -76,6 +77,11 @@ def true_reward_in(info: Mapping[str, Any], key: str) -> float:
     return _number(info[key], f"info['{key}']")
 
 
+def trusted_reward_in(info: Mapping[str, Any], key: str) -> float:
+    """NaN on a step that gives none."""
+    return math.nan if info.get(key) is None else _number(info[key], f"info['{key}']")
+
+
 class Environment(gym.Wrapper):
     """Gives flat float32 observations and float rewards, and closes `env` once.
 
@@ -89,7 +95,9 @@ class Environment(gym.Wrapper):
         self._flatten = flattener(env.observation_space)
         self._discrete = isinstance(env.action_space, Discrete)
         self.observation_space = RowSpace(env.observation_space)
-        self.clean_reward = 0.0
+        self.clean_reward, self.trusted_reward = 0.0, math.nan
+        #: The key of `info` that `trusted_reward` is read from.
+        self.trusted_key: str | None = None
         note_progress()
 
     @property
@@ -133,6 +141,8 @@ class Environment(gym.Wrapper):
         self.clean_reward = reward = _number(reward, "the reward")
         if self._true_reward is not None:
             self.clean_reward = true_reward_in(info or {}, self._true_reward)
+        if self.trusted_key is not None:
+            self.trusted_reward = trusted_reward_in(info or {}, self.trusted_key)
         reward = self.clean_reward if self._scoring else reward
         return self._flatten(observation), reward, bool(terminated), bool(truncated), info
 

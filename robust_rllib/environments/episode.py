@@ -1,5 +1,6 @@
 """One environment's running episode, in a form that outlives the environment."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -89,19 +90,20 @@ class RunningEpisode:
         trace = self._trace
         trace.observation, reward, terminated, truncated, _ = self._env.step(action)
         trace.steps += 1
-        trace.reward_sum += reward  # type: ignore[operator]
+        trace.reward_sum += 0 if math.isnan(reward) else reward  # type: ignore[operator]
         if trace.steps <= MAX_REPLAYED_STEPS:
             trace.actions.append(action)
         return reward, terminated, truncated
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, float, bool, bool]:
-        """The next observation, the reward, the clean reward, terminated and truncated. Begins anew after the last."""
+    def step(self, action: Any) -> tuple[np.ndarray, float, float, float, bool, bool]:
+        """The next observation; the reward, the clean one and the trusted one; and the ends. Then begins anew."""
         reward, terminated, truncated = self._advance(action)
         reached, clean, self._previous = self._trace.observation, self._env.clean_reward, None
+        trusted = self._env.trusted_reward
         if terminated or truncated:
             self._previous = self._trace
             self._begin(draw_seed(self._rng))
-        return reached, reward, clean, terminated, truncated
+        return reached, reward, clean, trusted, terminated, truncated
 
     def get_state(self) -> dict[str, Any]:
         state = {"rng": self._rng.bit_generator.state, "previous": self._previous and self._previous.get_state()}

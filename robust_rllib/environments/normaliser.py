@@ -50,7 +50,7 @@ class Normaliser:
         """
         self.observations.update(observations[:, self._features])
         self._widen_standard()
-        self.rewards.judge(observed)
+        self.rewards.judge(observed[~np.isnan(observed)])
         if self.rewards.switch is True:
             self.rewards.update(correct())
 

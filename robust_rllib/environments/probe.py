@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -31,6 +32,7 @@ class Request:
     settings: EnvironmentSettings
     several: bool  # whether trials will have more than one instance at a time
     on_this_machine: bool = True  # whether they run here; a simulator may be within reach of other nodes only
+    missing: bool = False  # whether a reward may be NaN
 
 
 @dataclass
@@ -41,13 +43,15 @@ class Probe:
     observation_space: gym.Space | None = None
     observations: list[np.ndarray] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
+    #: Each step's first observation, action, terminated and truncated.
+    steps: list[tuple[Any, ...]] = field(default_factory=list)
     may_be_endless: bool = False
     repeats: bool = True  # whether one seed gave one first observation
     refusal: str | None = None
     fault: str | None = None
 
 
-def _play(env: Environment, found: Probe) -> None:
+def _play(env: Environment, found: Probe, request: Request) -> None:
     rng, actions = stream(0, "probe"), ActionMap.of(env.action_space, scales=True)
     seed, deadline = draw_seed(rng), time.monotonic() + SECONDS
     first, _ = env.reset(seed=seed)
@@ -57,9 +61,11 @@ def _play(env: Environment, found: Probe) -> None:
     observation, mask = first, mask_columns(source_of(env.observation_space), env.action_space)
     for _ in range(STEPS):
         action = actions(actions.choose_randomly(1, rng, allowed_in(observation[None], mask)))[0]
-        observation, reward, terminated, truncated, _ = env.step(action)
+        before, (observation, reward, terminated, truncated, _) = observation, env.step(action)
         require_finite("observation", observation)
-        require_finite("reward", [reward, env.clean_reward])
+        read = [] if request.missing and np.isnan(reward) else [reward]
+        require_finite("reward", [*read, env.clean_reward] if request.settings.true_reward else read)
+        found.steps.append((before, np.ravel(action), terminated, truncated))
         found.observations.append(observation)
         found.rewards.append(reward)
         if time.monotonic() > deadline:
@@ -92,7 +98,7 @@ def probe(request: Request, stall_seconds: float) -> Probe:
     found = Probe()
     try:
         with watching(stall_seconds), _make(request.settings) as env:
-            _play(env, found)
+            _play(env, found, request)
             if request.several:
                 _try_a_second(request.settings)
     except ContractError as error:
@@ -101,6 +107,8 @@ def probe(request: Request, stall_seconds: float) -> Probe:
         found.fault = str(error)
     except NonFiniteError as error:
         found.fault = f"it gave a {error} after {len(found.rewards)} steps, which fails a trial. Replace such values."
+        if "reward" in str(error) and not request.missing:
+            found.fault += " The correctors auto and mrc fill a NaN reward."
     except Exception as error:  # the user's code
         when = f"after {len(found.rewards)} steps" if found.rewards else "before its first step was done"
         problem = f"it raised an error {when} ({type(error).__name__}: {error}). Mend the environment."

@@ -11,7 +11,7 @@ from robust_rllib.environments.vector import VectorEnvironment
 from robust_rllib.seeding import draw_seed
 
 #: A value for each environment: its step's number in the episode, the observation reached, the reward,
-#: the clean reward, terminated and truncated.
+#: the clean reward, the trusted one, terminated and truncated.
 Steps = tuple[Any, ...]
 
 
@@ -83,7 +83,7 @@ class VectorEpisodes:
         t, resetting = self._t, self.resetting
         reached, rewards, terminated, truncated, _ = self._env.step(actions)
         self._t = np.where(resetting | terminated | truncated, 0, t + 1)
-        return t, reached, rewards, self._env.clean_rewards, terminated, truncated
+        return t, reached, rewards, self._env.clean_rewards, self._env.trusted_rewards, terminated, truncated
 
     def get_state(self) -> list[dict[str, Any]]:
         return [{"rng": self._rng.bit_generator.state, "begun": self._begun}]

@@ -1,5 +1,6 @@
 """An environment with a native vector entry point, stepped as one, or seen as a single environment."""
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -8,7 +9,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space, iterate
 from gymnasium.wrappers.vector import DictInfoToList
 
-from robust_rllib.environments.adapter import COEXISTS_KEY, close_on_error, true_reward_in
+from robust_rllib.environments.adapter import COEXISTS_KEY, close_on_error, true_reward_in, trusted_reward_in
 from robust_rllib.environments.observations import RowSpace, flattener
 from robust_rllib.environments.stalls import note_progress
 from robust_rllib.errors import ContractError
@@ -76,6 +77,8 @@ class VectorEnvironment(VectorWrapper):
         super().__init__(env)
         self._true_reward, self._scoring, self._closed = true_reward, scoring, False
         close_on_error(self)
+        self.trusted_key: str | None = None
+        self.trusted_rewards = np.full(env.num_envs, np.nan)
         self.mode, self._flatten = autoreset_mode(env), flattener(env.single_observation_space)
         self.single_observation_space = RowSpace(env.single_observation_space)
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
@@ -107,7 +110,11 @@ class VectorEnvironment(VectorWrapper):
         rewards = self._shaped(rewards, np.float64, "rewards", self.num_envs)
         terminated, truncated = (self._shaped(flags, bool, "ends", self.num_envs) for flags in (terminated, truncated))
         reached, ended = self._rows(observations), terminated | truncated
-        self.clean_rewards = rewards if self._true_reward is None else self._true_rewards(info, ended)
+        self.clean_rewards = rewards
+        if self._true_reward is not None:
+            self.clean_rewards = self._in_infos(true_reward_in, self._true_reward, info, ended)
+        if self.trusted_key is not None:
+            self.trusted_rewards = self._in_infos(trusted_reward_in, self.trusted_key, info, ended)
         following = reached
         if self.mode is AutoresetMode.NEXT_STEP:
             # Their next actions are ignored, and a last observation's mask need allow none.
@@ -120,13 +127,14 @@ class VectorEnvironment(VectorWrapper):
         self.observations = following
         return reached, self.clean_rewards if self._scoring else rewards, terminated, truncated, info
 
-    def _true_rewards(self, info: dict[str, Any], ended: np.ndarray) -> np.ndarray:
-        key, rewards = self._true_reward or "", np.zeros(self.num_envs)
+    def _in_infos(self, read: Callable[..., float], key: str, info: dict[str, Any], ended: np.ndarray) -> np.ndarray:
+        """What `read` finds under that key in each environment's own info."""
+        rewards = np.zeros(self.num_envs)
         for index in np.flatnonzero(~self.resetting):
             source = _final(info, "final_info") if ended[index] and self.mode is AutoresetMode.SAME_STEP else info
             given = key in source and (f"_{key}" not in source or source[f"_{key}"][index])
             others = [name for name in source if name.lstrip("_") != key]
-            rewards[index] = true_reward_in({key: source[key][index]} if given else dict.fromkeys(others), key)
+            rewards[index] = read({key: source[key][index]} if given else dict.fromkeys(others), key)
         return rewards
 
     def close(self, **keywords: Any) -> None:

@@ -76,6 +76,28 @@ def squared_error(targets: Tensor) -> Loss:
     return loss
 
 
+def huber_error(targets: Tensor, delta: float) -> Loss:
+    """Half the squared error up to `delta`, and linear beyond it."""
+    column = targets[:, None]
+
+    def loss(outputs: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
+        error = outputs - column[rows]
+        slope = error.clamp(-delta, delta)
+        return (slope * (error - slope / 2)).sum(), slope
+
+    return loss
+
+
+def absolute_error(targets: Tensor) -> Loss:
+    column = targets[:, None]
+
+    def loss(outputs: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
+        error = outputs - column[rows]
+        return error.abs().sum(), error.sign_()
+
+    return loss
+
+
 def fit(net: Mlp, optimizer: torch.optim.Optimizer, inputs: Tensor, loss: Loss, steps: int) -> None:
     batch = FullBatch(net, inputs)
     for _ in range(steps):

@@ -1,5 +1,6 @@
 """Scoring a policy, with no perturbation."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,6 +16,14 @@ class Scores:
     returns: list[float]
     cut: int  # episodes that had not ended at the limit
     limit: int
+    missing: int = 0  # steps whose reward was NaN
+
+
+def _filled(returns: list[float]) -> list[float]:
+    """An episode without one reading counts as the mean of the others."""
+    known = [each for each in returns if not math.isnan(each)]
+    require_finite("reward in evaluation", known or returns)
+    return [sum(known) / len(known) if math.isnan(each) else each for each in returns]
 
 
 def evaluate(
@@ -25,19 +34,26 @@ def evaluate(
     deterministic: bool,
     seed: int,
     max_steps: int | None = None,
+    missing: bool = False,
     after_step: Callable[[], None] | None = None,
 ) -> Scores:
-    """Returns in the clean reward. Episode k depends on the seed and k alone, so more episodes extend the list."""
+    """Returns in the clean reward. Episode k depends on the seed and k alone, so more episodes extend the list.
+
+    With `missing`, a NaN reward counts as the mean of its episode's others.
+    """
     limit = max_steps or env.time_limit or UNLIMITED_EPISODE_STEPS
-    returns, cut = [], 0
+    returns, cut, unread = [], 0, 0
     for episode in range(episodes):
         rng = stream(seed, "evaluation", episode)
         observation, _ = env.reset(seed=draw_seed(rng))
-        total = 0.0
+        total, read, gaps = 0.0, 0, 0
         for _ in range(limit):
             action = policy.act(observation[None], None if deterministic else rng)[0]
             observation, _, terminated, truncated, _ = env.step(action)
-            total += env.clean_reward
+            if missing and math.isnan(env.clean_reward):
+                gaps += 1
+            else:
+                total, read = total + env.clean_reward, read + 1
             if after_step:
                 after_step()
             if terminated or truncated:
@@ -45,5 +61,6 @@ def evaluate(
         else:
             cut += 1
         require_finite("reward in evaluation", total)
-        returns.append(total)
-    return Scores(returns, cut, limit)
+        unread += gaps
+        returns.append(total * (1 + gaps / read) if read else math.nan)
+    return Scores(_filled(returns), cut, limit, unread)

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable
 from robust_rllib.report.provenance import library_versions
 from robust_rllib.report.results import Outcome, Results, task_of, why_unfinished
 from robust_rllib.report.text import counted, listed, plain, some
+from robust_rllib.spec.data_files import subject
 from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS
 from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.plan import Plan
-from robust_rllib.store.records import outdated_note
+from robust_rllib.store.records import TRUSTED, outdated_note
 
 MAX_DAMAGED = MAX_NOTES = 10
 
@@ -41,10 +42,8 @@ def outdated_notes(plan: Plan) -> list[str]:
     if notes:
         notes.append(f"To train outdated trials again: robust-rllib run {plan.experiment.arguments} --redo outdated")
     if plan.absent_modules and plan.records:
-        notes.append(
-            f"The code of {plain(listed(plan.absent_modules))} is not here, so results are compared with it as it was "
-            "last seen."
-        )
+        absent = plain(listed(list(map(subject, plan.absent_modules))))
+        notes.append(f"T{absent[1:]} is not here, so results are compared with it as it was last seen.")
     return notes
 
 
@@ -63,7 +62,9 @@ def marked(outcomes: Iterable[Outcome]) -> str:
         for mark, count in outcome.marks.items():
             counts[mark][outcome.method] += count
     return " ".join(
-        f"{mark.capitalize()}: {counted(methods.total(), 'trial')} of {some(list(methods))}."
+        f"Trusted rewards in all: {some([f'{count:,} for {method}' for method, count in methods.items()])}."
+        if mark == TRUSTED
+        else f"{mark.capitalize()}: {counted(methods.total(), 'trial')} of {some(list(methods))}."
         for mark, methods in counts.items()
     )
 
@@ -119,6 +120,9 @@ def _unlike_conditions(results: Results) -> list[str]:
         "Methods that are compared run on different tasks, so their returns may be on different scales.": (
             lambda outcome: {task_of(outcome.setting)}
         ),
+        "Methods that are compared differ in the trusted rewards that they were given.": lambda outcome: {
+            outcome.setting.trusted
+        },
         "Methods that are compared train for different numbers of steps.": lambda outcome: {outcome.setting.env_steps},
         "Some methods are scored on their stochastic policy, and others on their deterministic one.": (
             lambda outcome: {record.scored_deterministically for record in outcome.records}

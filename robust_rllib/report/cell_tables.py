@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from robust_rllib.report import diagnoses
 from robust_rllib.report.estimates import LEVEL, TIE_MARGIN, mean_difference, wins_or_ties
 from robust_rllib.report.formats import Strong, Table
 from robust_rllib.report.published import CREDIT, departures, published_for
@@ -89,6 +90,35 @@ def reward_error_table(results: Results) -> Iterator[Table]:
             *_layout(results, outcomes, "reward error", lambda outcome: outcome.text("reward_error")),
             [_data(outcome, "reward_error") for outcome in outcomes],
         )
+
+
+def diagnosis_table(results: Results) -> Iterator[Table]:
+    outcomes = [
+        each for each in results.outcomes if any(r.changed_share is not None or r.trusted for r in each.records)
+    ]
+    if not outcomes:
+        return
+    texts = {
+        "noise found": diagnoses.noise_found,
+        "method used": diagnoses.methods_used,
+        "rewritten": diagnoses.rewritten,
+    }
+    caption = "None of this reads a clean reward, beyond any trusted ones. Shares are over the last fifth of training."
+    if any(diagnoses.estimated_return(each.records) for each in outcomes):
+        texts["estimated return"] = diagnoses.estimate_text
+        caption += f" {diagnoses.ESTIMATE_NOTE}"
+    rows, data = [], []
+    for each in outcomes:
+        entries = {name: plain(text(each.records)) for name, text in texts.items()}
+        rows.append([*_label_cells(results, each), *(entry or NOT_PLANNED for entry in entries.values())])
+        ends = zip(("mean", "low", "high"), diagnoses.estimated_return(each.records) or (), strict=False)
+        data.append(
+            _data(each, "changed_share")
+            | {"diagnosis.noise": entries["noise found"], "diagnosis.method": entries["method used"]}
+            | {f"estimated_return.{name}": value for name, value in ends}
+        )
+    header = _label_header(results)
+    yield Table("diagnosis", "Diagnosis", caption, [*header, *texts], len(header) + 3, rows, data)
 
 
 def differences_table(results: Results) -> Iterator[Table]:

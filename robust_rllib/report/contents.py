@@ -52,6 +52,7 @@ def contents_of(plan: Plan) -> Contents:
             *visited_states(scene),
         ]
         sections["Correction"] = [
+            *cell_tables.diagnosis_table(results),
             *cell_tables.reward_error_table(results),
             *training.reward_error(scene),
             *bins.against_bins(scene),

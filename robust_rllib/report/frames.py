@@ -13,12 +13,15 @@ from robust_rllib.spec.document import MEASURES
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.spec.trial import Trial
 from robust_rllib.store.plan import Plan
+from robust_rllib.store.records import Record
 from robust_rllib.store.store import Store
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MARKS = "trial.marks"  # with a dot, which no axis has
+# With a dot, which no axis has.
+MARKS = "trial.marks"
+_TRUSTED = ("trusted.count", "trusted.estimated_return", "trusted.low", "trusted.high")
 
 
 def require_results(plan: Plan) -> None:
@@ -37,7 +40,14 @@ def _finished(plan: Plan) -> list[Trial]:
 
 def trial_columns(plan: Plan) -> list[str]:
     labels = dict.fromkeys(key for cell in plan.cells for key in cell.labels if key not in MEASURES)
-    return ["trial_id", "seed", *labels, *MEASURES, *([MARKS] if any(map(plan.marks, plan.records.values())) else [])]
+    trusted = _TRUSTED if any(record.trusted for record in plan.records.values()) else ()
+    marks = [MARKS] if any(map(plan.marks, plan.records.values())) else []
+    return ["trial_id", "seed", *labels, *MEASURES, *trusted, *marks]
+
+
+def _trusted(record: Record) -> dict[str, Any]:
+    used = record.trusted
+    return dict(zip(_TRUSTED, (used.count, *(used.estimate or ())), strict=False)) if used else {}
 
 
 def trial_rows(plan: Plan) -> list[dict[str, Any]]:
@@ -47,6 +57,7 @@ def trial_rows(plan: Plan) -> list[dict[str, Any]]:
         {"trial_id": trial.id, "seed": trial.seed}
         | trial.labels
         | {measure: plan.records[trial.id].value_of(measure) for measure in MEASURES}
+        | _trusted(plan.records[trial.id])
         | ({MARKS: ", ".join(plan.marks(plan.records[trial.id]))} if marked else {})
         for trial in _finished(plan)
     ]

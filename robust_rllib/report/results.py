@@ -14,7 +14,7 @@ from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.trial import Label, Setting
 from robust_rllib.store.plan import Plan
-from robust_rllib.store.records import Record
+from robust_rllib.store.records import TRUSTED, Record
 
 #: The labels of a cell that do not belong to its method. Reports call it a setting.
 Condition = tuple[tuple[str, Label], ...]
@@ -53,18 +53,21 @@ def scored_reward(settings: Iterable[Setting]) -> str:
 
 
 def marks_of(records: Iterable[Record], outdated: Container[str]) -> Counter[str]:
-    return Counter(mark for record in records for mark in record.marks(record.id in outdated))
+    counts: Counter[str] = Counter()
+    for record in records:
+        counts.update(record.mark_counts(record.id in outdated))
+    return counts
 
 
 def tallies(counts: Mapping[str, int]) -> list[str]:
-    return [f"{count:,} {word}" for word, count in counts.items()]
+    return [f"{count:,} {word}{' in all' * (word == TRUSTED)}" for word, count in counts.items()]
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
     """One cell. `unfinished` counts its other trials by why: failed, damaged, stopped or missing.
 
-    `marks` counts the finished ones that are outdated, never trained or unperturbed.
+    `marks` counts the finished ones that are outdated, never trained or unperturbed, and their trusted rewards.
     """
 
     cell: Cell

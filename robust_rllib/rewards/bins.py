@@ -32,9 +32,9 @@ class Bins:
         return self.low + (np.arange(self.count) + offset) * self.width
 
     def label(self, rewards: np.ndarray) -> np.ndarray:
-        """Each reward's bin. One outside the range takes the nearest."""
+        """Each reward's bin. One outside the range takes the nearest, and a missing one the first."""
         position = (np.asarray(rewards, np.float64) - self.low) / self.width + _EDGE_TOLERANCE
-        return np.clip(position, 0, self.count - 1).astype(np.int64)
+        return np.clip(np.nan_to_num(position), 0, self.count - 1).astype(np.int64)
 
     def move(self, rewards: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The rewards shifted by whole bins into `labels`, each keeping its offset."""

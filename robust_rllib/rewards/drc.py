@@ -52,10 +52,12 @@ class DRC(Corrector):
         self._critic = Critic(bins.count, **critic)
 
     def update(self, fresh: Transitions) -> dict[str, float]:
+        fresh = fresh.checked()
         labels = torch.from_numpy(self.bins.label(fresh.rewards)).to(self._critic.device)
         return {"loss": self._critic.fit(fresh, cross_entropy(labels, self.bins.count, self._ordinal))}
 
     def correct(self, batch: Transitions) -> np.ndarray:
+        batch = batch.checked()
         if not self._critic.trained:
             return batch.rewards
         return self.bins.move(batch.rewards, self._critic.predict(batch).argmax(1))

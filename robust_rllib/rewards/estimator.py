@@ -1,11 +1,12 @@
 """Reward estimation, RE (Romoff et al., 2018)."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from robust_rllib.errors import InputError
 from robust_rllib.nets.kernels import as_tensor
-from robust_rllib.nets.training import squared_error
+from robust_rllib.nets.training import absolute_error, huber_error, squared_error
 from robust_rllib.rewards.critic import Critic
 from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.rewards.transitions import Transitions
@@ -13,7 +14,7 @@ from robust_rllib.scales import Reservoir, RewardScale, Switch, moments
 
 
 class RE(Corrector):
-    """Replaces each reward by a regression's estimate of its mean.
+    """Replaces each reward by a regression's estimate of its mean; or of its median, or Huber's compromise.
 
     With `blend_epochs`, the estimate's share grows linearly from 0 to 1 over that many updates.
     The network reaches only outputs of a moderate size, so by default rewards in raw units are standardised for it.
@@ -22,7 +23,18 @@ class RE(Corrector):
 
     rehearses = True
 
-    def __init__(self, *, blend_epochs: int = 0, normalize_rewards: Switch = "auto", **critic: Any) -> None:
+    def __init__(
+        self,
+        *,
+        blend_epochs: int = 0,
+        loss: Literal["squared", "huber", "median"] = "squared",
+        delta: float = 1,
+        normalize_rewards: Switch = "auto",
+        **critic: Any,
+    ) -> None:
+        if loss not in ("squared", "huber", "median") or not delta > 0:
+            raise InputError(f"loss must be squared, huber or median, and delta positive; not {loss!r} and {delta}.")
+        self._loss, self._delta = loss, delta
         self._critic = Critic(1, **critic)
         self._blend_epochs = blend_epochs
         self._epochs = 0
@@ -38,12 +50,17 @@ class RE(Corrector):
             self._centre, self._unit = float(mean), float(deviation) or self._scale.size  # sparse rewards show none
 
     def update(self, fresh: Transitions) -> dict[str, float]:
+        fresh = fresh.checked()
         self._epochs += 1
         self._measure(fresh.rewards)
         targets = as_tensor((np.asarray(fresh.rewards) - self._centre) / self._unit, self._critic.device)
-        return {"loss": self._critic.fit(fresh, squared_error(targets)) * self._unit**2}
+        if self._loss == "median":
+            return {"loss": self._critic.fit(fresh, absolute_error(targets)) * self._unit}
+        loss = huber_error(targets, self._delta / self._unit) if self._loss == "huber" else squared_error(targets)
+        return {"loss": self._critic.fit(fresh, loss) * self._unit**2}
 
     def correct(self, batch: Transitions) -> np.ndarray:
+        batch = batch.checked()
         if not self._critic.trained:
             return batch.rewards
         share = min(1, self._epochs / self._blend_epochs) if self._blend_epochs else 1

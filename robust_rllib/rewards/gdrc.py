@@ -53,6 +53,7 @@ class GDRC(Corrector):
                 member.bins = Bins(*self._range, member.bins.count)
 
     def update(self, fresh: Transitions) -> dict[str, float]:
+        fresh = fresh.checked()
         if len(new := fresh.new_rewards()):
             self._recent.append(new)
             self._set_range(*np.percentile(np.concatenate(self._recent), [1, 99]))
@@ -68,6 +69,7 @@ class GDRC(Corrector):
         return metrics | {"loss": losses[chosen], "bins": self._candidates[chosen]}
 
     def correct(self, batch: Transitions) -> np.ndarray:
+        batch = batch.checked()
         return self._members[self._votes.argmax()].correct(batch) if self._has_width else batch.rewards
 
     def get_state(self) -> dict[str, Any]:

@@ -1,11 +1,15 @@
 """What a perturbation and a corrector are."""
 
 import copy
+import functools
+import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
+from robust_rllib.rewards.context import Context
 from robust_rllib.rewards.transitions import Transitions
 
 
@@ -23,8 +27,32 @@ class Perturbation(_Stateful, ABC):
     """Turns one environment's clean rewards into observed ones."""
 
     @abstractmethod
-    def perturb(self, rewards: np.ndarray) -> np.ndarray:
-        """The observed rewards for the next steps, given in time order. Each step is given once."""
+    def perturb(self, rewards: np.ndarray, *args: Any, **kwargs: Any) -> np.ndarray:
+        """The observed rewards for the next steps, given in time order. Each step is given once.
+
+        Write it as `perturb(self, rewards)`, or as `perturb(self, rewards, context)` to be given their `Context`.
+        """
+
+
+def reads_context(perturbation: Perturbation) -> bool:
+    """A context is built only if it is read, since not every space can be flattened."""
+    if hasattr(perturbation, "_members_read_context"):
+        return perturbation._members_read_context
+    return _names_context(type(perturbation).perturb)
+
+
+@functools.cache
+def _names_context(perturb: Callable[..., Any]) -> bool:
+    return "context" in inspect.signature(perturb).parameters
+
+
+def apply(perturbation: Perturbation, rewards: np.ndarray, context: Context | None) -> np.ndarray:
+    """One observed reward for each of `rewards`, which stay as they are."""
+    given = {"context": context} if reads_context(perturbation) else {}
+    observed = np.asarray(perturbation.perturb(rewards.copy(), **given), np.float64)
+    if observed.shape != rewards.shape:
+        raise ValueError(f"the perturbation returned shape {observed.shape} for {len(rewards)} rewards")
+    return observed
 
 
 class Corrector(_Stateful, ABC):
@@ -33,6 +61,8 @@ class Corrector(_Stateful, ABC):
     #: True for one that forgets what it is not shown again. Where it must correct a whole replay
     #: buffer, each update then has steps drawn from the buffer after the fresh ones, marked in `rehearsed`.
     rehearses: ClassVar[bool] = False
+    #: True for one that takes a NaN reward as a missing reading, and returns a number for it.
+    fills_missing: ClassVar[bool] = False
 
     @abstractmethod
     def update(self, fresh: Transitions) -> dict[str, float]:

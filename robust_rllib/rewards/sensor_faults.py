@@ -1,11 +1,12 @@
 """Faults that real reward sensors have."""
 
 import math
-from collections.abc import Sequence
+from collections import deque
 from typing import Any
 
 import numpy as np
 
+from robust_rllib.rewards.context import Context
 from robust_rllib.rewards.interfaces import Perturbation
 from robust_rllib.rewards.perturbations import RandomPerturbation
 
@@ -87,20 +88,87 @@ class Drift(RandomPerturbation):
         self._offset = state["offset"]
 
 
-class Chain(Perturbation):
-    """Applies perturbations one after another. An empty chain changes nothing."""
+class Missing(RandomPerturbation):
+    """With probability `rate`, gives no reading: NaN."""
 
-    def __init__(self, steps: Sequence[Perturbation]) -> None:
-        self.steps = steps
+    def __init__(self, rate: float, *, rng: np.random.Generator) -> None:
+        super().__init__(rng)
+        self.rate = rate
 
     def perturb(self, rewards: np.ndarray) -> np.ndarray:
-        for step in self.steps:
-            rewards = step.perturb(rewards)
-        return rewards
+        return np.where(self.rng.random(len(rewards)) < self.rate, np.nan, rewards)
+
+
+class SignFlip(RandomPerturbation):
+    """With probability `rate`, reads the reward's negative."""
+
+    def __init__(self, rate: float, *, rng: np.random.Generator) -> None:
+        super().__init__(rng)
+        self.rate = rate
+
+    def perturb(self, rewards: np.ndarray) -> np.ndarray:
+        return np.where(self.rng.random(len(rewards)) < self.rate, -rewards, rewards)
+
+
+class Detector(RandomPerturbation):
+    """Pays `bonus` for a success, and errs both ways. The rest of the reward is left as it is.
+
+    A step is a success if its reward reaches `threshold`, which is half the bonus by default.
+    """
+
+    def __init__(
+        self,
+        false_positives: float = 0,
+        false_negatives: float = 0,
+        bonus: float = 1,
+        threshold: float | None = None,
+        *,
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__(rng)
+        self.false_positives, self.false_negatives, self.bonus = false_positives, false_negatives, bonus
+        self.threshold = bonus / 2 if threshold is None else threshold
+
+    def perturb(self, rewards: np.ndarray) -> np.ndarray:
+        success = rewards >= self.threshold
+        errs = self.rng.random(len(rewards)) < np.where(success, self.false_negatives, self.false_positives)
+        return rewards + errs * np.where(success, -self.bonus, self.bonus)
+
+
+class Delay(Perturbation):
+    """Pays each reward `lag` steps late. An episode's last step pays all that is owed, so its return is kept."""
+
+    def __init__(self, lag: int) -> None:
+        self.lag = lag
+        self._owed: deque[float] = deque()
+
+    def perturb(self, rewards: np.ndarray, context: Context) -> np.ndarray:
+        paid, owed = np.zeros(len(rewards)), self._owed
+        for step, ends in enumerate(context.terminated | context.truncated):
+            if context.starts[step]:
+                owed.clear()
+            owed.append(float(rewards[step]))
+            if ends:
+                paid[step] = sum(owed)
+                owed.clear()
+            elif len(owed) > self.lag:
+                paid[step] = owed.popleft()
+        return paid
+
+
+class Trace(Perturbation):
+    """Adds recorded errors in their order, from the row `start`, and begins again after the last."""
+
+    def __init__(self, errors: np.ndarray, scale: float = 1, start: int = 0) -> None:
+        self._errors, self._position = scale * errors, start
+
+    def perturb(self, rewards: np.ndarray) -> np.ndarray:
+        rows = (self._position + np.arange(len(rewards))) % len(self._errors)
+        self._position += len(rewards)
+        return rewards + self._errors[rows]
 
     def get_state(self) -> dict[str, Any]:
-        return {"steps": [step.get_state() for step in self.steps]}
+        return {"position": self._position}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        for step, saved in zip(self.steps, state["steps"], strict=True):
-            step.set_state(saved)
+        self._position = state["position"]

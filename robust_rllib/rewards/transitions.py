@@ -2,34 +2,67 @@
 
 import warnings
 from dataclasses import KW_ONLY, InitVar, dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+
+from robust_rllib.errors import InputError, NonFiniteError, require_finite
 
 #: Which of state, action and next state a critic reads.
 Inputs = Literal["sas", "sa", "ss"]
 
+_COLUMNS = ("observations", "actions", "next_observations", "rewards")
+WHO_FILLS = "The correctors auto and mrc take a NaN as a missing reading, and fill it"
+
+
+def _numbers(name: str, column: Any) -> np.ndarray:
+    """An array of numbers stays the same object. In anything else, None and pandas' NA become NaN."""
+    if isinstance(column, np.ndarray) and column.dtype.kind in "fiub":
+        return column
+    try:
+        if hasattr(column, "iloc"):
+            return column.astype("Float64").to_numpy(float, na_value=np.nan)
+        return np.asarray(column, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"the {name} must be numbers, as many in every row ({error}). One-hot encode what is discrete."
+        ) from None
+
 
 @dataclass(frozen=True)
 class Transitions:
-    """One row per step. Discrete observations and actions are one-hot; `rewards` are the observed ones."""
+    """One row per step. Discrete observations and actions are one-hot; `rewards` are the observed ones.
+
+    The arguments after those four are no fields, so that `Transitions(*astuple(batch))` works; `replace` keeps them.
+    """
 
     observations: np.ndarray
     actions: np.ndarray
     next_observations: np.ndarray
     rewards: np.ndarray
+    #: The true reward where it is known, and NaN elsewhere.
+    trusted: InitVar[np.ndarray | None] = None
     _: KW_ONLY
     #: True for each row that is drawn from a replay buffer again. None if every row is new.
-    #: It is no field, so that `Transitions(*astuple(batch))` works; `replace` keeps it.
     rehearsed: InitVar[np.ndarray | None] = None
+    #: When each row happened, as any number that grows with time.
+    times: InitVar[np.ndarray | None] = None
 
-    def __post_init__(self, rehearsed: np.ndarray | None) -> None:
+    def __post_init__(self, trusted: Any, rehearsed: Any, times: Any) -> None:
         counts = [len(column) for column in vars(self).values()]
         if len(set(counts)) > 1 or np.ndim(self.rewards) != 1:
             raise ValueError(
                 f"transitions need one row per step in every array and one reward per row; "
                 f"got {counts} rows and rewards of shape {np.shape(self.rewards)}"
             )
+        for name, column in (("trusted", trusted), ("times", times)):
+            if column is not None:
+                if np.shape(column) != (len(self),):
+                    raise InputError(
+                        f"`{name}` has shape {np.shape(column)}. Give one number for each of the {len(self)} rows"
+                        + (", and NaN where no true reward is known." if name == "trusted" else ".")
+                    )
+                object.__setattr__(self, name, _numbers(name, column))
         if rehearsed is not None and np.shape(rehearsed) == (len(self),):
             object.__setattr__(self, "rehearsed", np.asarray(rehearsed, bool))
         elif rehearsed is not None:  # no error: `replace` gets here when it selects rows of the four arrays
@@ -40,6 +73,28 @@ class Transitions:
 
     def __len__(self) -> int:
         return len(self.rewards)
+
+    def checked(self, *, missing: bool = False) -> "Transitions":
+        """With arrays for lists and DataFrames. A corrector calls it first, so that a refusal leaves it as it was.
+
+        `missing` lets a reward be NaN.
+        """
+        columns = [_numbers(name.replace("_", " "), getattr(self, name)) for name in _COLUMNS]
+        for column in columns[:3]:
+            require_finite("observation or action", column)
+        if np.isinf(columns[3]).any() or (not missing and np.isnan(columns[3]).any()):
+            raise NonFiniteError(f"non-finite reward (NaN or infinity). {WHO_FILLS}")
+        extras = {name: column for name, column in vars(self).items() if name not in _COLUMNS}
+        if np.isinf(extras.get("trusted", 0)).any() or not np.isfinite(extras.get("times", 0)).all():
+            raise NonFiniteError("infinite trusted reward, or non-finite time")
+        return Transitions(*columns, **extras)
+
+    def known(self) -> np.ndarray:
+        """`trusted`, or all NaN if there is none."""
+        return vars(self).get("trusted", np.full(len(self), np.nan))
+
+    def when(self) -> np.ndarray | None:
+        return vars(self).get("times")
 
     def new_rewards(self) -> np.ndarray:
         """A copy of the rewards of the rows that are not rehearsed."""
@@ -54,3 +109,8 @@ class Transitions:
             "ss": (self.observations, self.next_observations),
         }[inputs]
         return np.concatenate([np.reshape(column, (len(self), -1)) for column in columns], 1, dtype=np.float32)
+
+    def features_with_change(self) -> np.ndarray:
+        """(s, a, s') and s' - s: rewards often follow a change that is tiny beside the state's own spread."""
+        change = np.subtract(self.next_observations, self.observations, dtype=np.float32)
+        return np.concatenate([self.features(), np.reshape(change, (len(self), -1))], 1)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
 from robust_rllib.spec.part import Change, Part, parse_part
 from robust_rllib.spec.perturbations import BinCount
-from robust_rllib.spec.settings import Count, CountOrZero, Positive, Share, Typed, Widths
+from robust_rllib.spec.settings import Count, CountOrZero, KeyProblem, Positive, Share, Typed, Widths
 
 MAX_IMAGE_VALUES = 1024  # the critics are small perceptrons, and MRC keeps 32,000 transitions as floats
 CorrectorSection = Annotated[SerializeAsAny[Typed], BeforeValidator(lambda section: parse_part(section, CORRECTORS))]
@@ -22,6 +22,25 @@ class CriticSettings(Typed):
 
 class RESettings(CriticSettings):
     blend_epochs: CountOrZero = 0
+    loss: Literal["squared", "huber", "median"] = "squared"
+    delta: Positive = 1
+
+    @model_validator(mode="after")
+    def _delta_is_hubers(self) -> "RESettings":
+        if self.delta != 1 and self.loss != "huber":
+            raise KeyProblem(("delta",), "belongs to the Huber loss. Set `loss: huber`, or remove it.")
+        return self
+
+
+class ClipSettings(Typed):
+    quantiles: tuple[Share, Share] = (0.01, 0.99)
+
+    @field_validator("quantiles")
+    @classmethod
+    def _low_then_high(cls, ends: tuple[float, float]) -> tuple[float, float]:
+        if ends[0] >= ends[1]:
+            raise ValueError(f"[{ends[0]:g}, {ends[1]:g}] is reversed or empty. Write [low, high] with low < high")
+        return ends
 
 
 class DRCSettings(CriticSettings):
@@ -58,11 +77,22 @@ class CorrectorPart(Part):
     #: Whether it is a distributional critic that is told neither the range nor the bins. Reports rank those apart.
     general: bool = False
     reads_observations: bool = True
+    reads_trusted: bool = False
+    fills_missing: bool = False
 
 
 _NEURAL = ("seed", "device")
 _CRITIC = (*_NEURAL, "normalize_inputs", "wide_bounds")
 CORRECTORS = {
+    "auto": CorrectorPart(
+        Typed,
+        "rewards.auto:AutoCorrector",
+        "The one to try first: corrects what it has evidence for, and learns from trusted rewards.",
+        _NEURAL,
+        cost=70,
+        reads_trusted=True,
+        fills_missing=True,
+    ),
     "re": CorrectorPart(
         RESettings,
         "rewards.estimator:RE",
@@ -110,7 +140,20 @@ CORRECTORS = {
         "Modal reward critic: this project's own method; needs no prior knowledge.",
         _NEURAL,
         cost=60,
+        changes=(Change("MRC now leaves random and sparse rewards alone, and fits discrete and wide tasks better"),),
         general=True,
+        fills_missing=True,
+    ),
+    "clip": CorrectorPart(
+        ClipSettings, "rewards.clip:Clip", "Clips rewards to quantiles of those seen.", reads_observations=False
+    ),
+    "trusted_only": CorrectorPart(
+        Typed,
+        "rewards.trusted_only:TrustedOnly",
+        "Regression on the trusted rewards alone; never reads an observed one.",
+        ("seed",),
+        cost=15,
+        reads_trusted=True,
     ),
 }
 

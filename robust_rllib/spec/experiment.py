@@ -148,6 +148,9 @@ def _check_search(document: Document, search: Search, cells: list[Cell]) -> None
         if search.objective == "reward_error" and not cell.setting.knows_clean_reward:
             problem = "reward_error needs a perturbation or true_reward. Choose another objective."
             raise KeyProblem(("search", "objective"), problem)
+        if search.objective == "estimated_return" and not (cell.setting.trusted and cell.setting.trusted.is_random):
+            problem = "estimated_return needs a random sample of true rewards. Add `trusted: {rate: 0.01}`."
+            raise KeyProblem(("search", "objective"), problem)
         if search.early_stopping and (
             "env_steps" in search.space or search.early_stopping.grace_steps >= cell.setting.env_steps
         ):

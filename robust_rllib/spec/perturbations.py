@@ -3,10 +3,10 @@
 import math
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
 from robust_rllib.spec.part import Part, parse_part
-from robust_rllib.spec.settings import NonNegative, Number, Positive, Share, Typed, Whole
+from robust_rllib.spec.settings import Count, CountOrZero, NonNegative, Number, Positive, Share, Typed, Whole
 
 MAX_BINS = 1000
 BinCount = Annotated[Whole, Field(ge=2, le=MAX_BINS)]
@@ -71,6 +71,61 @@ class ChainSettings(Typed):
     steps: Annotated[tuple[PerturbationSection, ...], Field(min_length=1, max_length=32)]
 
 
+def _open_ends(ends: Any) -> Any:
+    """One number stands for both ends, and an infinite end is an open one."""
+    pair = ends if isinstance(ends, list | tuple) else (ends, ends)
+    if len(pair) != 2 or pair[0] == math.inf or pair[1] == -math.inf:
+        raise ValueError(f"{ends!r:.60} is not an interval. Write [low, high], with null for an open end")
+    return [None if end in (math.inf, -math.inf) else end for end in pair]
+
+
+def _in_order(ends: tuple[Any, Any]) -> tuple[Any, Any]:
+    if None not in ends and ends[0] > ends[1]:
+        raise ValueError(f"[{ends[0]:g}, {ends[1]:g}] is reversed. Write [low, high]")
+    return ends
+
+
+Interval = Annotated[tuple[Number | None, Number | None], BeforeValidator(_open_ends), AfterValidator(_in_order)]
+
+
+class ConfinedSettings(ChainSettings):
+    observations: dict[CountOrZero, Interval] = {}
+    actions: dict[CountOrZero, Interval] = {}
+    env_steps: Interval | None = None
+
+    @model_validator(mode="after")
+    def _confines(self) -> "ConfinedSettings":
+        if not (self.observations or self.actions or self.env_steps):
+            raise ValueError("confined needs a region or a span. Add observations, actions or env_steps")
+        if self.env_steps and self.env_steps[0] == self.env_steps[1]:
+            raise ValueError("env_steps is an empty span. Write [first, last], with null for an open end")
+        return self
+
+
+class DetectorSettings(Typed):
+    false_positives: Share = 0
+    false_negatives: Share = 0
+    bonus: Positive = 1
+    threshold: Number | None = None
+
+
+class DelaySettings(Typed):
+    lag: Count
+
+
+class TraceSettings(Typed):
+    file: Annotated[str, Field(min_length=1)]
+    column: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+    minus: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
+    missing: Number | None = None
+    scale: Number = 1
+    start: CountOrZero = 0
+
+    def arguments(self) -> dict[str, Any]:
+        """The other keys say how to read the errors that it is given."""
+        return {"scale": self.scale, "start": self.start}
+
+
 PERTURBATIONS = {
     "gcm": Part(
         GCMSettings,
@@ -101,10 +156,26 @@ PERTURBATIONS = {
     "dropout": Part(RateSettings, "rewards.sensor_faults:Dropout", "Reads zero on a share of the steps.", ("rng",)),
     "stuck": Part(StuckSettings, "rewards.sensor_faults:Stuck", "Repeats its last reading, in bursts.", ("rng",)),
     "drift": Part(DriftSettings, "rewards.sensor_faults:Drift", "Adds an offset that wanders slowly.", ("rng",)),
-    "chain": Part(ChainSettings, "rewards.sensor_faults:Chain", "Applies several perturbations in order.", ("steps",)),
+    "missing": Part(RateSettings, "rewards.sensor_faults:Missing", "Reads NaN on a share of the steps.", ("rng",)),
+    "sign_flip": Part(RateSettings, "rewards.sensor_faults:SignFlip", "Negates a share of the rewards.", ("rng",)),
+    "detector": Part(
+        DetectorSettings,
+        "rewards.sensor_faults:Detector",
+        "A success detector with false positives and false negatives.",
+        ("rng",),
+    ),
+    "delay": Part(DelaySettings, "rewards.sensor_faults:Delay", "Pays each reward some steps late."),
+    "trace": Part(TraceSettings, "rewards.sensor_faults:Trace", "Adds the errors recorded in a CSV file.", ("errors",)),
+    "confined": Part(
+        ConfinedSettings,
+        "rewards.combinations:Confined",
+        "Applies perturbations in a region of observations or actions, or in a span of training.",
+        ("steps",),
+    ),
+    "chain": Part(ChainSettings, "rewards.combinations:Chain", "Applies several perturbations in order.", ("steps",)),
     "clean": Part(
         Typed,
-        "rewards.sensor_faults:Chain",
+        "rewards.combinations:Chain",
         "No noise; declares the environment's reward trustworthy, so errors are measured against it.",
         ("steps",),
     ),

@@ -35,7 +35,7 @@ def sections(setting: Keys) -> Iterator[tuple[str, Keys]]:
     noises = [setting["perturbation"]] if setting["perturbation"] else []
     while noises:
         yield "perturbation", (noise := noises.pop())
-        noises += noise["steps"] if noise["type"] == "chain" else []
+        noises += noise["steps"] if noise["type"] in ("chain", "confined") else []
 
 
 def _may_be_raw(setting: Keys) -> bool:

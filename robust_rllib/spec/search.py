@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from robust_rllib.spec.settings import Count, Data, KeyProblem, Number, Settings, Whole, parse, require_mapping, under
 
 #: Each objective, and whether more of it is better (1) or less (-1).
-OBJECTIVES = {"return": 1, "observed_return": 1, "corrected_return": 1, "reward_error": -1}
+OBJECTIVES = {"return": 1, "observed_return": 1, "corrected_return": 1, "estimated_return": 1, "reward_error": -1}
 
 
 class Range(Settings):
@@ -49,7 +49,7 @@ class EarlyStopping(Settings):
 class Search(Settings):
     space: Annotated[dict[str, Range], Field(min_length=1)]
     method: Literal["grid", "optuna"] = "grid"
-    objective: Literal["return", "observed_return", "corrected_return", "reward_error"] = "return"
+    objective: Literal["return", "observed_return", "corrected_return", "estimated_return", "reward_error"] = "return"
     candidates: Annotated[Count, Field(le=2000)] | None = None
     early_stopping: Annotated[EarlyStopping, BeforeValidator(lambda keys: parse(EarlyStopping, keys))] | None = None
     confirm_seeds: Annotated[Count, Field(ge=2, le=1000)] = 5

@@ -53,6 +53,11 @@ class Setting(EnvironmentSettings, RewardSettings):
     evaluation: Annotated[Evaluation, BeforeValidator(lambda section: parse(Evaluation, section))] = Evaluation()
     keep_states: Annotated[CountOrZero, Field(le=100_000)] = 0
 
+    @model_validator(mode="after")
+    def _is_trainable(self) -> "Setting":
+        self.require_trainable(self.true_reward is not None)
+        return self
+
     @property
     def evaluation_environment(self) -> EnvironmentSettings:
         return self.environment(self.evaluation.env_kwargs)

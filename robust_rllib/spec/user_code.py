@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
+from robust_rllib.spec.data_files import data_files, file_fingerprint, file_in
 from robust_rllib.spec.revisions import Keys, sections
 from robust_rllib.spec.source_files import SourceFile, is_installed, read_source
 from robust_rllib.spec.trial import fingerprint
@@ -18,8 +19,9 @@ _STARTING_PATH = list(sys.path)
 
 
 def user_modules(setting: Keys) -> list[str]:
+    """Then the data files that it names."""
     names = [setting["env"], *(str(section.get("type")) for _, section in sections(setting))]
-    return sorted({name.partition(":")[0] for name in names if ":" in name})
+    return sorted({name.partition(":")[0] for name in names if ":" in name}) + data_files(setting)
 
 
 def is_library(module: str) -> bool:
@@ -59,6 +61,8 @@ class UserCode:
         return sorted(self._reached(module, sys.path).keys() - self._reached(module, _STARTING_PATH).keys())
 
     def _fingerprint(self, module: str) -> str | None:
+        if module not in self._fingerprints and (file := file_in(module)):
+            self._fingerprints[module] = file_fingerprint(file, [*self._folders, *sys.path])
         if module not in self._fingerprints:
             reached = self._reached(module, _STARTING_PATH)
             self._fingerprints[module] = fingerprint(reached) if reached else None

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from pydantic import BaseModel, ConfigDict
 
+from robust_rllib.spec.data_files import subject
 from robust_rllib.spec.revisions import ENVIRONMENT, Keys, built_in_parts, changes_since, revision_of
 from robust_rllib.spec.user_code import UserCode, is_library, user_modules
 
@@ -47,7 +48,7 @@ class Origin(BaseModel):
             if own == UNKNOWN:
                 reasons.append(f"the release that trained it did not note the code of {module}, which may have changed")
             elif own == MIXED:
-                reasons.append(f"the code of {module} changed partway through its training")
+                reasons.append(f"{subject(module)} changed partway through its training")
             elif own != code.get(module, own):
-                reasons.append(f"the code of {module} has changed")
+                reasons.append(f"{subject(module)} has changed")
         return reasons

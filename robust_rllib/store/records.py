@@ -13,6 +13,10 @@ from robust_rllib.store.origin import Origin
 LAST_FIFTH_BEGINS = 0.8  # as a share of the steps
 #: The marks that go wherever a trial's result is shown.
 OUTDATED, NEVER_TRAINED, UNPERTURBED = "outdated", "never trained", "unperturbed"
+#: The one mark that counts rewards, and not trials.
+TRUSTED = "trusted rewards"
+NONE_TRUSTED_NOTE = "got no trusted reward. Check the key that trusted.info names, or raise trusted.rate"
+MISSING_NOTE = "had missing rewards in evaluation, each counted as its episode's mean"
 NEVER_TRAINED_NOTE = "never trained, so the return is that of the initial weights. Set env_steps above any warmup_steps"
 UNPERTURBED_NOTE = "went unperturbed: the perturbation changed no reward"
 
@@ -49,6 +53,22 @@ class Best(Stored):
     score: float
 
 
+class Diagnosis(Stored):
+    """See `rewards.diagnosis`."""
+
+    noise: str
+    method: str
+    noise_rate: float | None = None
+    scatter: float | None = None
+
+
+class TrustedUse(Stored):
+    count: int
+    differing: int  # from their observed reward
+    #: With a random sample, the true return's estimate and its 95% interval.
+    estimate: tuple[float, float, float] | None = None
+
+
 class Record(Stored):
     """A finished trial. Errors and training returns are means over the last fifth of training."""
 
@@ -79,6 +99,12 @@ class Record(Stored):
     best: Best | None = None  # with `evaluation.keep_best`
     continued_from: int | None = None  # the steps that a trial of a smaller budget had taken for it
     device: str | None = None
+    # Formats 1 to 4 lack these.
+    changed_share: float | None = None
+    estimated_noise: float | None = None
+    diagnosis: Diagnosis | None = None
+    trusted: TrustedUse | None = None
+    missing_in_evaluation: int = 0  # steps whose reward was NaN
 
     def upgraded(self) -> "Record":
         """With what formats 1 to 3 did not note, as far as it follows from the rest."""
@@ -108,9 +134,12 @@ class Record(Stored):
             )
         return reasons
 
-    def marks(self, outdated: bool) -> list[str]:
+    def mark_counts(self, outdated: bool) -> dict[str, int]:
         applies = {OUTDATED: outdated, NEVER_TRAINED: self.never_trained, UNPERTURBED: self.unperturbed}
-        return [mark for mark in applies if applies[mark]]
+        return {mark: 1 for mark in applies if applies[mark]} | ({TRUSTED: self.trusted.count} if self.trusted else {})
+
+    def marks(self, outdated: bool) -> list[str]:
+        return [f"{count} {mark}" if mark == TRUSTED else mark for mark, count in self.mark_counts(outdated).items()]
 
     @property
     def scored_deterministically(self) -> bool:
@@ -128,7 +157,13 @@ class Record(Stored):
     @property
     def warnings(self) -> list[str]:
         """The notes that put the score itself in doubt."""
-        return [NEVER_TRAINED_NOTE] * self.never_trained + [UNPERTURBED_NOTE] * self.unperturbed
+        applies = {
+            NEVER_TRAINED_NOTE: self.never_trained,
+            UNPERTURBED_NOTE: self.unperturbed,
+            NONE_TRUSTED_NOTE: self.trusted and not self.trusted.count,
+            MISSING_NOTE: self.missing_in_evaluation,
+        }
+        return [note for note in applies if applies[note]]
 
     @property
     def notes(self) -> list[str]:
@@ -139,6 +174,10 @@ class Record(Stored):
         notes += [inexact_resume_note(each.cause) for each in self.inexact_resumes]
         notes += [failed_evaluation_note(each.cause) for each in self.failed_evaluations]
         return list(dict.fromkeys(notes))
+
+    @property
+    def estimated_return(self) -> float | None:
+        return self.trusted.estimate[0] if self.trusted and self.trusted.estimate else None
 
     def value_of(self, objective: str) -> float | None:
         return self.score if objective == "return" else getattr(self, objective)

@@ -47,6 +47,8 @@ def tags(member: Member, record: Record | None, failure: Failure | None) -> dict
         reasons = record.why_outdated(member.setting, member.code, member.withdrawn)
         if marks := record.marks(outdated=bool(reasons)):
             found["marks"] = ", ".join(marks)
+        if record.diagnosis:
+            found["diagnosis"] = f"Found: {record.diagnosis.noise}. Method: {record.diagnosis.method}."
         if notes := [*map(outdated_note, reasons), *record.notes]:
             found["notes"] = " ".join(f"It {note}." for note in notes)
     return {name: value[:MAX_TAG] for name, value in found.items()}
@@ -95,5 +97,8 @@ def final_points(record: Record) -> list[Point]:
         "final_corrected_return": record.corrected_return,
         "cpu_seconds": record.cpu_seconds,
     }
+    if record.trusted and record.trusted.estimate:
+        names = (f"final_estimated_return{end}" for end in ("", "_low", "_high"))
+        values |= dict(zip(names, record.trusted.estimate, strict=True))
     when = int(record.finished_at * 1000)
     return [(name, value, when, record.env_steps) for name, value in values.items() if value is not None]

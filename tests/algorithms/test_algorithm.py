@@ -18,7 +18,13 @@ def noisy(corrector):
     noise = {"type": "gcm", "bins": 4, "rate": 0.3}
     quick = {"steps": 2} if corrector in ("re", "drc", "gdrc") else {}
     quick |= {"state_cells": 4, "warmup_steps": 100} if corrector == "sr" else {}
-    return {"reward_range": [-16, 4], "perturbation": noise, "corrector": {"type": corrector} | quick}
+    trusted = {"rate": 0.05} if corrector in ("auto", "trusted_only") else None
+    return {
+        "trusted": trusted,
+        "reward_range": [-16, 4],
+        "perturbation": noise,
+        "corrector": {"type": corrector} | quick,
+    }
 
 
 def env_for(name):
@@ -74,7 +80,7 @@ def test_neighbouring_seeds_share_no_stream(build):
 @pytest.mark.parametrize("name", SMALL)
 def test_every_corrector_works_with_every_algorithm(build, name, corrector):
     algorithm = build(small(name, env_for(name), rewards=noisy(corrector)))
-    while algorithm.ledger.env_steps < (2000 if corrector == "mrc" else 400):  # MRC waits for 1,000 steps
+    while algorithm.ledger.env_steps < (2000 if corrector in ("mrc", "auto") else 400):  # MRC waits for 1,000 steps
         metrics = algorithm.train()["metrics"]
     assert np.isfinite(list(metrics.values())).all()
     assert metrics["reward_error"] != metrics["observed_error"] > 0

@@ -6,12 +6,14 @@ import torch
 
 from robust_rllib.errors import NonFiniteError
 from robust_rllib.rewards.bins import Bins
+from robust_rllib.rewards.combinations import Chain
 from robust_rllib.rewards.mrc import MRC
+from robust_rllib.rewards.mrc.density import median_score
 from robust_rllib.rewards.mrc.memory import OLDER_ROWS, RECENT_ROWS, Memory
 from robust_rllib.rewards.mrc.regressor import Regressor
 from robust_rllib.rewards.mrc.units import Units
 from robust_rllib.rewards.perturbations import GCM, Gaussian, Uniform
-from robust_rllib.rewards.sensor_faults import Chain, Dropout
+from robust_rllib.rewards.sensor_faults import Dropout
 from robust_rllib.rewards.transitions import Transitions
 
 CLEAN = Chain([])
@@ -158,9 +160,9 @@ def test_a_restored_copy_continues_bit_for_bit_without_global_randomness(trained
     np.testing.assert_equal((np.random.get_state(), torch.get_rng_state().numpy()), global_states)
 
 
-def test_refuses_a_non_finite_reward():
+def test_refuses_an_infinite_reward():
     batch = next(epochs(1, rows=10))
-    batch.rewards[3] = np.nan
+    batch.rewards[3] = np.inf
     with pytest.raises(NonFiniteError, match="reward"):
         MRC().update(batch)
 
@@ -180,7 +182,9 @@ def test_a_change_of_units_leaves_the_fitted_function_as_it_was():
     features = batch.features()
     old, new = Units.of(features, batch.rewards), Units.of(1.5 * features + 0.1, 3 * batch.rewards + 1)
     regressor = Regressor(features.shape[1], rng(), "cpu")
-    regressor.fit_round(old.inputs(features), old.targets(batch.rewards), rng().integers(1000, size=(50, 250)), 1)
+    regressor.fit_round(
+        old.inputs(features), old.targets(batch.rewards), rng().integers(1000, size=(50, 250)), median_score
+    )
     before = regressor.predict(old.inputs(features)) * old.reward_scale + old.reward_mean
     regressor.absorb(new.change_from(old))
     after = regressor.predict(new.inputs(features)) * new.reward_scale + new.reward_mean

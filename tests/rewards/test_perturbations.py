@@ -11,6 +11,9 @@ from robust_rllib.spec.perturbations import PERTURBATIONS
 from robust_rllib.spec.rewards import RewardSettings
 
 NOISES = [
+    {"type": "sign_flip", "rate": 0.3},
+    {"type": "missing", "rate": 0.3},
+    {"type": "detector", "false_positives": 0.3, "false_negatives": 0.3},
     {"type": "gcm", "bins": 5, "rate": 0.5},
     {"type": "confusion", "matrix": [[0.9, 0.1], [0.4, 0.6]]},
     {"type": "gaussian", "sigma": 1},
@@ -100,4 +103,9 @@ def test_noise_is_the_same_across_a_checkpoint_and_differs_between_streams(secti
 
 
 def test_every_built_in_noise_is_covered_above():
-    assert {section["type"] for section in NOISES} == PERTURBATIONS.keys() - {"clean"}
+    assert {section["type"] for section in NOISES} == PERTURBATIONS.keys() - {
+        "clean",
+        "delay",
+        "confined",
+        "trace",
+    }  # in test_contextual_noise.py

@@ -7,13 +7,14 @@ import numpy as np
 from robust_rllib.rewards.mrc.density import MIN_BANDWIDTH, ResidualDensity
 
 _RADIUS = 4  # peak widths
-_LEVELS = 8
+LEVELS = 8
+_PLAUSIBLE = 0.3  # of the tallest tooth's rows: the least that the true one can have
 _DOUBT = 3  # standard errors
 # The peak's width, as a share of f's spread, up to which it is put down to f's own error. That error is
 # long-tailed, so a normal peak gets far less benefit of the doubt.
 _OWN_ERROR, _OWN_ERROR_IF_NORMAL = 0.15, 0.05
 _NORMAL_TAIL = 2.6  # 90th over 50th percentile of the size: 2.44 if normal, 3.32 if Laplace
-_FAR = 3  # radii: beyond the tail of f's own error
+FAR = 3  # radii: beyond the tail of f's own error
 
 
 def level_edges(predictions: np.ndarray, count: int) -> np.ndarray:
@@ -39,18 +40,19 @@ def _distinct(teeth: list[float], gap: float) -> np.ndarray:
     return np.array(kept)
 
 
-def _true_tooth(on_teeth: np.ndarray, predictions: np.ndarray, favoured: np.ndarray) -> int:
+def _true_tooth(on_teeth: np.ndarray, predictions: np.ndarray) -> int:
     """The tooth whose share is highest where it is lowest, over the levels of reward and over all rows.
 
     A wrong tooth can be the tallest at the usual level, but seldom at every one. `on_teeth` has shape
-    (teeth, rows). A `favoured` tooth wins a near tie, as each change shifts every corrected reward.
+    (teeth, rows).
     """
-    levels = np.digitize(predictions, level_edges(predictions, _LEVELS))
-    counts = np.array([[*np.bincount(levels[rows], minlength=_LEVELS), rows.sum()] for rows in on_teeth])
+    levels = np.digitize(predictions, level_edges(predictions, LEVELS))
+    counts = np.array([[*np.bincount(levels[rows], minlength=LEVELS), rows.sum()] for rows in on_teeth])
     totals = counts.sum(0) + 1
     errors = 0.5 / np.sqrt(totals)  # the largest standard error that a share can have
     lowest = (counts / totals + _DOUBT * errors).min(1)
-    return int((lowest + favoured * errors[-1]).argmax())
+    plausible = counts[:, -1] >= _PLAUSIBLE * counts[:, -1].max()
+    return int((plausible * lowest).argmax())
 
 
 def _is_own_error(deviations: np.ndarray, width: float, reach: float, spread: float) -> bool:
@@ -74,7 +76,7 @@ class Reading:
     on_tooth: np.ndarray
     hit: np.ndarray  # on the true tooth
     clear_miss: np.ndarray  # on another tooth, or far from the true one
-    noise: np.ndarray  # what to subtract, unless the deviation is a true reward
+    tooth: np.ndarray  # the offset of the nearest
 
 
 @dataclass(frozen=True)
@@ -89,13 +91,13 @@ class Comb:
     sharp: bool
 
     @classmethod
-    def of(cls, density: ResidualDensity, predictions: np.ndarray, residuals: np.ndarray, last_centre: float) -> "Comb":
+    def of(cls, density: ResidualDensity, predictions: np.ndarray, residuals: np.ndarray) -> "Comb":
         width = max(density.width, MIN_BANDWIDTH)
         blurred = max(width, density.bandwidth)
         teeth = _distinct([_settle(residuals, tooth, blurred) for tooth in density.teeth()], 3 * blurred)
         radius = float(min(_RADIUS * width, np.diff(np.sort(teeth)).min(initial=np.inf) / 2))
         on_teeth = np.array([np.abs(residuals - tooth) < radius for tooth in teeth])
-        true = _true_tooth(on_teeth, predictions, np.abs(teeth - last_centre) < radius)
+        true = _true_tooth(on_teeth, predictions)
         centre = float(teeth[true])
         sharp = _is_own_error(residuals - centre, width, _RADIUS * blurred, float(predictions.std()))
         return cls(centre, np.roll(teeth, -true) - centre, width, radius, sharp)
@@ -104,7 +106,6 @@ class Comb:
         deviations = targets - predictions - self.centre
         nearest = self.teeth[np.abs(deviations - self.teeth[:, None]).argmin(0)]
         on_tooth = np.abs(deviations - nearest) < self.radius
-        noise = np.where(on_tooth & self.sharp, nearest, deviations)
         hit = on_tooth & (nearest == 0)
-        clear_miss = ~hit & (on_tooth | (np.abs(deviations) > _FAR * self.radius))
-        return Reading(predictions + self.centre, deviations, on_tooth, hit, clear_miss, noise)
+        clear_miss = ~hit & (on_tooth | (np.abs(deviations) > FAR * self.radius))
+        return Reading(predictions + self.centre, deviations, on_tooth, hit, clear_miss, nearest)

@@ -1,145 +1,127 @@
-"""Schedules MRC's learning by rows seen, and combines its parts into a correction."""
+"""Schedules MRC's learning by rows seen, and takes in missing readings."""
 
-import copy
-import dataclasses
 import math
 from typing import Any
 
 import numpy as np
 
-from robust_rllib.errors import require_finite
-from robust_rllib.rewards.interfaces import Corrector
-from robust_rllib.rewards.mrc.comb import Comb
-from robust_rllib.rewards.mrc.density import ResidualDensity
-from robust_rllib.rewards.mrc.gate import Gate
-from robust_rllib.rewards.mrc.memory import RECENT_ROWS, Memory, features_of
-from robust_rllib.rewards.mrc.network import BATCH_ROWS
-from robust_rllib.rewards.mrc.regressor import Regressor
-from robust_rllib.rewards.mrc.search import search
+from robust_rllib.errors import InputError
+from robust_rllib.rewards.diagnosis import Diagnosing, Diagnosis
+from robust_rllib.rewards.mrc.lesson import Lesson
+from robust_rllib.rewards.mrc.memory import FRESH_ROWS, RECENT_ROWS, Memory
+from robust_rllib.rewards.mrc.model import Model, Opinion
 from robust_rllib.rewards.mrc.units import Units
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.seeding import stream
 
 _ROWS_PER_LESSON = 1000  # smaller updates are pooled, so that the work follows the rows and not the calls
 _ROWS_PER_ROUND = 500
-_STEPS_PER_ROUND, _GATE_STEPS_PER_ROUND = 16, 8
-_GATE_EXTRA_STEPS = 150  # after a search, which may have changed f and so every label
 _MAX_ROWS_BETWEEN_SEARCHES = 128_000
-_FRESH_ROWS, _FRESH_SHARE = 4000, 0.25
+_TREE_GROWTH = 1.5  # in the rows seen, between two trees
+_OVERFLOW, _OVERFLOW_RATIO = 1e9, 1e4  # a reading beyond the first, and the second times the usual, is no reward
+_ZOOM, _MAX_ZOOMS = 3, 2  # a fit is repeated if leaving out the spikes makes the scale so many times finer
+_MODES_SAMPLED = 2000
 
 
 def _next_search(seen: int) -> int:
     """A search costs as much as 20,000 rows do, so it is soon repeated only if it had few to go on."""
-    return min(seen * (4 if seen < _FRESH_ROWS else 8), seen + _MAX_ROWS_BETWEEN_SEARCHES)
+    return min(seen * (4 if seen < FRESH_ROWS else 8), seen + _MAX_ROWS_BETWEEN_SEARCHES)
 
 
-@dataclasses.dataclass
-class _Model:
-    """All that a correction reads."""
-
-    units: Units
-    regressor: Regressor
-    comb: Comb
-    gate: Gate
-
-    def get_state(self) -> dict[str, Any]:
-        return {
-            "units": dataclasses.asdict(self.units),
-            "regressor": self.regressor.get_state(),
-            "comb": dataclasses.asdict(self.comb),
-            "gate": self.gate.get_state(),
-        }
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any], rng: np.random.Generator, device: str) -> "_Model":
-        units, comb = Units(**copy.deepcopy(state["units"])), Comb(**copy.deepcopy(state["comb"]))
-        width = len(units.feature_mean)
-        model = cls(units, Regressor(width, rng, device), comb, Gate(width, rng, device))
-        model.regressor.set_state(state["regressor"])
-        model.gate.set_state(state["gate"])
-        return model
-
-
-class MRC(Corrector):
+class MRC(Diagnosing):
     """The modal reward critic. It learns the reward's mode and the noise around it, and is told neither."""
+
+    fills_missing = True
 
     def __init__(self, *, seed: int | None = 0, device: str = "cpu") -> None:
         self._rng, self._device = stream(seed, "modal reward critic"), device
         self._memory: Memory | None = None
-        self._model: _Model | None = None
-        self._learnt_rows = self._next_search = 0
+        self._model: Model | None = None
+        self._learnt_rows = self._next_search = self._next_tree = 0
         self._metrics = {"loss": 0.0}
 
     def update(self, fresh: Transitions) -> dict[str, float]:
-        features = features_of(fresh)
-        require_finite("reward", fresh.rewards)
-        require_finite("observation or action", features)
+        fresh = fresh.checked(missing=True)
+        features, rewards = self._features(fresh), self._readings(fresh.rewards)
+        if (missing := np.isnan(rewards)).any():
+            features, rewards = features[~missing], rewards[~missing]
         if self._memory is None:
             self._memory = Memory.empty(features.shape[1])
-        for start in range(0, len(fresh), RECENT_ROWS):
+        for start in range(0, len(rewards), RECENT_ROWS):
             rows = slice(start, start + RECENT_ROWS)
-            self._memory.add(features[rows], fresh.rewards[rows], self._rng)
+            self._memory.add(features[rows], rewards[rows], self._rng)
             if self._memory.seen - self._learnt_rows >= _ROWS_PER_LESSON:
                 self._learn(self._memory)
         return dict(self._metrics)
 
+    def _features(self, batch: Transitions) -> np.ndarray:
+        features = batch.features_with_change()
+        if self._memory is not None and features.shape[1] != self._memory.features.shape[1]:
+            raise InputError("these transitions are not as wide as the earlier ones. Give them a new corrector.")
+        return features
+
+    def _usual(self, rewards: np.ndarray) -> np.ndarray:
+        """The readings so far, or else these."""
+        return self._memory.held()[1] if self._memory else rewards[~np.isnan(rewards)]
+
+    def _readings(self, rewards: np.ndarray) -> np.ndarray:
+        """NaN in place of an overflow, such as 2^32 among rewards of about 1."""
+        huge = np.abs(rewards) > _OVERFLOW
+        if not huge.any():
+            return rewards
+        sizes = np.abs(self._usual(rewards))
+        usual = np.quantile(sizes[sizes > 0], 0.5, method="lower") if sizes.any() else np.inf
+        return np.where(huge & (np.abs(rewards) > _OVERFLOW_RATIO * usual), np.nan, rewards)
+
+    def _units(self, memory: Memory) -> Units:
+        features, rewards = memory.held()
+        sample = features[:: math.ceil(len(features) / _MODES_SAMPLED)]
+        return Units.of(features, rewards, self._model.modes(sample) if self._model else None)
+
     def _learn(self, memory: Memory) -> None:
-        rounds = math.ceil((memory.seen - self._learnt_rows) / _ROWS_PER_ROUND)
-        if memory.seen < _FRESH_ROWS:  # each new episode may still be unlike any before
-            rounds = _FRESH_ROWS // _ROWS_PER_ROUND
-        self._learnt_rows = memory.seen
-        features, rewards = memory.features[: len(memory)], memory.rewards[: len(memory)]
-        if np.ptp(rewards) == 0:  # nothing to correct, and no spread to measure by
+        seen, rounds = memory.seen, math.ceil((memory.seen - self._learnt_rows) / _ROWS_PER_ROUND)
+        if seen < FRESH_ROWS:  # each new episode may still be unlike any before
+            rounds = FRESH_ROWS // _ROWS_PER_ROUND
+        self._learnt_rows = seen
+        if np.ptp(memory.held()[1]) == 0:  # nothing to correct, and no spread to measure by
             self._model, self._metrics = None, {"loss": 0.0}
             return
-        units = Units.of(features, rewards)
-        inputs, targets = units.inputs(features), units.targets(rewards)
-        last_centre = math.inf
-        if self._model is None:
-            regressor, gate = None, Gate(inputs.shape[1], self._rng, self._device)
-        else:
-            regressor, gate = self._model.regressor, self._model.gate
-            change = units.change_from(self._model.units)
-            regressor.absorb(change)
-            gate.absorb(change)
-            last_centre = self._model.comb.centre * change.target_stretch
-        gate_steps = rounds * _GATE_STEPS_PER_ROUND
-        if regressor is None or memory.seen >= self._next_search:
-            regressor = search(regressor, inputs, targets, self._rng, self._device)
-            gate_steps += _GATE_EXTRA_STEPS
-            self._next_search = _next_search(memory.seen)
-        for _ in range(rounds):
-            regressor.fit_round(inputs, targets, self._draw_round(memory))
-
-        predictions = regressor.predict(inputs)
-        residuals = targets - predictions
-        require_finite("reward critic loss", residuals)
-        density = ResidualDensity(residuals, regressor.bandwidth)
-        comb = Comb.of(density, predictions, residuals, last_centre)
-        gate.fit(inputs, comb.read(predictions, targets), gate_steps, self._rng)
-        self._model = _Model(units, regressor, comb, gate)
+        searches = self._model is None or seen >= self._next_search
+        lesson = Lesson(memory, rounds, searches, seen >= self._next_tree, self._rng, self._device)
+        if lesson.searches:
+            self._next_search = _next_search(seen)
+        if lesson.regrows:
+            self._next_tree = min(int(seen * _TREE_GROWTH), seen + 2 * RECENT_ROWS)
+        model, loss = lesson.teach(self._model, self._units(memory))
+        self._model = model
+        for _ in range(_MAX_ZOOMS if searches else 0):
+            if (finer := self._units(memory)).reward_scale > model.units.reward_scale / _ZOOM:
+                break
+            model, loss = lesson.teach(model, finer, new_gate=True)
+            self._model = model
         self._metrics = {
-            "loss": float(density.losses(residuals[memory.latest(_FRESH_ROWS)]).mean()),
-            "noise_rate": gate.noise_rate,
-            "peak_width": comb.width * units.reward_scale,
-            "peak_is_noise": float(not comb.sharp),
-            "teeth": float(len(comb.teeth)),
+            "loss": loss,
+            "noise_rate": model.gate.noise_rate,
+            "peak_width": model.comb.width * model.units.reward_scale,
+            "peak_is_noise": float(not model.comb.sharp),
+            "teeth": float(len(model.comb.teeth)),
         }
 
-    def _draw_round(self, memory: Memory) -> np.ndarray:
-        """Slots of shape (steps, batch). The newest rows get extra draws, to follow a changing policy."""
-        shape = (_STEPS_PER_ROUND, BATCH_ROWS)
-        fresh = self._rng.choice(memory.latest(_FRESH_ROWS), shape)
-        return np.where(self._rng.random(shape) < _FRESH_SHARE, fresh, self._rng.integers(len(memory), size=shape))
+    def _opinion(self, features: np.ndarray, rewards: np.ndarray) -> Opinion:
+        rewards = self._readings(rewards)
+        if self._model is not None:
+            return self._model.opinion(features, rewards)
+        if (missing := np.isnan(rewards)).any():
+            usual = self._usual(rewards)
+            rewards = np.where(missing, np.median(usual) if len(usual) else 0, rewards)
+        return Opinion(rewards, rewards, np.zeros(len(rewards), bool), missing)
 
     def correct(self, batch: Transitions) -> np.ndarray:
-        if self._model is None:
-            return batch.rewards
-        model = self._model
-        inputs = model.units.inputs(features_of(batch))
-        reading = model.comb.read(model.regressor.predict(inputs), model.units.targets(batch.rewards))
-        noise = np.where(model.gate.is_signal(inputs, reading), 0, reading.noise)
-        return batch.rewards - model.units.reward_scale * noise
+        batch = batch.checked(missing=True)
+        return self._opinion(self._features(batch), batch.rewards).corrected
+
+    def diagnosis(self) -> Diagnosis:
+        return self._model.diagnosis() if self._model else Diagnosis("too few rewards, or all equal", "MRC")
 
     def get_state(self) -> dict[str, Any]:
         return {
@@ -148,13 +130,14 @@ class MRC(Corrector):
             "model": None if self._model is None else self._model.get_state(),
             "learnt_rows": self._learnt_rows,
             "next_search": self._next_search,
+            "next_tree": self._next_tree,
             "metrics": dict(self._metrics),
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
         memory, model = state["memory"], state["model"]
         self._memory = None if memory is None else Memory.from_state(memory)
-        self._model = None if model is None else _Model.from_state(model, self._rng, self._device)
+        self._model = None if model is None else Model.from_state(model, self._rng, self._device)
         self._rng.bit_generator.state = state["rng"]  # last: building the networks drew from it
         self._learnt_rows, self._next_search = state["learnt_rows"], state["next_search"]
-        self._metrics = dict(state["metrics"])
+        self._next_tree, self._metrics = state.get("next_tree", 0), dict(state["metrics"])

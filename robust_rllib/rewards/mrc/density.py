@@ -15,7 +15,7 @@ _CELLS_PER_BANDWIDTH = 3
 _FLOOR = 0.02  # of the peak's height: sparse stretches of the histogram are too noisy to follow
 _HALF_HEIGHT = np.sqrt(2 * np.log(2))  # where a normal density halves, in standard deviations
 _TOOTH_SIGNIFICANCE = 3  # standard errors of the smoothed count
-_TOOTH_BLUR = 1.5  # a bump wider than this many main peaks is not a copy of it
+_MEDIAN_PULL = 5  # against the prior on the weights
 
 
 class ResidualDensity:
@@ -30,6 +30,14 @@ class ResidualDensity:
         counts[[0, -1]] = 0  # everything off the grid landed here
         self._counts = gaussian_filter1d(counts, _CELLS_PER_BANDWIDTH, mode="constant")
         self._peak = int(self._counts.argmax())
+
+    @classmethod
+    def annealed(cls, residuals: np.ndarray) -> "ResidualDensity":
+        """With the bandwidth that a network's training would have come to."""
+        density = cls(residuals, MAX_BANDWIDTH)
+        while density.next_bandwidth < 0.95 * density.bandwidth:
+            density = cls(residuals, density.next_bandwidth)
+        return density
 
     def _cell(self, residuals: np.ndarray) -> np.ndarray:
         return np.clip((residuals - self._start) / self._step + 0.5, 0, _CELLS - 1).astype(np.intp)
@@ -59,11 +67,10 @@ class ResidualDensity:
         return -np.log((self._counts[self._cell(residuals)] + 1 / _CELLS) / (self._rows * self._step))
 
     def teeth(self) -> np.ndarray:
-        """Where the main peak is, then every other peak that is as sharp and stands clear of its surroundings."""
+        """Where the main peak is, then every other peak that stands clear of its surroundings."""
         standard_error = np.sqrt(self._counts / (2 * np.sqrt(np.pi) * _CELLS_PER_BANDWIDTH))
-        widest = 2 * _TOOTH_BLUR * self._half_width(self._peak)
         prominence = self._counts / 4 + _TOOTH_SIGNIFICANCE * standard_error
-        peaks, _ = find_peaks(self._counts, prominence=prominence, width=(0, widest))
+        peaks, _ = find_peaks(self._counts, prominence=prominence)
         others = peaks[peaks != self._peak]
         return self._start + self._step * np.array([self._peak, *others])
 
@@ -76,3 +83,8 @@ def kernel_score(width: float) -> Score:
         return residuals / width**2 * bell / (bell + 0.1)
 
     return score
+
+
+def median_score(residuals: np.ndarray) -> np.ndarray:
+    """The score of a sharp Laplace density. It pulls from any distance, and fits the median."""
+    return _MEDIAN_PULL * np.clip(residuals / MIN_BANDWIDTH, -1, 1)

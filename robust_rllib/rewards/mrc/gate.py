@@ -1,60 +1,59 @@
-"""Tells a true reward that f misses, such as a goal's bonus, from noise.
+"""Tells a true reward that f misses, such as a goal's bonus or a gamble's prize, from noise.
 
-Noise may depend on the true reward, but on nothing else about the transition. So a deviation from f that
-the transition predicts much better than f alone does is signal.
+Noise strikes any transition. So the rate at which the most predictable transitions miss f is the noise's rate.
+A miss that its transition makes far likelier than that is a true reward.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 from scipy.special import softmax
+from scipy.stats import binom
 
 from robust_rllib.rewards.mrc.comb import Reading, level_edges
-from robust_rllib.rewards.mrc.network import BATCH_ROWS, Training, TrendNet
+from robust_rllib.rewards.mrc.network import BATCH_ROWS, Net, Training
 from robust_rllib.rewards.mrc.units import UnitChange
 
-# A deviation's class is its signed octave in reward spreads, and whether it is on a tooth; or else a hit.
+# A miss is classed by its sign, its size and whether it is on a tooth: "2 to 4 spreads too high, on no tooth".
+# One more class holds the hits.
 _OCTAVES = 2.0 ** np.arange(-2, 4)
 _EDGES = np.concatenate([-_OCTAVES[::-1], [0], _OCTAVES])
 _HIT = 2 * (len(_EDGES) + 1)
 _CLASSES = _HIT + 1
-_ON_WRONG_TOOTH = np.arange(_CLASSES) % 2 == 1
 
 _NET = Training(lr=5e-3, ridge=3, lasso=4, averaged_steps=30)
-_TREND = Training(lr=1e-2, ridge=0.3, lasso=2.5, averaged_steps=30)
 _LEVELS = 16
-_LEVEL_PRIOR_ROWS = 20  # a level with fewer rows mostly takes the classes' overall shares
-_UNSEEN_ROWS = 0.01  # any more, and the network learns to suppress a class before its first row arrives
+_UNSEEN_ROWS = 0.01  # what an empty class counts as, so that its logarithm is finite
 _HELD_OUT = 8  # one row in this many measures the noise rate, which rows trained on would understate
-_CLEAN_RATE = 0.005
-_COMB_SHARE = 0.25  # of the misses: with more on teeth, the teeth are the noise's work
-_COMB_LIFT = 15  # a wrong tooth's share changes sharply with the level
-_LIFT, _RARE_LIFT, _RARE_SHARE = 5, 2.5, 0.015  # passing a rare class by mistake costs little
-_MARGIN = 3  # times the odds against a hit that all the noise together could produce
+_SMALLER_SHARES, _BY_CHANCE = (0.25, 0.1, 0.04), 0.001
+_CLEAN_RATE, _FEWEST_MISSES = 0.005, 3  # fewer are no evidence of noise
+_LIFT = 8  # a miss is true if its transition makes its class this many times likelier than usual
+_HIT_POWER = 2.5  # or if it makes a hit rare: where noise leaves 80% of hits, under 0.8^2.5 = 57%
 
 
 def _classes(reading: Reading) -> np.ndarray:
     return np.where(reading.hit, _HIT, 2 * np.digitize(reading.deviations, _EDGES) + reading.on_tooth)
 
 
-def _thresholds(shares: np.ndarray, overall: np.ndarray, noise_rate: float) -> np.ndarray:
-    """The chance above which a class is signal, by level and class: a multiple of what noise accounts for."""
-    is_comb = overall[_ON_WRONG_TOOTH].sum() > _COMB_SHARE * overall[:_HIT].sum()
-    of_comb = _ON_WRONG_TOOTH & is_comb
-    # A bonus for speed goes with the level, as noise may. But it takes the place of hits, and noise does not.
-    lost_hits = np.maximum(1 - noise_rate - shares[:, [_HIT]], 0)
-    noise = np.where(of_comb, shares, np.minimum(shares, np.maximum(shares - lost_hits, overall)))
-    noise = maximum_filter1d(noise, 3, axis=0)  # it may change within a level, to resemble a neighbour's
-    return noise * np.select([of_comb, overall < _RARE_SHARE], [_COMB_LIFT, _RARE_LIFT], _LIFT)
+def _most_reliable(rows: np.ndarray, reliability: np.ndarray, missed: np.ndarray) -> np.ndarray:
+    """The half of the rows that is likeliest to hit, or a smaller share if that misses significantly less often."""
+    ranked = rows[np.argsort(-reliability, kind="stable")]
+    chosen = ranked[: len(ranked) // 2]
+    for share in _SMALLER_SHARES:
+        fewer = ranked[: int(share * len(ranked))]
+        if binom.cdf(missed[fewer].sum(), len(fewer), missed[chosen].mean()) < _BY_CHANCE:
+            chosen = fewer
+    return chosen
 
 
 class Gate:
-    """Predicts a deviation's class: its share at that level of f, times a lift learnt from the transition."""
+    """Predicts a reading's class: its share at that level of f, times a lift learnt from the transition."""
 
     def __init__(self, width: int, rng: np.random.Generator, device: str) -> None:
-        # A hit has no lift. If it had, all the classes seen so far could drift away from a new one together.
-        self._net = TrendNet((width, 32, _HIT), _NET, _TREND, rng, device)
+        # Only misses have a lift. The chances sum to 1, so one for hits would add nothing.
+        self._net = Net((width, 32, _HIT), _NET, rng, device)
         self._level_edges = np.zeros(_LEVELS - 1)
         self._log_shares = np.zeros((_LEVELS, _CLASSES), np.float32)
         self._thresholds = np.ones((_LEVELS, _CLASSES))
@@ -67,14 +66,29 @@ class Gate:
         logits[:_HIT] += log_lifts.T
         return softmax(logits, 0)
 
-    def fit(self, inputs: np.ndarray, reading: Reading, steps: int, rng: np.random.Generator) -> None:
+    def fit(
+        self,
+        inputs: np.ndarray,
+        reading: Reading,
+        steps: int,
+        rng: np.random.Generator,
+        witnesses: np.ndarray,
+        *,
+        sparse: bool,
+    ) -> None:
+        """The noise rate is measured among `witnesses`.
+
+        `sparse` says that f is flat, so that the misses may be all the reward there is, as clicks are.
+        """
         classes, rows = _classes(reading), len(inputs)
         self._level_edges = level_edges(reading.modes, _LEVELS)
         levels = np.digitize(reading.modes, self._level_edges)
         counts = np.bincount(levels * _CLASSES + classes, minlength=_LEVELS * _CLASSES).reshape(_LEVELS, -1)
         overall = (counts.sum(0) + _UNSEEN_ROWS) / rows
-        shares = (counts + _LEVEL_PRIOR_ROWS * overall) / (counts.sum(1, keepdims=True) + _LEVEL_PRIOR_ROWS)
+        shares = (counts + overall) / (counts.sum(1, keepdims=True) + 1)
         self._log_shares = np.log(shares).astype(np.float32)
+        # Near a level's edge the noise may be like the next level's, so the larger share counts.
+        self._thresholds = _LIFT * maximum_filter1d(shares, 3, axis=0)
 
         held_out = np.arange(rows) % _HELD_OUT == 0
         # Rare classes are drawn more often and weighted down to match, so that a few rows can teach one.
@@ -88,13 +102,16 @@ class Gate:
             return gradient[:_HIT].T
 
         for batch in rng.choice(rows, (steps, BATCH_ROWS), p=drawn):
-            self._net.step(inputs, batch, cross_entropy_gradient)
+            self._net.step(inputs.take(batch, 0), functools.partial(cross_entropy_gradient, batch=batch), rows)
 
-        reliability = self._chances(self._net.predict(inputs[held_out]), levels[held_out])[_HIT]
-        reliable = np.flatnonzero(held_out)[reliability >= np.median(reliability)]
-        is_clean = reading.clear_miss[reliable].mean() < _CLEAN_RATE
+        judged = np.flatnonzero(held_out & witnesses if (held_out & witnesses).sum() > 1 else held_out)
+        reliability = self._chances(self._net.predict(inputs[judged]), levels[judged])[_HIT]
+        reliable = _most_reliable(judged, reliability, ~reading.hit)
+        nothing_would_remain = sparse and reliability.min() > np.median(reliability) / 2
+        is_clean = nothing_would_remain or reading.clear_miss[reliable].sum() < max(
+            _FEWEST_MISSES, _CLEAN_RATE * len(reliable)
+        )
         self.noise_rate = 0.0 if is_clean else float(np.mean(~reading.hit[reliable]))
-        self._thresholds = _thresholds(shares, overall, self.noise_rate)
 
     def is_signal(self, inputs: np.ndarray, reading: Reading) -> np.ndarray:
         """Which rows deviate from f in a way that noise does not explain."""
@@ -102,9 +119,8 @@ class Gate:
             return ~reading.hit
         classes, levels = _classes(reading), np.digitize(reading.modes, self._level_edges)
         chances = self._chances(self._net.predict(inputs), levels)
-        chance = chances[classes, np.arange(len(classes))]
-        outweighs_noise = chance * (1 - self.noise_rate) > _MARGIN * self.noise_rate * chances[_HIT]
-        return ~reading.hit & ((chance > self._thresholds[levels, classes]) | outweighs_noise)
+        expected = chances[classes, np.arange(len(classes))] > self._thresholds[levels, classes]
+        return ~reading.hit & (expected | (chances[_HIT] < (1 - self.noise_rate) ** _HIT_POWER))
 
     def absorb(self, change: UnitChange) -> None:
         self._net.absorb_input_change(change)

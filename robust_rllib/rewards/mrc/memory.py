@@ -5,16 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from robust_rllib.rewards.transitions import Transitions
-
+FRESH_ROWS = 4000
 RECENT_ROWS = 16_000
 OLDER_ROWS = 16_000
-
-
-def features_of(batch: Transitions) -> np.ndarray:
-    """(s, a, s') and s' - s: rewards often follow a change that is tiny beside the state's own spread."""
-    change = np.reshape(np.subtract(batch.next_observations, batch.observations, dtype=np.float32), (len(batch), -1))
-    return np.concatenate([batch.features(), change], 1)
 
 
 @dataclass
@@ -32,6 +25,9 @@ class Memory:
 
     def __len__(self) -> int:
         return min(self.seen, len(self.rewards))
+
+    def held(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.features[: len(self)], self.rewards[: len(self)]
 
     def add(self, features: np.ndarray, rewards: np.ndarray, rng: np.random.Generator) -> None:
         """Takes at most RECENT_ROWS rows. Those they displace go to a reservoir (Vitter's algorithm R)."""

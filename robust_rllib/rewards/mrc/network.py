@@ -1,4 +1,4 @@
-"""The network behind MRC's regressor and its gate: a small MLP plus a sparse trend."""
+"""The networks behind MRC: a small MLP for its gate, and one with a sparse trend for f."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -78,7 +78,53 @@ def _with_squares(inputs: Tensor) -> Tensor:
     return torch.cat([inputs, torch.addcmul(inputs.new_tensor(-0.5), inputs, inputs, value=0.5)], 1)
 
 
-class TrendNet:
+class Net:
+    """A ReLU network."""
+
+    def __init__(self, sizes: Sequence[int], training: Training, rng: np.random.Generator, device: str) -> None:
+        self._device = device
+        self._parts = {"net": _Part(sizes, training, rng, device)}
+
+    def _with_inputs(self, inputs: Tensor) -> list[tuple[_Part, Tensor]]:
+        """The parts whose outputs are summed, each with what it reads."""
+        return [(self._parts["net"], inputs)]
+
+    def predict(self, inputs: np.ndarray, *, live: bool = False) -> np.ndarray:
+        def output(chunk: Tensor) -> Any:
+            return sum((part.live if live else part.averaged)(read) for part, read in self._with_inputs(chunk))
+
+        return torch.cat(list(map(output, as_tensor(inputs, self._device).split(CPU_CHUNK_ROWS)))).cpu().numpy()
+
+    def step(self, batch: np.ndarray, gradient: Callable[..., np.ndarray], rows: int) -> None:
+        """One step on a batch of inputs. `gradient(outputs)` is each one's loss's, by output.
+
+        The prior counts once against all the `rows` that batches are drawn from.
+        """
+        traces = {part: part.live.trace(read) for part, read in self._with_inputs(as_tensor(batch, self._device))}
+        outputs = sum(trace[-1].cpu().numpy() for trace in traces.values())
+        by_output = as_tensor(gradient(outputs) / len(batch), self._device)
+        for part, trace in traces.items():
+            part.step(trace, by_output, rows)
+
+    def _columns(self, change: UnitChange) -> list[Tensor]:
+        return [as_tensor(row[:, None], self._device) for row in (change.input_stretch, change.input_shift)]
+
+    def absorb_input_change(self, change: UnitChange) -> None:
+        """Rewrites the first layers so that inputs in the new units give the same outputs."""
+        stretch, shift = self._columns(change)
+        for weight, bias in self._parts["net"].layer(0):
+            bias += shift.T @ weight
+            weight *= stretch
+
+    def get_state(self) -> dict[str, Any]:
+        return {name: part.get_state() for name, part in self._parts.items()}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts.items():
+            part.set_state(state[name])
+
+
+class TrendNet(Net):
     """A ReLU network plus a weighted sum of the inputs and their squares.
 
     The sum learns from few rows and extends to states never seen before. The network learns what is left.
@@ -87,49 +133,23 @@ class TrendNet:
     def __init__(
         self, sizes: Sequence[int], net: Training, trend: Training, rng: np.random.Generator, device: str
     ) -> None:
-        self._device = device
-        self._net = _Part(sizes, net, rng, device)
-        self._trend = _Part((2 * sizes[0], sizes[-1]), trend, rng, device)
+        super().__init__(sizes, net, rng, device)
+        self._parts["trend"] = _Part((2 * sizes[0], sizes[-1]), trend, rng, device)
 
-    def predict(self, inputs: np.ndarray, *, live: bool = False) -> np.ndarray:
-        net, trend = (part.live if live else part.averaged for part in (self._net, self._trend))
-        chunks = as_tensor(inputs, self._device).split(CPU_CHUNK_ROWS)
-        return torch.cat([net(chunk).add_(trend(_with_squares(chunk))) for chunk in chunks]).cpu().numpy()
-
-    def step(
-        self, inputs: np.ndarray, batch: np.ndarray, gradient: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    ) -> None:
-        """One step on the rows `batch`. `gradient(outputs, batch)` is each one's loss's, by output.
-
-        The prior counts once against all the rows of `inputs`.
-        """
-        chosen = as_tensor(inputs.take(batch, 0), self._device)
-        net, trend = self._net.live.trace(chosen), self._trend.live.trace(_with_squares(chosen))
-        by_output = as_tensor(gradient((net[-1] + trend[-1]).cpu().numpy(), batch) / len(batch), self._device)
-        self._net.step(net, by_output, len(inputs))
-        self._trend.step(trend, by_output, len(inputs))
+    def _with_inputs(self, inputs: Tensor) -> list[tuple[_Part, Tensor]]:
+        return [*super()._with_inputs(inputs), (self._parts["trend"], _with_squares(inputs))]
 
     def absorb_input_change(self, change: UnitChange) -> None:
-        """Rewrites the first layers so that inputs in the new units give the same outputs."""
-        stretch, shift = (as_tensor(row[:, None], self._device) for row in (change.input_stretch, change.input_shift))
-        for weight, bias in self._net.layer(0):
-            bias += shift.T @ weight
-            weight *= stretch
-        for weight, bias in self._trend.layer(0):
+        super().absorb_input_change(change)
+        stretch, shift = self._columns(change)
+        for weight, bias in self._parts["trend"].layer(0):
             linear, square = weight.chunk(2)
             bias += shift.T @ linear + (stretch**2 + shift**2 - 1).T @ square / 2
             linear.add_(square * shift).mul_(stretch)
             square *= stretch**2
 
     def absorb_target_change(self, change: UnitChange) -> None:
-        for part, shift in ((self._net, 0), (self._trend, change.target_shift)):
-            for weight, bias in part.layer(-1):
+        for name, shift in (("net", 0), ("trend", change.target_shift)):
+            for weight, bias in self._parts[name].layer(-1):
                 weight *= change.target_stretch
                 bias.mul_(change.target_stretch).add_(shift)
-
-    def get_state(self) -> dict[str, Any]:
-        return {"net": self._net.get_state(), "trend": self._trend.get_state()}
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        self._net.set_state(state["net"])
-        self._trend.set_state(state["trend"])

@@ -1,56 +1,75 @@
 """Fits from several starts. The likelihood has many local optima, and no one start suits every noise."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from robust_rllib.rewards.mrc.density import ResidualDensity
-from robust_rllib.rewards.mrc.network import BATCH_ROWS, Training
-from robust_rllib.rewards.mrc.regressor import STIFF, SUPPLE, Regressor
+from robust_rllib.rewards.mrc.density import ResidualDensity, Score, kernel_score, median_score
+from robust_rllib.rewards.mrc.network import BATCH_ROWS
+from robust_rllib.rewards.mrc.regressor import Regressor
+from robust_rllib.rewards.screening import telling_columns
 
 _STEPS_PER_ROUND, _LEARNED_ROUNDS = 20, 8
 _BANDWIDTH = 0.05  # narrow enough to show a comb before f fits
 _HELD_OUT = 8  # one row in this many judges the fits
 _MARGIN = 2  # standard errors by which a later fit must win, so that luck does not displace a settled one
 _REPEATED_SHARE = (0.02, 0.8)
+_WIDE, _KEPT_COLUMNS = 100, 48
 
-# Widths of the fixed kernel in the first rounds, in reward spreads.
-_TOWARDS_MODE = np.geomspace(0.5, 0.08, 10).tolist()
-_TOWARDS_MEAN = [1.0] * 8
+# The scores of the first rounds.
+_TOWARDS_MODE = [kernel_score(width) for width in np.geomspace(0.5, 0.08, 10)]  # in reward spreads
+_TOWARDS_MEDIAN = [median_score] * 8
 
 
-def _starts(targets: np.ndarray, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Sequence[float], Training]]:
-    """The rows, kernels and prior of each start."""
-    yield rows, [], STIFF  # for rewards narrower than the gap between teeth
-    yield rows, _TOWARDS_MODE, STIFF  # for rewards that span many teeth
-    yield rows, _TOWARDS_MEAN, SUPPLE  # for rewards with steps
-    values, counts = np.unique(targets[rows], return_counts=True)
-    if _REPEATED_SHARE[0] < counts.max() / len(rows) < _REPEATED_SHARE[1]:
-        # A dead sensor's one reading is fitted exactly by a constant, which traps the other starts.
-        yield rows[targets[rows] != values[counts.argmax()]], _TOWARDS_MEAN, STIFF
+class _Start(NamedTuple):
+    rows: np.ndarray
+    scores: Sequence[Score]
+    columns: np.ndarray | None = None
+
+
+def _repeats_one_reading(targets: np.ndarray) -> np.ndarray:
+    """Marks what may be a dead sensor's one reading. A constant fits that exactly, which traps most starts."""
+    values, counts = np.unique(targets, return_counts=True)
+    return (targets == values[counts.argmax()]) & (
+        _REPEATED_SHARE[0] < counts.max() / len(targets) < _REPEATED_SHARE[1]
+    )
+
+
+def _starts(inputs: np.ndarray, targets: np.ndarray, rows: np.ndarray, repeated: np.ndarray) -> Iterator[_Start]:
+    yield _Start(rows, [])  # for rewards narrower than the gap between teeth
+    yield _Start(rows, _TOWARDS_MODE)  # for rewards that span many teeth
+    yield _Start(rows, _TOWARDS_MEDIAN)  # for rewards with steps
+    if repeated.any():
+        yield _Start(rows[~repeated[rows]], _TOWARDS_MEDIAN)
+    if inputs.shape[1] > _WIDE:  # on all of so many inputs, a network learns its rows by heart
+        yield _Start(rows, _TOWARDS_MEDIAN, columns=telling_columns(inputs[rows], targets[rows], _KEPT_COLUMNS))
 
 
 def search(
     incumbent: Regressor | None, inputs: np.ndarray, targets: np.ndarray, rng: np.random.Generator, device: str
 ) -> Regressor:
     """The fit whose residuals are most concentrated: a new one, or else the `incumbent`."""
-    held_out = np.arange(len(targets)) % _HELD_OUT == 0
+    held_out, repeated = np.arange(len(targets)) % _HELD_OUT == 0, _repeats_one_reading(targets)
 
-    def fit(rows: np.ndarray, kernels: Sequence[float], training: Training) -> Regressor:
-        regressor = Regressor(inputs.shape[1], rng, device, training)
-        for kernel in [*kernels, *[None] * _LEARNED_ROUNDS]:
+    def fit(start: _Start) -> Regressor:
+        regressor = Regressor(inputs.shape[1], rng, device, start.columns)
+        for score in [*start.scores, *[None] * _LEARNED_ROUNDS]:
             regressor.bandwidth = min(regressor.bandwidth, _BANDWIDTH)
-            regressor.fit_round(inputs, targets, rng.choice(rows, (_STEPS_PER_ROUND, BATCH_ROWS)), kernel)
+            regressor.fit_round(inputs, targets, rng.choice(start.rows, (_STEPS_PER_ROUND, BATCH_ROWS)), score)
         return regressor
 
-    def losses(regressor: Regressor) -> np.ndarray:
-        residuals = targets[held_out] - regressor.predict(inputs[held_out])
-        return ResidualDensity(residuals, _BANDWIDTH).losses(residuals)
+    def wins(rival: Regressor, best: Regressor) -> bool:
+        predictions = np.array([each.predict(inputs[held_out]) for each in (best, rival)])
+        residuals = targets[held_out] - predictions
+        if np.ptp(np.percentile(predictions, [10, 90], 1), axis=0).min() < 2 * _BANDWIDTH:
+            residuals = residuals[:, ~repeated[held_out]]  # a flat fit gets no credit for the repeated reading
+        gains = np.subtract(*(ResidualDensity(each, _BANDWIDTH).losses(each) for each in residuals))
+        return bool(gains.mean() > _MARGIN * gains.std() / np.sqrt(len(gains)))
 
-    fits = [fit(*start) for start in _starts(targets, np.flatnonzero(~held_out))]
+    fits = [fit(start) for start in _starts(inputs, targets, np.flatnonzero(~held_out), repeated)]
     best = incumbent or fits.pop(0)
     for rival in fits:
-        gains = losses(best) - losses(rival)
-        if gains.mean() > _MARGIN * gains.std() / np.sqrt(len(gains)):
+        if wins(rival, best):
             best = rival
     return best

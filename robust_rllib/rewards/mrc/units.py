@@ -4,8 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_INPUT_LIMIT = 8  # standard deviations
+INPUT_LIMIT = 8  # standard deviations
 _MAX_STRETCH = 4
+_SAMPLED_ROWS = 1000
+_WILD_DISTANCE = 10  # times the width of the bulk
+_TARGET_LIMIT = 1e6  # keeps the arithmetic finite
+
+
+def _tame_range(values: np.ndarray, outer: float) -> tuple[np.ndarray, np.ndarray]:
+    """How far each column may go beyond its bulk, which leaves out the `outer` share at either end."""
+    low, high = np.quantile(values[:: max(1, len(values) // _SAMPLED_ROWS)], [outer, 1 - outer], 0)
+    reach = np.where(high > low, _WILD_DISTANCE * (high - low), np.inf)
+    return low - reach, high + reach
 
 
 @dataclass(frozen=True)
@@ -16,13 +26,19 @@ class Units:
     reward_scale: float
 
     @classmethod
-    def of(cls, features: np.ndarray, rewards: np.ndarray) -> "Units":
-        """The rewards must not all be equal."""
-        mean = features.mean(0, np.float64).astype(np.float32)
-        centred = features - mean
+    def of(cls, features: np.ndarray, rewards: np.ndarray, modes: np.ndarray | None = None) -> "Units":
+        """The rewards must not all be equal. Those far beyond both their bulk and f's `modes` count as spikes."""
+        low, high = (bound.astype(np.float32) for bound in _tame_range(features, 0.05))
+        centred = np.clip(features, low, high)
+        mean = centred.mean(0, np.float64).astype(np.float32)
+        centred -= mean
         scale = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(features))
         # A few wild readings must not set the scale, unless they are all that varies.
         tamed = np.clip(rewards, *np.percentile(rewards, [1, 99]))
+        if modes is not None:
+            low, high = _tame_range(rewards, 0.25)
+            lowest, highest = np.percentile(modes, [1, 99])
+            tamed = np.clip(tamed, min(low, lowest), max(high, highest))
         return cls(
             mean,
             np.where(scale > 0, scale, 1),
@@ -33,10 +49,14 @@ class Units:
     def inputs(self, features: np.ndarray) -> np.ndarray:
         standard = features - self.feature_mean
         standard /= self.feature_scale
-        return np.clip(standard, -_INPUT_LIMIT, _INPUT_LIMIT, out=standard)
+        return np.clip(standard, -INPUT_LIMIT, INPUT_LIMIT, out=standard)
 
     def targets(self, rewards: np.ndarray) -> np.ndarray:
-        return (np.asarray(rewards, float) - self.reward_mean) / self.reward_scale
+        standard = (np.asarray(rewards, float) - self.reward_mean) / self.reward_scale
+        return np.clip(standard, -_TARGET_LIMIT, _TARGET_LIMIT)
+
+    def rewards(self, targets: np.ndarray) -> np.ndarray:
+        return self.reward_mean + self.reward_scale * np.asarray(targets, float)
 
     def change_from(self, old: "Units") -> "UnitChange":
         # A feature that was all but constant taught the networks nothing worth magnifying.
@@ -44,7 +64,7 @@ class Units:
         shift = (self.feature_mean - old.feature_mean) / old.feature_scale
         return UnitChange(
             np.minimum(stretch, _MAX_STRETCH),
-            np.clip(shift, -_INPUT_LIMIT, _INPUT_LIMIT),
+            np.clip(shift, -INPUT_LIMIT, INPUT_LIMIT),
             old.reward_scale / self.reward_scale,
             (old.reward_mean - self.reward_mean) / self.reward_scale,
         )

@@ -10,9 +10,11 @@ from robust_rllib.environments.actions import ActionMap
 from robust_rllib.environments.layout import MASK_KEY, image_columns, mask_columns
 from robust_rllib.environments.observations import RowSpace, columns_of, fields_of, has_wide_bounds
 from robust_rllib.environments.probe import Probe, Request, probe_apart
-from robust_rllib.parts import build_perturbation
+from robust_rllib.parts import build_perturbation, fills_missing
 from robust_rllib.report.results import name_of
 from robust_rllib.report.text import counted
+from robust_rllib.rewards.context import Context
+from robust_rllib.rewards.interfaces import apply
 from robust_rllib.runner.checks.algorithms import algorithm_settings
 from robust_rllib.scales import MIN_REWARDS, RewardScale, Switch, why_raw
 from robust_rllib.spec.algorithms import PPOSettings
@@ -52,8 +54,9 @@ def check_environments(
     requests: dict[str, Request] = {}
     for cell in cells:
         for settings, count in ((cell.setting.environment(), _count(cell)), (cell.setting.evaluation_environment, 1)):
-            if count > 1 or _key(settings) not in requests:
-                requests[_key(settings)] = Request(settings, count > 1, on_this_machine)
+            known = requests.get(_key(settings), Request(settings, several=False, missing=True))
+            missing = known.missing and fills_missing(cell.setting)
+            requests[_key(settings)] = Request(settings, known.several or count > 1, on_this_machine, missing)
     found = list(probe_apart(list(requests.values()), experiment.document.stall_seconds, on_slow))
     probes = dict(zip(requests, found, strict=True))
 
@@ -154,14 +157,21 @@ def _actions(cell: Cell, probe: Probe) -> tuple[bool, str]:
     return True, f"normalised, so that PPO's samples spread over {space!s:.120}"
 
 
+def _context(probe: Probe) -> Context:
+    before, actions, terminated, truncated = map(np.array, zip(*probe.steps, strict=True))
+    starts = np.append(True, (terminated | truncated)[:-1])
+    return Context(before, actions, np.array(probe.observations), terminated, truncated, np.arange(len(before)), starts)
+
+
 def _rewards(setting: Setting, probe: Probe) -> tuple[bool, str]:
     if setting.normalize.rewards is False:
         return False, f"{_AS_THEY_ARE}, as asked"
     observed, scale = np.array(probe.rewards), RewardScale(setting.normalize.rewards)
     try:
-        observed = build_perturbation(setting, 0).perturb(observed)
+        observed = apply(build_perturbation(setting, 0), observed, _context(probe))
     except Exception as error:  # the user's code, which then fails its own trials only
         return True, f"the perturbation raised an error ({type(error).__name__}: {error})"
+    observed = observed[~np.isnan(observed)]
     scale.judge(observed)
     scale.update(observed)
     if scale.switch is False:

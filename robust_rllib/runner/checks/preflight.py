@@ -1,5 +1,6 @@
 """The checks that need environments and users' classes, made before anything trains. Starts no Ray."""
 
+import itertools
 import math
 import sys
 import warnings
@@ -12,6 +13,7 @@ from robust_rllib.environments.actions import action_space_problem, category_cou
 from robust_rllib.environments.making import Outline, WrapperError, outline, why_not_made, wrapper_class
 from robust_rllib.environments.stalls import watching
 from robust_rllib.parts import build_corrector, build_perturbation, import_class
+from robust_rllib.rewards.combinations import column_problem
 from robust_rllib.rewards.surrogate import cells_per_dimension
 from robust_rllib.runner.checks.algorithms import algorithm_settings, blaming, check_network
 from robust_rllib.runner.trial.pickling import require_savable
@@ -21,6 +23,7 @@ from robust_rllib.spec.correctors import SRSettings, is_given
 from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
+from robust_rllib.spec.perturbations import ConfinedSettings
 from robust_rllib.spec.settings import Custom, KeyProblem
 from robust_rllib.spec.user_code import UserCode
 from robust_rllib.spec.words import refuse_bare_words
@@ -92,6 +95,10 @@ def _check_environment(cell: Cell, algorithm: str, stall_seconds: float) -> Outl
     actions = made.action_space
     if problem := action_space_problem(actions, algorithm):
         raise cell.blame(("algorithm", "type"), f"on {setting.env}, {problem}.")
+    widths = {"observations": features, "actions": math.prod(actions.shape or ())}
+    for part, name in itertools.product(setting.parts, widths):
+        if isinstance(part, ConfinedSettings) and (column := max(getattr(part, name), default=0)) >= widths[name]:
+            raise cell.blame(("perturbation",), f"on {setting.env}, {column_problem(name, column, widths[name])}")
     if isinstance(sr := setting.corrector, SRSettings):
         action_cells = math.prod(category_counts(actions) or [sr.action_cells] * flatdim(actions))
         with blaming(cell, "corrector", when=f"on {setting.env}, "):

@@ -11,6 +11,7 @@ from pathlib import Path
 from robust_rllib.errors import InputError
 from robust_rllib.runner.cluster.capacity import training_nodes
 from robust_rllib.runner.cluster.jobs import as_nodes_know
+from robust_rllib.spec.data_files import file_in, find_file
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.user_code import UserCode
 from robust_rllib.store import locks
@@ -50,6 +51,10 @@ class NodeRequirements:
         folders = [str(Path(folder).resolve()) for folder in self.import_folders]
         sys.path += [folder for folder in folders if folder not in sys.path]
         for module in self.modules:
+            if file := file_in(module):
+                if not find_file(file, folders):
+                    return f"does not see {module}. Put it on a shared disk, or submit a job with --working-dir"
+                continue
             try:
                 importlib.import_module(module)
             except Exception as error:  # importing runs the user's code

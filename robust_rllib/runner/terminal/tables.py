@@ -7,15 +7,17 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from robust_rllib.report import diagnoses
 from robust_rllib.report.caveats import trial_notes
 from robust_rllib.report.results import marks_of, scored_reward, tallies
 from robust_rllib.report.text import mean_and_error, plain
 from robust_rllib.spec.grid import Cell
+from robust_rllib.spec.trial import describe
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import Failure
 from robust_rllib.store.store import REDO_FOLDER
 
-MAX_PROBLEMS = 10
+MAX_PROBLEMS, MAX_DIAGNOSES = 10, 6
 MAX_CANDIDATES = 10  # of each search
 
 
@@ -55,8 +57,28 @@ def print_results(console: Console, plan: Plan) -> None:
     console.print(f"Mean ± standard error over seeds. Return: final evaluation on {reward}.")
     if "reward_error" in measures:
         console.print("Errors: mean distance from that reward before and after correction, in the last fifth.")
+    _print_diagnoses(console, plan, cells)
     for note in trial_notes(plan):
         console.print(f"Note: {note}")
+
+
+def _print_diagnoses(console: Console, plan: Plan, cells: list[Cell]) -> None:
+    """Of the cells whose corrector says what it found, or that have trusted rewards."""
+    shown = [(cell, records) for cell in cells if diagnoses.noise_found(records := plan.records_of(cell))]
+    for cell, records in shown[:MAX_DIAGNOSES]:
+        entries = {
+            "Found": diagnoses.noise_found(records),
+            "Method": diagnoses.methods_used(records),
+            "Rewritten": diagnoses.rewritten(records),
+            "Estimated return": diagnoses.estimated_return(records) and diagnoses.estimate_text(records),
+        }
+        console.print(plain(f"Diagnosis{f' of {describe(cell.labels)}' if cell.labels else ''}:"))
+        for name in filter(entries.get, entries):
+            console.print(plain(f"  {name}: {entries[name]}."))
+    if len(shown) > MAX_DIAGNOSES:
+        console.print(f"The report has {len(shown) - MAX_DIAGNOSES:,} more diagnoses.")
+    if any(diagnoses.estimated_return(records) for _, records in shown):
+        console.print(diagnoses.ESTIMATE_NOTE)
 
 
 def print_problems(console: Console, plan: Plan, failed_again: Mapping[str, Failure] = MappingProxyType({})) -> None:

@@ -60,4 +60,4 @@ def rllib_config(trial: Trial, cpus: int = 1, gpus: float = 0) -> ArrayConfig:
     config.debugging(seed=trial.seed, log_sys_usage=False)
     config.resources(num_cpus_for_main_process=cpus)
     config.learners(num_gpus_per_learner=gpus)
-    return with_rewards(config, **setting.model_dump(include={"perturbation", "corrector", "reward_range"}))
+    return with_rewards(config, **setting.model_dump(include={"perturbation", "corrector", "reward_range", "trusted"}))

@@ -6,16 +6,29 @@ from importlib.metadata import version
 
 import numpy as np
 
-from robust_rllib.store.records import LAST_FIFTH_BEGINS
+from robust_rllib.algorithms.ledger import Ledger
+from robust_rllib.store.records import LAST_FIFTH_BEGINS, TrustedUse
 from robust_rllib.version import VERSION
 
 _LIBRARIES = ("ray", "torch", "numpy", "gymnasium", "mujoco")
-_LAST_FIFTH = ("reward_error", "observed_error", "observed_return", "corrected_return")
+_LAST_FIFTH = (
+    "reward_error",
+    "observed_error",
+    "observed_return",
+    "corrected_return",
+    "changed_share",
+    "estimated_noise",
+)
 
 
 @functools.cache
 def versions() -> dict[str, str]:
     return {"python": platform.python_version(), "robust-rllib": VERSION} | {name: version(name) for name in _LIBRARIES}
+
+
+def trusted_use(ledger: Ledger) -> TrustedUse:
+    estimate = ledger.estimated_return(after=LAST_FIFTH_BEGINS * ledger.env_steps)
+    return TrustedUse(count=ledger.trusted_rewards, differing=ledger.trusted_differing, estimate=estimate)
 
 
 def last_fifth_means(curve: list[dict[str, float]]) -> dict[str, float | None]:

@@ -11,7 +11,7 @@ from robust_rllib.algorithms.algorithm import METRICS_KEY, ArrayAlgorithm
 from robust_rllib.algorithms.gradient_steps import NO_GRADIENT
 from robust_rllib.environments.adapter import closed_on_error
 from robust_rllib.runner.trial.config import algorithm_config, inherited_parts, rllib_config
-from robust_rllib.runner.trial.figures import last_fifth_means, versions
+from robust_rllib.runner.trial.figures import last_fifth_means, trusted_use, versions
 from robust_rllib.runner.trial.history import Arrays
 from robust_rllib.runner.trial.pickling import require_savable
 from robust_rllib.runner.trial.scoring import Scorer
@@ -22,7 +22,7 @@ from robust_rllib.spec.trial import Trial
 from robust_rllib.spec.user_code import UserCode
 from robust_rllib.store.locks import exclusive
 from robust_rllib.store.origin import Origin
-from robust_rllib.store.records import Best, Incident, Record, inexact_resume_note
+from robust_rllib.store.records import Best, Diagnosis, Incident, Record, inexact_resume_note
 from robust_rllib.store.redo import Redo
 from robust_rllib.store.store import Store
 
@@ -175,6 +175,9 @@ class TrialRun:
             unperturbed=bool(noise and noise.type != "clean" and not history.perturbed),
             continued_from=history.continued_from,
             device=algorithm.on_learner(lambda learner: learner.device.type),
+            diagnosis=Diagnosis(**vars(found)) if (found := algorithm.diagnosis()) else None,
+            trusted=trusted_use(algorithm.ledger) if self.trial.setting.trusted else None,
+            missing_in_evaluation=scores.missing,
             **last_fifth_means(self.curve),
         )
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from robust_rllib.algorithms.algorithm import ArrayAlgorithm
 from robust_rllib.environments.making import make_env
+from robust_rllib.parts import fills_missing
 from robust_rllib.policy.evaluation import Scores, evaluate
 from robust_rllib.policy.policy import Policy
 from robust_rllib.runner.trial.history import Arrays, History
@@ -29,6 +30,7 @@ class Scorer:
                 deterministic=self.deterministic,
                 seed=self._trial.seed,
                 max_steps=setting.evaluation.max_steps,
+                missing=not setting.true_reward and fills_missing(setting),
             )
 
     def in_passing(self) -> dict[str, float]:

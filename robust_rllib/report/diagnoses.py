@@ -1,0 +1,72 @@
+"""What a cell's trials show of the noise without a clean reward, in the words of the terminal and the report."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from robust_rllib.report.text import decimals_for, number
+from robust_rllib.store.records import Record
+
+ESTIMATE_NOTE = (
+    "Estimated return: the true return of the training episodes in the last fifth, from the trusted rewards, "
+    "with a 95% interval. The interval is for these trials, and leaves out how seeds differ."
+)
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.fmean(known) if known else None
+
+
+def _with_seeds(text: str, count: int, records: Sequence[Record]) -> str:
+    return text if count == len(records) else f"{text} ({count} of {len(records)} seeds)"
+
+
+def noise_found(records: Sequence[Record]) -> str:
+    """What most seeds found, and what their trusted rewards showed."""
+    found, parts = [record.diagnosis for record in records if record.diagnosis], []
+    for noise, count in Counter(each.noise for each in found).most_common(1):
+        parts.append(_with_seeds(noise, count, records))
+        if rate := _mean(each.noise_rate for each in found if each.noise == noise):
+            parts.append(f"about {rate:.1%} of readings are off")
+        if scatter := _mean(each.scatter for each in found if each.noise == noise):
+            parts.append(f"the scatter is about {number(scatter)}")
+    used = [record.trusted for record in records if record.trusted]
+    if checked := sum(each.count for each in used):
+        parts.append(
+            f"{sum(each.differing for each in used):,} of {checked:,} trusted rewards differ from their reading"
+        )
+    return "; ".join(parts)
+
+
+def methods_used(records: Sequence[Record]) -> str:
+    """At the end of training. A corrector that makes no choice goes by its name."""
+    names = (
+        each.diagnosis.method if each.diagnosis else (each.setting["corrector"] or {}).get("type") for each in records
+    )
+    return "; ".join(_with_seeds(name or "none", count, records) for name, count in Counter(names).most_common())
+
+
+def rewritten(records: Sequence[Record]) -> str:
+    share, size = _mean(each.changed_share for each in records), _mean(each.estimated_noise for each in records)
+    if share is None or size is None:
+        return ""
+    return f"{share:.1%} of rewards, with a mean change over all of {number(size)}" if size else "nothing"
+
+
+def estimated_return(records: Sequence[Record]) -> tuple[float, float, float] | None:
+    """The mean of the seeds' estimates, with its interval. Their samples are independent."""
+    estimates = [each.trusted.estimate for each in records if each.trusted and each.trusted.estimate]
+    if not records or len(estimates) < len(records):
+        return None
+    mean = statistics.fmean(value for value, _, _ in estimates)
+    reach = math.hypot(*(high - value for value, _, high in estimates)) / len(estimates)
+    return mean, mean - reach, mean + reach
+
+
+def estimate_text(records: Sequence[Record]) -> str:
+    if not (estimate := estimated_return(records)):
+        return "-"
+    decimals = decimals_for(max(map(abs, estimate)), estimate[2] - estimate[0])
+    return "{:.{d}f} [{:.{d}f}, {:.{d}f}]".format(*estimate, d=decimals)

@@ -1,0 +1,37 @@
+"""Choosing a method by its errors on the trusted rewards."""
+
+import numpy as np
+
+from robust_rllib.rewards.auto.methods import AS_READ, Method, Rows, candidates
+
+_SIGNIFICANCE = 2.5  # standard errors
+_CLEAR_WIN = 0.25  # of the error: MRC or its mode then needs no significance, as rare faults give none
+_GOOD_ENOUGH = 0.005  # of the trusted rewards' standard deviation
+_EXPLAINED = 0.2  # of the trusted rewards' variance
+
+
+def _beats(errors: np.ndarray, incumbent: np.ndarray) -> bool:
+    gains = np.abs(incumbent) - np.abs(errors)
+    gains = np.minimum(gains, np.quantile(np.abs(gains), 0.99, method="higher"))
+    return bool(gains.mean() > _SIGNIFICANCE * gains.std() / np.sqrt(len(gains)))
+
+
+def choose(trusted: Rows, true: np.ndarray, default: str, seed: int) -> Method:
+    """`default` is the starting point that would be used without them."""
+    best, errors = Method(default), trusted.starts[default] - true
+    as_read = trusted.starts[AS_READ] - true
+    if np.abs(as_read).sum() <= np.abs(errors).sum() or as_read @ as_read <= errors @ errors:
+        best, errors = Method(AS_READ), as_read
+    for method, rewards in candidates(trusted, true, seed):
+        if np.abs(errors).mean() <= _GOOD_ENOUGH * true.std():
+            break
+        rival = rewards - true
+        # The absolute error alone would favour erasing a gamble, or a sparse reward that comes late.
+        if rival @ rival > errors @ errors or (
+            method.overrules_gate and np.mean(rival**2) > (1 - _EXPLAINED) * true.var() > 0
+        ):
+            continue
+        learns_nothing = not (method.window or method.forest)
+        if _beats(rival, errors) or (learns_nothing and np.abs(rival).sum() < _CLEAR_WIN * np.abs(errors).sum()):
+            best, errors = method, rival
+    return best

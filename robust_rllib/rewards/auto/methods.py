@@ -1,0 +1,109 @@
+"""The ways to correct that trusted rewards choose among: a starting point, and an offset learnt from them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from robust_rllib.rewards.trees import Trees, extra_trees
+
+AS_READ, MRC, MODE, NOTHING = "the readings", "MRC", "MRC's mode", "trees that ignore the readings"
+_WINDOWS = (3, 15, 2001)  # trusted rewards in a running median; the last makes it a constant
+_MARGIN = 0.25  # of a range's width
+
+
+class Rows(NamedTuple):
+    """What every method reads."""
+
+    features: np.ndarray
+    times: np.ndarray
+    #: Each starting point's rewards.
+    starts: dict[str, np.ndarray]
+    modes: np.ndarray
+    #: What they would be without trusted rewards.
+    fallback: np.ndarray
+
+    def for_trees(self, start: str) -> np.ndarray:
+        if start == NOTHING:
+            return self.features
+        read = self.starts[AS_READ]
+        views = np.clip([read, self.modes, read - self.modes, read - self.starts[MRC]], -1e30, 1e30)
+        return np.concatenate([views.T, self.features], 1, dtype=np.float32)
+
+
+def _running_median(times: np.ndarray, errors: np.ndarray, window: int, at: np.ndarray) -> np.ndarray:
+    order = np.argsort(times, kind="stable")
+    if window >= len(times):
+        return np.full(len(at), np.median(errors))
+    return np.interp(at, times[order], median_filter(errors[order], window, mode="mirror"))
+
+
+def _widened(values: np.ndarray) -> tuple[float, float]:
+    low, high = float(values.min()), float(values.max())
+    return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
+
+
+@dataclass(frozen=True)
+class Method:
+    start: str
+    #: Of an offset in time.
+    window: int = 0
+    #: Of an offset by transition.
+    forest: Trees | None = None
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Method":
+        return cls(state["start"], state["window"], state["forest"] and Trees(**state["forest"]))
+
+    @property
+    def name(self) -> str:
+        if self.window:
+            return f"{self.start} with {'a constant offset' if self.window == _WINDOWS[-1] else 'an offset in time'}"
+        if self.start == NOTHING:
+            return NOTHING
+        return f"{self.start} with an offset by transition" if self.forest else self.start
+
+    @property
+    def overrules_gate(self) -> bool:
+        """Whether it could erase a rare true reward that MRC would keep."""
+        return self.start in (MODE, NOTHING) or self.forest is not None
+
+    def __call__(self, rows: Rows, trusted: Rows, true: np.ndarray) -> np.ndarray:
+        rewards = rows.starts[self.start]
+        if self.window:
+            rewards = rewards + _running_median(
+                trusted.times, true - trusted.starts[self.start], self.window, rows.times
+            )
+        if self.forest:
+            rewards = rewards + self.forest.predict(rows.for_trees(self.start))
+        if not self.overrules_gate:
+            return rewards
+        return np.where(_is_vouched(rows, trusted), rewards, rows.fallback)
+
+
+def _is_vouched(rows: Rows, trusted: Rows) -> np.ndarray:
+    """Whether a row's mode, and its reading's distance from it, are like those of some trusted rows."""
+    inside = np.ones(len(rows.modes), bool)
+    for measure in (lambda each: each.modes, lambda each: each.starts[AS_READ] - each.modes):
+        low, high = _widened(measure(trusted))
+        inside &= (measure(rows) >= low) & (measure(rows) <= high)
+    return inside
+
+
+def candidates(trusted: Rows, true: np.ndarray, seed: int) -> Iterator[tuple[Method, np.ndarray]]:
+    """Each method, simplest first, with its rewards for the trusted rows from fits that left those rows out."""
+    starts = (AS_READ, MRC, MODE)
+    for start in starts:
+        yield Method(start), trusted.starts[start]
+    even = np.argsort(np.argsort(trusted.times, kind="stable")) % 2 == 0
+    for window in reversed(_WINDOWS):
+        for start in starts:
+            rewards, errors = trusted.starts[start].copy(), true - trusted.starts[start]
+            for held in (even, ~even):
+                rewards[held] += _running_median(trusted.times[~held], errors[~held], window, trusted.times[held])
+            yield Method(start, window), rewards
+    for start in (AS_READ, MODE, NOTHING):
+        forest, offsets = extra_trees(trusted.for_trees(start), true - trusted.starts[start], seed)
+        yield Method(start, forest=forest), trusted.starts[start] + offsets

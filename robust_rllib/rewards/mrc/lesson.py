@@ -1,0 +1,93 @@
+"""One pass of MRC's learning: f, then the comb, then the gate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robust_rllib.errors import require_finite
+from robust_rllib.rewards.mrc.comb import FAR, Comb, Reading
+from robust_rllib.rewards.mrc.density import ResidualDensity
+from robust_rllib.rewards.mrc.findings import WRONG_SIGN, ZERO, Findings
+from robust_rllib.rewards.mrc.gate import Gate
+from robust_rllib.rewards.mrc.memory import FRESH_ROWS, RECENT_ROWS, Memory
+from robust_rllib.rewards.mrc.model import Model
+from robust_rllib.rewards.mrc.network import BATCH_ROWS
+from robust_rllib.rewards.mrc.regressor import Regressor
+from robust_rllib.rewards.mrc.search import search
+from robust_rllib.rewards.mrc.steps import is_discrete, split_misses, split_repeats, with_modes
+from robust_rllib.rewards.mrc.units import Units
+
+_STEPS_PER_ROUND, _GATE_STEPS_PER_ROUND = 16, 8
+_GATE_EXTRA_STEPS = 150  # after a search, which may have changed f and so every label
+
+
+def _is_sparse(rewards: np.ndarray, reading: Reading, comb: Comb) -> bool:
+    """Whether f is flat, at a reading that is mostly 0 or nearly always the same."""
+    if np.ptp(np.percentile(reading.modes, [0.01, 99.99])) > 4 * comb.radius or not reading.hit.any():
+        return False
+    usual = np.median(rewards[reading.hit])
+    return bool(np.mean(rewards == usual) > (0.5 if usual == 0 else 0.9))
+
+
+def _can_show(pattern: str, rewards: np.ndarray, near_zero: np.ndarray) -> np.ndarray:
+    """The rows that may vouch for the sensor. A small reward hides a dropout or a flip; one of exactly 0 has none."""
+    hides = pattern in (ZERO, WRONG_SIGN) and np.sum(rewards[near_zero] == 0) < near_zero.sum() / 2
+    return ~near_zero if hides and near_zero.mean() < 0.95 else np.ones_like(near_zero)
+
+
+@dataclass(frozen=True)
+class Lesson:
+    memory: Memory
+    rounds: int
+    #: Whether to fit f from new starts too, and whether to grow its tree anew.
+    searches: bool
+    regrows: bool
+    rng: np.random.Generator
+    device: str
+
+    def _train(self, network: Regressor | None, inputs: np.ndarray, targets: np.ndarray) -> Regressor:
+        if network is None or self.searches:
+            network = search(network, inputs, targets, self.rng, self.device)
+        for _ in range(self.rounds):
+            network.fit_round(inputs, targets, self.rng.integers(len(targets), size=(_STEPS_PER_ROUND, BATCH_ROWS)))
+        return network
+
+    def teach(self, last: Model | None, units: Units, *, new_gate: bool = False) -> tuple[Model, float]:
+        """The next model, which takes over the networks of the `last`; and its loss on the newest rows."""
+        memory = self.memory
+        features, rewards = memory.held()
+        inputs, targets = units.inputs(features), units.targets(rewards)
+        network = None
+        gate = Gate(inputs.shape[1], self.rng, self.device) if last is None or new_gate else last.gate
+        if last:
+            change, network = units.change_from(last.units), last.regressor
+            if gate is last.gate:
+                gate.absorb(change)
+            if network:
+                network.absorb(change)
+
+        if is_discrete(features):
+            network, tree = None, with_modes(split_repeats(features, targets), features, targets)
+            predictions = tree.predict(features)
+            density = ResidualDensity.annealed(targets - predictions)
+            comb = Comb.of(density, predictions, targets - predictions)
+        else:
+            kept_tree = last.tree if last and network and not (self.searches or self.regrows) else None
+            network = self._train(network, inputs, targets)
+            predictions = network.predict(inputs)
+            require_finite("reward critic loss", predictions)
+            density = ResidualDensity(targets - predictions, network.bandwidth)
+            comb = Comb.of(density, predictions, targets - predictions)
+            smooth = comb.read(predictions, targets)
+            tree = kept_tree or split_misses(features, inputs, ~smooth.hit)
+            tree = with_modes(tree, features, smooth.deviations, smooth.hit)
+            predictions = predictions + tree.predict(features)
+
+        reading = comb.read(predictions, targets)
+        modes = units.rewards(reading.modes)
+        findings = Findings.of(inputs, rewards, modes, reading, comb, memory.latest(RECENT_ROWS))
+        witnesses = _can_show(findings.pattern, rewards, np.abs(modes) / units.reward_scale < FAR * comb.radius)
+        gate_steps = self.rounds * _GATE_STEPS_PER_ROUND + self.searches * _GATE_EXTRA_STEPS
+        gate.fit(inputs, reading, gate_steps, self.rng, witnesses, sparse=_is_sparse(rewards, reading, comb))
+        loss = density.losses((targets - predictions)[memory.latest(FRESH_ROWS)]).mean()
+        return Model(units, network, tree, comb, gate, findings), float(loss)

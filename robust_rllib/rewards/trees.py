@@ -1,0 +1,67 @@
+"""Regression trees as plain arrays, so that a checkpoint does not depend on scikit-learn's version."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesRegressor
+
+_FOREST_TREES = 24
+
+
+@dataclass(frozen=True)
+class Trees:
+    """The nodes of one or more trees. A leaf is its own child."""
+
+    roots: np.ndarray
+    children: np.ndarray  # of shape (2, nodes)
+    columns: np.ndarray
+    thresholds: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def zero(cls) -> "Trees":
+        return cls(np.zeros(1, int), np.zeros((2, 1), int), np.zeros(1, int), np.zeros(1), np.zeros(1))
+
+    @classmethod
+    def of(cls, *fitted: Any) -> "Trees":
+        """From scikit-learn's."""
+        trees = [each.tree_ for each in fitted]
+        sizes = [tree.node_count for tree in trees]
+        roots = np.cumsum([0, *sizes[:-1]])
+        children = np.concatenate([[tree.children_left, tree.children_right] for tree in trees], 1)
+        return cls(
+            roots,
+            np.where(children < 0, np.arange(sum(sizes)), children + np.repeat(roots, sizes)),
+            np.concatenate([tree.feature for tree in trees]).clip(0),
+            np.concatenate([tree.threshold for tree in trees]),
+            np.concatenate([tree.value[:, 0, 0] for tree in trees]),
+        )
+
+    def leaves(self, features: np.ndarray) -> np.ndarray:
+        """Of shape (trees, rows)."""
+        nodes = np.repeat(self.roots, len(features))
+        moving = np.arange(len(nodes))
+        while len(moving):
+            at = nodes[moving]
+            above = features[moving % len(features), self.columns[at]] > self.thresholds[at]
+            nodes[moving] = reached = self.children[above.astype(np.intp), at]
+            moving = moving[reached != at]
+        return nodes.reshape(len(self.roots), len(features))
+
+    def predict(self, features: np.ndarray) -> np.ndarray:
+        """The trees' median, which is exact wherever most of them are."""
+        if not self.values.any():
+            return np.zeros(len(features))
+        values = self.values[self.leaves(features)]
+        return values[0] if len(values) == 1 else np.median(values, 0)
+
+
+def extra_trees(features: np.ndarray, targets: np.ndarray, seed: int) -> tuple[Trees, np.ndarray]:
+    """A forest, and each row's prediction by the trees that were not grown on it."""
+    fitted = ExtraTreesRegressor(_FOREST_TREES, bootstrap=True, random_state=seed).fit(features, targets)
+    forest = Trees.of(*fitted.estimators_)
+    predictions = np.ma.array(forest.values[forest.leaves(features)])
+    for tree, rows in enumerate(fitted.estimators_samples_):
+        predictions[tree, rows] = np.ma.masked
+    return forest, np.ma.median(predictions, 0).filled(0)

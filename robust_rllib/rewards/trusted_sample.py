@@ -1,0 +1,54 @@
+"""The rows whose true reward is known."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.seeding import stream
+
+FEWEST_ROWS, MAX_ROWS = 10, 2000
+_GROWTH = 0.1  # of the sample, between two fits
+
+
+class TrustedSample:
+    """In the order of their arrival. Beyond `MAX_ROWS`, the newest half stays, with a random part of the rest."""
+
+    def __init__(self) -> None:
+        self.features, self.observed, self.true, self.times = (np.zeros(0) for _ in range(4))
+        #: How many rows were ever added.
+        self.seen = 0
+        self._fitted_at = 0
+
+    def __len__(self) -> int:
+        return len(self.true)
+
+    def add(self, fresh: Transitions, times: np.ndarray) -> None:
+        rows = np.flatnonzero(~np.isnan(fresh.known()))
+        if not len(rows):
+            return
+        columns = [fresh.features_with_change()[rows], fresh.rewards[rows], fresh.known()[rows], times[rows]]
+        if self.seen:
+            held = self.features, self.observed, self.true, self.times
+            columns = [np.concatenate(pair) for pair in zip(held, columns, strict=True)]
+        self.seen += len(rows)
+        kept = np.arange(len(columns[0]))
+        if len(kept) > MAX_ROWS:
+            half = MAX_ROWS // 2
+            older = stream(0, "trusted sample", self.seen).choice(kept[:-half], half, replace=False)
+            kept = np.append(np.sort(older), kept[-half:])
+        self.features, self.observed, self.true, self.times = (column[kept] for column in columns)
+
+    def take_if_grown(self) -> bool:
+        """True once for each tenth by which it grows, so that fits follow the rows and not the calls."""
+        grown = len(self) >= FEWEST_ROWS and self.seen - self._fitted_at >= _GROWTH * len(self)
+        if grown:
+            self._fitted_at = self.seen
+        return grown
+
+    def get_state(self) -> dict[str, Any]:
+        return copy.deepcopy(vars(self))
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        vars(self).update(copy.deepcopy(state))

@@ -1,0 +1,134 @@
+import dataclasses
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import ExtraTreesRegressor
+from streams import corrected, discrete, observed, rng, share_left, smooth
+
+from robust_rllib import MRC, AutoCorrector, Transitions
+from robust_rllib.rewards.perturbations import Gaussian, Uniform
+from robust_rllib.rewards.sensor_faults import Drift
+from robust_rllib.rewards.trees import Trees
+from robust_rllib.rewards.trusted_sample import MAX_ROWS, TrustedSample
+
+
+def gamble(state, action, draw):
+    return np.where(action == 0, 10 * (draw.random(len(state)) < 0.2), action)
+
+
+@pytest.mark.parametrize(
+    "noise", [Uniform(0.4, -3, 3, rng=rng()), Gaussian(1, rng=rng())], ids=["replaced", "gaussian"]
+)
+def test_with_evidence_it_is_mrc(noise):
+    clean, auto = smooth(), AutoCorrector()
+    batch = observed(clean, noise.perturb(clean.rewards))
+    assert_array_equal(corrected(auto, batch), corrected(MRC(), batch))
+    assert share_left(auto.correct(batch), batch, clean) < 0.3
+    assert auto.diagnosis().method == "MRC"
+
+
+def drifting():
+    clean = smooth()
+    return observed(clean, Drift(1, 1000, rng=rng()).perturb(clean.rewards))
+
+
+def scattered_where_fast():
+    clean = smooth()
+    return observed(clean, clean.rewards + rng().normal(0, 0.1 + np.abs(clean.observations[:, 1])))
+
+
+@pytest.mark.parametrize(
+    ("batch", "reason"),
+    [
+        (lambda: discrete(gamble), "only on some transitions"),
+        (lambda: discrete(lambda state, _, draw: draw.random(len(state)) < 0.1 + state / 25), "successes and failures"),
+        (drifting, "which level is right"),
+        (scattered_where_fast, "depends on the transition"),
+        (lambda: smooth(100), "nothing to go on"),
+    ],
+)
+def test_without_evidence_it_changes_nothing_and_says_why(batch, reason):
+    batch, auto = batch(), AutoCorrector()
+    assert auto.update(batch)["corrects"] == 0
+    assert_array_equal(auto.correct(batch), batch.rewards)
+    assert reason in auto.diagnosis().method
+
+
+def test_trusted_rewards_tell_a_false_bonus_from_a_gamble():
+    clean, auto = discrete(gamble, 8000), AutoCorrector()
+    overpaid = (clean.actions[:, 1] == 1) & (rng().random(len(clean)) < 0.3)
+    rewards = corrected(auto, observed(clean, clean.rewards + 9 * overpaid, 0.02))
+    assert np.abs(rewards - clean.rewards)[overpaid].mean() < 0.5
+    assert rewards[clean.actions[:, 0] == 1].mean() == pytest.approx(2, abs=0.3)
+    assert auto.diagnosis().method.endswith("chosen on the trusted rewards")
+
+
+def test_trusted_rewards_restore_a_gamble_that_looks_like_noise():
+    clean = smooth()
+    clean = observed(clean, clean.rewards + 10 * (rng().random(len(clean)) < 0.2))
+    assert corrected(AutoCorrector(), clean).max() < 5
+    assert_array_equal(corrected(AutoCorrector(), observed(clean, clean.rewards, 0.01)), clean.rewards)
+
+
+def test_a_rare_reward_that_no_trusted_row_shows_survives():
+    clean = discrete(lambda state, action, _: (state == 3) & (action == 1), 8000)
+    goal, overpaid = clean.rewards == 1, (clean.actions[:, 2] == 1) & (rng().random(8000) < 0.3)
+    batch = observed(clean, clean.rewards + overpaid, 0.02)
+    rewards = corrected(AutoCorrector(), dataclasses.replace(batch, trusted=np.where(goal, np.nan, batch.trusted)))
+    assert_allclose(rewards[goal], 1)
+    assert rewards[overpaid].mean() < 0.05
+
+
+@pytest.fixture(scope="module")
+def drifted():
+    """A reward that no model could predict, a batch of it under drift, and a corrector that has learnt from that."""
+    clean, auto = observed(smooth(8000), rng().normal(size=8000)), AutoCorrector()
+    batch = observed(clean, clean.rewards + 2 * np.sin(np.arange(8000) / 1000), 0.02)
+    auto.update(batch)
+    return clean, batch, auto
+
+
+def test_an_offset_in_time_removes_drift(drifted):
+    clean, batch, auto = drifted
+    rewards, known = auto.correct(batch), ~np.isnan(batch.trusted)
+    assert share_left(rewards, batch, clean) < 0.05
+    assert_array_equal(rewards[known], clean.rewards[known])
+
+
+def test_rows_in_any_order_are_placed_by_their_times_and_are_otherwise_new(drifted):
+    clean, batch, auto = drifted
+    rows = rng().permutation(8000)[:300]
+    columns = [column[rows] for column in dataclasses.astuple(batch)]
+    assert np.abs(auto.correct(Transitions(*columns, times=rows)) - clean.rewards[rows]).mean() < 0.05
+    assert_allclose(columns[3] - auto.correct(Transitions(*columns)), 2 * np.sin(8), atol=0.05)
+
+
+def test_a_restored_copy_continues_bit_for_bit_and_holds_no_estimator():
+    clean, auto, restored = discrete(gamble), AutoCorrector(), AutoCorrector(seed=5)
+    batch = observed(clean, clean.rewards + 3 * clean.actions[:, 1], 0.05)
+    rewards = corrected(auto, batch)
+    saved = pickle.dumps(auto.get_state())
+    assert b"sklearn" not in saved and b"robust_rllib" not in saved
+    restored.set_state(pickle.loads(saved))
+    assert_array_equal(restored.correct(batch), rewards)
+    assert_array_equal(corrected(restored, batch), corrected(auto, batch))
+    np.testing.assert_equal(restored.get_state(), auto.get_state())
+
+
+def test_trees_as_arrays_predict_as_scikit_learn_does():
+    batch = smooth(200)
+    features = batch.features()
+    forest = ExtraTreesRegressor(5, random_state=0).fit(features[:100], batch.rewards[:100])
+    expected = np.median([tree.predict(features) for tree in forest.estimators_], 0)
+    assert_array_equal(Trees.of(*forest.estimators_).predict(features), expected)
+
+
+def test_the_trusted_sample_keeps_the_newest_rows_and_some_older():
+    sample, clean = TrustedSample(), smooth(1500)
+    for start in (0, 1500):
+        sample.add(observed(clean, clean.rewards, 1), start + np.arange(1500))
+    assert (len(sample), sample.seen) == (MAX_ROWS, 3000)
+    assert_array_equal(sample.times[-1000:], np.arange(2000, 3000))
+    assert sample.times[0] < 20 and (np.diff(sample.times) > 0).all()
