@@ -140,6 +140,7 @@ CORRECTORS = {
         "Modal reward critic: this project's own method; needs no prior knowledge.",
         _NEURAL,
         cost=60,
+        # `auto` runs MRC, so a later change here needs one in its row too.
         changes=(Change("MRC now leaves random and sparse rewards alone, and fits discrete and wide tasks better"),),
         general=True,
         fills_missing=True,

@@ -29,7 +29,7 @@ def released(figures=None, **given):
         (GDRC, None),
         (GDRC | {"algorithm": {"type": "ddpg"}}, "GDRC's range"),
         (GDRC | {"algorithm": {"type": "ddpg", "corrector_rehearsal": 0}}, None),
-        ({"algorithm": {"type": "td3"}, "corrector": {"type": "mrc"}}, None),
+        ({"algorithm": {"type": "td3"}, "corrector": {"type": "mrc"}}, "MRC now leaves"),
         ({"algorithm": {"type": "sac"}}, "SAC's loss"),
         ({"env": "HumanoidStandup-v5"}, "raw units"),
         ({"perturbation": {"type": "chain", "steps": [{"type": "gaussian", "sigma": 500}]}}, "raw units"),

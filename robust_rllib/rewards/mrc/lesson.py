@@ -26,7 +26,7 @@ def _is_sparse(rewards: np.ndarray, reading: Reading, comb: Comb) -> bool:
     if np.ptp(np.percentile(reading.modes, [0.01, 99.99])) > 4 * comb.radius or not reading.hit.any():
         return False
     usual = np.median(rewards[reading.hit])
-    return bool(np.mean(rewards == usual) > (0.5 if usual == 0 else 0.9))
+    return bool(np.mean(rewards == usual) > (0.5 if usual == 0 else 0.95))
 
 
 def _can_show(pattern: str, rewards: np.ndarray, near_zero: np.ndarray) -> np.ndarray:
