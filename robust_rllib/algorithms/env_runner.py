@@ -20,7 +20,7 @@ from robust_rllib.environments.layout import allowed_in
 from robust_rllib.environments.making import running_statistics_problem
 from robust_rllib.environments.stepping import Episodes, SeparateEpisodes, VectorEpisodes
 from robust_rllib.environments.vector import VectorEnvironment
-from robust_rllib.errors import InputError, require_finite
+from robust_rllib.errors import ContractError, InputError, require_finite
 from robust_rllib.ray_private import is_wanted
 from robust_rllib.rewards.context import Context
 from robust_rllib.seeding import stream
@@ -159,8 +159,13 @@ class ArrayEnvRunner(PerturbedEnvRunner):
             context = Context(batch[Columns.OBS], actions, batch[Columns.NEXT_OBS], *ends, env_steps, starts)
         given, batch = batch[Columns.REWARDS], self.perturb_rewards(batch=batch, episodes=[], context=context)
         self.has_perturbed = self.has_perturbed or not np.array_equal(given, batch[Columns.REWARDS], equal_nan=True)
-        if self._settings.perturbation or self.config.true_reward:
+        if self.config.true_reward:
             require_finite("true reward from the environment", clean)
+        elif self._settings.perturbation and np.isnan(clean).any():
+            raise ContractError(
+                "the environment gave a NaN reward, and a perturbation takes its reward to be the true one. Remove the "
+                "perturbation, or set true_reward"
+            )
         if trusted := self._settings.trusted:
             if trusted.rate:
                 checked = np.where(self._trusted_rng.random(len(clean)) < trusted.rate, clean, np.nan)

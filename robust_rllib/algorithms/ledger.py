@@ -26,6 +26,7 @@ class Ledger:
         self._replay_capacity = replay_capacity
         self._clean_history = np.zeros(0)  # of the steps that replay can still return, oldest first
         self.env_steps = self.trusted_rewards = self.trusted_differing = 0
+        self.trusted_contradict = self._has_missed = False
         #: For each iteration with a random trusted sample: its last step, its episodes, their tally, and the extremes.
         self._tallies: list[tuple[int, int, np.ndarray, tuple[float, ...]]] = []
         self.recent_episodes: deque[np.ndarray] = deque(maxlen=smoothing)
@@ -52,14 +53,16 @@ class Ledger:
             metrics |= self._keep_tally(finished, true_return.extremes(readings, guessed, trusted))
         if trusted is not None:
             self.trusted_rewards += int(np.sum(~np.isnan(trusted)))
-            self.trusted_differing += int(np.sum(np.abs(trusted - observed) > least_change))
+            self.trusted_differing += int(np.sum(np.abs(trusted - readings) > least_change))
+            self.trusted_contradict |= self._knows_clean and bool(np.any(np.abs(trusted - clean) > least_change))
             metrics["trusted_rewards"] = self.trusted_rewards
-        if missing.any():
+        self._has_missed |= bool(missing.any())
+        if self._has_missed:
             metrics["missing_share"] = missing.mean()
         if self._settings.corrector:
             change = np.abs(corrected - observed)
             metrics["changed_share"] = np.mean((change > least_change) | missing)
-            metrics["estimated_noise"] = change.mean()
+            metrics["estimated_noise"] = 0 if missing.all() else change[~missing].mean()
         if self._knows_clean:
             metrics |= self._range_metrics(clean, corrected)
             if replayed := report.replayed:  # these, not the fresh ones, are the rewards learnt from
@@ -135,7 +138,9 @@ class Ledger:
             "recent_episodes",
             "trusted_rewards",
             "trusted_differing",
+            "trusted_contradict",
             "_tallies",
+            "_has_missed",
         )
         return {name: copy.copy(getattr(self, name)) for name in names}
 

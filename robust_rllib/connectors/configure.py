@@ -44,7 +44,7 @@ def with_rewards(
     sections = {"perturbation": perturbation, "corrector": corrector, "reward_range": reward_range, "trusted": trusted}
     settings = parse(RewardSettings, sections)
     settings.require_trainable(getattr(config, "true_reward", None) is not None)
-    if trusted and not issubclass(config.learner_class, CorrectionHook):
+    if trusted and not hasattr(config, "true_reward"):  # as this package's configs have
         raise InputError(
             "trusted: RLlib's own algorithms cannot carry trusted rewards to their learner. Use PaperPPOConfig, "
             "PaperDQNConfig or ArraySACConfig."

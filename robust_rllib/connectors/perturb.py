@@ -12,12 +12,11 @@ from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from robust_rllib.connectors.columns import ENVIRONMENT, take
 from robust_rllib.connectors.config_entry import reward_seed, reward_settings
 from robust_rllib.connectors.episode_context import EpisodeContexts
-from robust_rllib.errors import NonFiniteError
 from robust_rllib.parts import build_perturbation, fills_missing
 from robust_rllib.ray_private import env_to_module_pipeline, is_wanted
 from robust_rllib.rewards.context import Context
 from robust_rllib.rewards.interfaces import Perturbation, apply, reads_context
-from robust_rllib.rewards.transitions import WHO_FILLS
+from robust_rllib.rewards.transitions import require_readings
 
 PERTURBATION_STATE, CONTEXT_STATE = "perturbation", "perturbation_steps"
 CLEAN_RETURN = "clean_return"
@@ -38,14 +37,10 @@ class PerturbRewards(ConnectorV2):
         #: Set by RLlib's runner, if a context is read.
         self.contexts: EpisodeContexts | None = None
 
-    def _require_readings(self, source: str, rewards: np.ndarray) -> None:
-        if np.isinf(rewards).any() or (not self._missing and np.isnan(rewards).any()):
-            raise NonFiniteError(f"non-finite reward from the {source} (NaN or infinity). {WHO_FILLS}")
-
     def _observe(self, environment: int, clean: np.ndarray, context: Context | None) -> np.ndarray:
-        self._require_readings("environment", clean)
+        require_readings("reward from the environment", clean, self._missing)
         observed = apply(self.perturbations[environment], clean, context)
-        self._require_readings("perturbation", observed)
+        require_readings("reward from the perturbation", observed, self._missing)
         return observed
 
     def __call__(

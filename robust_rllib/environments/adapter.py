@@ -79,6 +79,11 @@ def true_reward_in(info: Mapping[str, Any], key: str) -> float:
 
 def trusted_reward_in(info: Mapping[str, Any], key: str) -> float:
     """NaN on a step that gives none."""
+    if isinstance(info.get(key), bool | np.bool_):
+        raise ContractError(
+            f"trusted names '{key}', which is True or False. Give the true reward there as a float, and leave the "
+            "key out on the steps that were not checked"
+        )
     return math.nan if info.get(key) is None else _number(info[key], f"info['{key}']")
 
 

@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from robust_rllib.environments.actions import ActionMap
-from robust_rllib.environments.adapter import Environment
+from robust_rllib.environments.adapter import Environment, trusted_reward_in
 from robust_rllib.environments.layout import allowed_in, mask_columns
 from robust_rllib.environments.making import make_env, why_not_made
 from robust_rllib.environments.observations import source_of
@@ -33,6 +33,7 @@ class Request:
     several: bool  # whether trials will have more than one instance at a time
     on_this_machine: bool = True  # whether they run here; a simulator may be within reach of other nodes only
     missing: bool = False  # whether a reward may be NaN
+    trusted_keys: frozenset[str] = frozenset()  # of `info`
 
 
 @dataclass
@@ -45,6 +46,7 @@ class Probe:
     rewards: list[float] = field(default_factory=list)
     #: Each step's first observation, action, terminated and truncated.
     steps: list[tuple[Any, ...]] = field(default_factory=list)
+    info_keys: set[str] = field(default_factory=set)
     may_be_endless: bool = False
     repeats: bool = True  # whether one seed gave one first observation
     refusal: str | None = None
@@ -61,7 +63,10 @@ def _play(env: Environment, found: Probe, request: Request) -> None:
     observation, mask = first, mask_columns(source_of(env.observation_space), env.action_space)
     for _ in range(STEPS):
         action = actions(actions.choose_randomly(1, rng, allowed_in(observation[None], mask)))[0]
-        before, (observation, reward, terminated, truncated, _) = observation, env.step(action)
+        before, (observation, reward, terminated, truncated, info) = observation, env.step(action)
+        found.info_keys |= set(info or {})
+        for key in request.trusted_keys:
+            trusted_reward_in(info or {}, key)
         require_finite("observation", observation)
         read = [] if request.missing and np.isnan(reward) else [reward]
         require_finite("reward", [*read, env.clean_reward] if request.settings.true_reward else read)
@@ -99,6 +104,8 @@ def probe(request: Request, stall_seconds: float) -> Probe:
     try:
         with watching(stall_seconds), _make(request.settings) as env:
             _play(env, found, request)
+            if np.isnan(found.rewards).all():
+                found.fault = f"all of its first {len(found.rewards)} rewards were NaN. Mend the environment."
             if request.several:
                 _try_a_second(request.settings)
     except ContractError as error:
@@ -108,7 +115,7 @@ def probe(request: Request, stall_seconds: float) -> Probe:
     except NonFiniteError as error:
         found.fault = f"it gave a {error} after {len(found.rewards)} steps, which fails a trial. Replace such values."
         if "reward" in str(error) and not request.missing:
-            found.fault += " The correctors auto and mrc fill a NaN reward."
+            found.fault += " The correctors auto and mrc fill a NaN reward; beside a perturbation, set true_reward too."
     except Exception as error:  # the user's code
         when = f"after {len(found.rewards)} steps" if found.rewards else "before its first step was done"
         problem = f"it raised an error {when} ({type(error).__name__}: {error}). Mend the environment."

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from robust_rllib.environments.adapter import Environment
-from robust_rllib.errors import require_finite
+from robust_rllib.errors import ContractError, require_finite
 from robust_rllib.policy.policy import Policy
 from robust_rllib.seeding import draw_seed, stream
 from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS
@@ -22,7 +22,8 @@ class Scores:
 def _filled(returns: list[float]) -> list[float]:
     """An episode without one reading counts as the mean of the others."""
     known = [each for each in returns if not math.isnan(each)]
-    require_finite("reward in evaluation", known or returns)
+    if not known:
+        raise ContractError("every reward in evaluation was NaN, so there is no return. Mend the environment")
     return [sum(known) / len(known) if math.isnan(each) else each for each in returns]
 
 

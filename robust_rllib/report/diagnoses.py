@@ -32,6 +32,8 @@ def noise_found(records: Sequence[Record]) -> str:
             parts.append(f"about {rate:.1%} of readings are off")
         if scatter := _mean(each.scatter for each in found if each.noise == noise):
             parts.append(f"the scatter is about {number(scatter)}")
+    if gaps := _mean(record.missing_share for record in records):
+        parts.append(f"{gaps:.1%} of readings are missing, and were filled")
     used = [record.trusted for record in records if record.trusted]
     if checked := sum(each.count for each in used):
         parts.append(
@@ -52,7 +54,7 @@ def rewritten(records: Sequence[Record]) -> str:
     share, size = _mean(each.changed_share for each in records), _mean(each.estimated_noise for each in records)
     if share is None or size is None:
         return ""
-    return f"{share:.1%} of rewards, with a mean change over all of {number(size)}" if size else "nothing"
+    return f"{share:.1%} of rewards, and the mean change in a reading is {number(size)}" if size else "nothing"
 
 
 def estimated_return(records: Sequence[Record]) -> tuple[float, float, float] | None:

@@ -60,7 +60,9 @@ def marks_of(records: Iterable[Record], outdated: Container[str]) -> Counter[str
 
 
 def tallies(counts: Mapping[str, int]) -> list[str]:
-    return [f"{count:,} {word}{' in all' * (word == TRUSTED)}" for word, count in counts.items()]
+    return [
+        f"with {count:,} {word} in all" if word == TRUSTED else f"{count:,} {word}" for word, count in counts.items()
+    ]
 
 
 @dataclass(frozen=True, eq=False)

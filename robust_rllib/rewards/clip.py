@@ -17,12 +17,12 @@ class Clip(Corrector):
         self._limits = -np.inf, np.inf
 
     def update(self, fresh: Transitions) -> dict[str, float]:
-        self._sample.add(fresh.checked().rewards.astype(float))
+        self._sample.add(self._checked(fresh, None).rewards.astype(float))
         low, high = self._limits = tuple(np.quantile(self._sample.rows, self._quantiles).tolist())
         return {"range_low": low, "range_high": high}
 
     def correct(self, batch: Transitions) -> np.ndarray:
-        return np.clip(batch.checked().rewards, *self._limits)
+        return np.clip(self._checked(batch, None).rewards, *self._limits)
 
     def get_state(self) -> dict[str, Any]:
         return {"sample": (self._sample.rows.copy(), self._sample.seen), "limits": self._limits}

@@ -36,7 +36,7 @@ class Critic:
     ) -> None:
         self.device = device
         self._sizes = (*hidden, outputs)
-        self._lr, self._steps, self._inputs, self._seed = lr, steps, inputs, seed
+        self._lr, self._steps, self.inputs, self._seed = lr, steps, inputs, seed
         self._width: int | None = None
         self._scale = FeatureScale(normalize_inputs, wide_bounds)
 
@@ -52,7 +52,7 @@ class Critic:
 
     def fit(self, fresh: Transitions, loss: Loss) -> float:
         """Takes the full-batch steps, and returns the mean loss after them."""
-        raw = fresh.features(self._inputs)
+        raw = fresh.features(self.inputs)
         self._scale.update(raw)
         features = as_tensor(self._scale(raw), self.device)
         if not self.trained:
@@ -63,7 +63,7 @@ class Critic:
         return value
 
     def predict(self, batch: Transitions) -> np.ndarray:
-        return self._net(as_tensor(self._scale(batch.features(self._inputs)), self.device)).cpu().numpy()
+        return self._net(as_tensor(self._scale(batch.features(self.inputs)), self.device)).cpu().numpy()
 
     def get_state(self) -> dict[str, Any]:
         learnt = training_state(self._net, self._optimizer) if self.trained else {}

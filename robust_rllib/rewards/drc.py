@@ -52,12 +52,12 @@ class DRC(Corrector):
         self._critic = Critic(bins.count, **critic)
 
     def update(self, fresh: Transitions) -> dict[str, float]:
-        fresh = fresh.checked()
+        fresh = self._checked(fresh, self._critic.inputs)
         labels = torch.from_numpy(self.bins.label(fresh.rewards)).to(self._critic.device)
         return {"loss": self._critic.fit(fresh, cross_entropy(labels, self.bins.count, self._ordinal))}
 
     def correct(self, batch: Transitions) -> np.ndarray:
-        batch = batch.checked()
+        batch = self._checked(batch, self._critic.inputs)
         if not self._critic.trained:
             return batch.rewards
         return self.bins.move(batch.rewards, self._critic.predict(batch).argmax(1))

@@ -34,6 +34,8 @@ class RE(Corrector):
     ) -> None:
         if loss not in ("squared", "huber", "median") or not delta > 0:
             raise InputError(f"loss must be squared, huber or median, and delta positive; not {loss!r} and {delta}.")
+        if delta != 1 and loss != "huber":
+            raise InputError("delta belongs to the Huber loss. Give loss='huber', or leave it out.")
         self._loss, self._delta = loss, delta
         self._critic = Critic(1, **critic)
         self._blend_epochs = blend_epochs
@@ -50,7 +52,7 @@ class RE(Corrector):
             self._centre, self._unit = float(mean), float(deviation) or self._scale.size  # sparse rewards show none
 
     def update(self, fresh: Transitions) -> dict[str, float]:
-        fresh = fresh.checked()
+        fresh = self._checked(fresh, self._critic.inputs)
         self._epochs += 1
         self._measure(fresh.rewards)
         targets = as_tensor((np.asarray(fresh.rewards) - self._centre) / self._unit, self._critic.device)
@@ -60,7 +62,7 @@ class RE(Corrector):
         return {"loss": self._critic.fit(fresh, loss) * self._unit**2}
 
     def correct(self, batch: Transitions) -> np.ndarray:
-        batch = batch.checked()
+        batch = self._checked(batch, self._critic.inputs)
         if not self._critic.trained:
             return batch.rewards
         share = min(1, self._epochs / self._blend_epochs) if self._blend_epochs else 1

@@ -40,6 +40,7 @@ class GDRC(Corrector):
     ) -> None:
         self._candidates = sorted(candidates)
         self._members = [DRC(Bins(0, 1, count), **drc) for count in self._candidates]
+        self._inputs = drc.get("inputs", "sas")
         self._recent: deque[np.ndarray] = deque(maxlen=window)
         self._votes = np.zeros(len(candidates))
         self._vote_decay = vote_decay
@@ -53,7 +54,7 @@ class GDRC(Corrector):
                 member.bins = Bins(*self._range, member.bins.count)
 
     def update(self, fresh: Transitions) -> dict[str, float]:
-        fresh = fresh.checked()
+        fresh = self._checked(fresh, self._inputs)
         if len(new := fresh.new_rewards()):
             self._recent.append(new)
             self._set_range(*np.percentile(np.concatenate(self._recent), [1, 99]))
@@ -69,7 +70,7 @@ class GDRC(Corrector):
         return metrics | {"loss": losses[chosen], "bins": self._candidates[chosen]}
 
     def correct(self, batch: Transitions) -> np.ndarray:
-        batch = batch.checked()
+        batch = self._checked(batch, self._inputs)
         return self._members[self._votes.argmax()].correct(batch) if self._has_width else batch.rewards
 
     def get_state(self) -> dict[str, Any]:

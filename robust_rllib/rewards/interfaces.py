@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from robust_rllib.errors import InputError
 from robust_rllib.rewards.context import Context
-from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.rewards.transitions import Inputs, Transitions
 
 
 class _Stateful:
@@ -63,6 +64,18 @@ class Corrector(_Stateful, ABC):
     rehearses: ClassVar[bool] = False
     #: True for one that takes a NaN reward as a missing reading, and returns a number for it.
     fills_missing: ClassVar[bool] = False
+
+    def _checked(self, batch: Transitions, inputs: Inputs | None = "sas") -> Transitions:
+        """Call it first, so that a refusal leaves the state as it was. `inputs` are the columns that are read."""
+        arrays = batch.as_arrays(inputs, missing=self.fills_missing)
+        for name, given in vars(batch).items():
+            if hasattr(given, "columns"):
+                earlier = vars(self).setdefault("_frame_columns", {}).setdefault(name, list(given.columns))
+                if earlier != list(given.columns) and set(earlier) == set(given.columns):
+                    raise InputError(
+                        f"the {name}' columns were in another order before. Give them as {earlier!s:.200}."
+                    )
+        return arrays
 
     @abstractmethod
     def update(self, fresh: Transitions) -> dict[str, float]:

@@ -50,11 +50,11 @@ class SRW(Corrector):
         self._surrogates = surrogate_rewards(bins, matrix, values, scale)
 
     def update(self, fresh: Transitions) -> dict[str, float]:
-        fresh.checked()
+        self._checked(fresh, None)
         return {}
 
     def correct(self, batch: Transitions) -> np.ndarray:
-        batch = batch.checked()
+        batch = self._checked(batch, None)
         return self._surrogates[self._bins.label(batch.rewards)]
 
     def get_state(self) -> dict[str, Any]:
@@ -97,7 +97,7 @@ class SR(Corrector):
         self._surrogates: np.ndarray | None = None
 
     def update(self, fresh: Transitions) -> dict[str, float]:
-        fresh = fresh.checked()
+        fresh = self._checked(fresh, "sa")
         cells = cells_per_dimension(self._state_cells, np.size(fresh.observations[0]))
         cells += [self._action_cells] * np.size(fresh.actions[0])
         self._waiting.append((fresh.features("sa"), self._bins.label(fresh.rewards)))
@@ -126,7 +126,7 @@ class SR(Corrector):
         }
 
     def correct(self, batch: Transitions) -> np.ndarray:
-        batch = batch.checked()
+        batch = self._checked(batch, None)
         return batch.rewards if self._surrogates is None else self._surrogates[self._bins.label(batch.rewards)]
 
     def get_state(self) -> dict[str, Any]:

@@ -12,7 +12,17 @@ from robust_rllib.errors import InputError, NonFiniteError, require_finite
 Inputs = Literal["sas", "sa", "ss"]
 
 _COLUMNS = ("observations", "actions", "next_observations", "rewards")
-WHO_FILLS = "The correctors auto and mrc take a NaN as a missing reading, and fill it"
+_READ = {"sas": _COLUMNS[:3], "sa": _COLUMNS[:2], "ss": _COLUMNS[:3:2]}
+
+
+def require_readings(what: str, rewards: np.ndarray, missing: bool) -> None:
+    """`missing` lets one be NaN."""
+    if np.isfinite(rewards).all():
+        return
+    if np.isinf(rewards).any():
+        raise NonFiniteError(f"non-finite {what} (infinity). Give NaN for a reading that is missing")
+    if not missing:
+        raise NonFiniteError(f"non-finite {what} (NaN). The correctors auto and mrc fill a missing reading")
 
 
 def _numbers(name: str, column: Any) -> np.ndarray:
@@ -27,6 +37,21 @@ def _numbers(name: str, column: Any) -> np.ndarray:
         raise InputError(
             f"the {name} must be numbers, as many in every row ({error}). One-hot encode what is discrete."
         ) from None
+
+
+def _is_one_column(given: Any) -> bool:
+    return hasattr(given, "iloc") and given.shape[1:] == (1,)
+
+
+def _per_row(name: str, given: Any, rows: int) -> np.ndarray:
+    """`trusted` or `times`."""
+    column, gaps = given.iloc[:, 0] if _is_one_column(given) else given, name == "trusted"
+    if np.shape(column) != (rows,) or np.asarray(column).dtype == bool:
+        remedy = ": the true reward, and NaN where no true reward is known" if gaps else ""
+        raise InputError(f"`{name}` must be one number for each of the {rows} rows, and not a mask{remedy}.")
+    numbers = _numbers(name, column)
+    require_finite(f"entry of `{name}`", numbers[~np.isnan(numbers)] if gaps else numbers)
+    return numbers
 
 
 @dataclass(frozen=True)
@@ -50,6 +75,8 @@ class Transitions:
 
     def __post_init__(self, trusted: Any, rehearsed: Any, times: Any) -> None:
         counts = [len(column) for column in vars(self).values()]
+        if _is_one_column(self.rewards):
+            object.__setattr__(self, "rewards", self.rewards.iloc[:, 0])  # type: ignore[attr-defined]
         if len(set(counts)) > 1 or np.ndim(self.rewards) != 1:
             raise ValueError(
                 f"transitions need one row per step in every array and one reward per row; "
@@ -57,12 +84,7 @@ class Transitions:
             )
         for name, column in (("trusted", trusted), ("times", times)):
             if column is not None:
-                if np.shape(column) != (len(self),):
-                    raise InputError(
-                        f"`{name}` has shape {np.shape(column)}. Give one number for each of the {len(self)} rows"
-                        + (", and NaN where no true reward is known." if name == "trusted" else ".")
-                    )
-                object.__setattr__(self, name, _numbers(name, column))
+                object.__setattr__(self, name, _per_row(name, column, len(self)))
         if rehearsed is not None and np.shape(rehearsed) == (len(self),):
             object.__setattr__(self, "rehearsed", np.asarray(rehearsed, bool))
         elif rehearsed is not None:  # no error: `replace` gets here when it selects rows of the four arrays
@@ -74,20 +96,21 @@ class Transitions:
     def __len__(self) -> int:
         return len(self.rewards)
 
-    def checked(self, *, missing: bool = False) -> "Transitions":
-        """With arrays for lists and DataFrames. A corrector calls it first, so that a refusal leaves it as it was.
+    def as_arrays(self, inputs: Inputs | None = "sas", *, missing: bool = False) -> "Transitions":
+        """With arrays for lists and DataFrames.
 
-        `missing` lets a reward be NaN.
+        Only the rewards and the `inputs` that it reads are looked at. `missing` lets a reward be NaN.
         """
-        columns = [_numbers(name.replace("_", " "), getattr(self, name)) for name in _COLUMNS]
-        for column in columns[:3]:
-            require_finite("observation or action", column)
-        if np.isinf(columns[3]).any() or (not missing and np.isnan(columns[3]).any()):
-            raise NonFiniteError(f"non-finite reward (NaN or infinity). {WHO_FILLS}")
+        if not len(self):
+            raise InputError("these transitions have no rows. Give a corrector at least one.")
+        columns = {name: getattr(self, name) for name in _COLUMNS}
+        for name in _READ[inputs] if inputs else ():
+            columns[name] = _numbers(name.replace("_", " "), columns[name])
+            require_finite("observation or action", columns[name])
+        rewards = columns["rewards"] = _numbers("rewards", self.rewards)
+        require_readings("reward", rewards, missing)
         extras = {name: column for name, column in vars(self).items() if name not in _COLUMNS}
-        if np.isinf(extras.get("trusted", 0)).any() or not np.isfinite(extras.get("times", 0)).all():
-            raise NonFiniteError("infinite trusted reward, or non-finite time")
-        return Transitions(*columns, **extras)
+        return Transitions(**columns, **extras)
 
     def known(self) -> np.ndarray:
         """`trusted`, or all NaN if there is none."""
@@ -103,11 +126,7 @@ class Transitions:
 
     def features(self, inputs: Inputs = "sas") -> np.ndarray:
         """The chosen columns side by side, as float32 of shape (rows, features)."""
-        columns = {
-            "sas": (self.observations, self.actions, self.next_observations),
-            "sa": (self.observations, self.actions),
-            "ss": (self.observations, self.next_observations),
-        }[inputs]
+        columns = (getattr(self, name) for name in _READ[inputs])
         return np.concatenate([np.reshape(column, (len(self), -1)) for column in columns], 1, dtype=np.float32)
 
     def features_with_change(self) -> np.ndarray:

@@ -21,14 +21,14 @@ class TrustedOnly(Corrector):
 
     def update(self, fresh: Transitions) -> dict[str, float]:
         sample = self._sample
-        sample.add(fresh.checked(), np.zeros(len(fresh)))
+        sample.add(self._checked(fresh), np.zeros(len(fresh)))
         if sample.take_if_grown():
             seed = draw_seed(stream(self._seed, "trusted only", sample.seen))
             self._forest, _ = extra_trees(sample.features, sample.true, seed)
         return {}
 
     def correct(self, batch: Transitions) -> np.ndarray:
-        batch, forest = batch.checked(), self._forest
+        batch, forest = self._checked(batch), self._forest
         means = forest.values[forest.leaves(batch.features_with_change())].mean(0)
         return np.where(np.isnan(batch.known()), means, batch.known())
 

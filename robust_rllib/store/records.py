@@ -16,6 +16,7 @@ OUTDATED, NEVER_TRAINED, UNPERTURBED = "outdated", "never trained", "unperturbed
 #: The one mark that counts rewards, and not trials.
 TRUSTED = "trusted rewards"
 NONE_TRUSTED_NOTE = "got no trusted reward. Check the key that trusted.info names, or raise trusted.rate"
+CONTRADICTED_NOTE = "had trusted rewards that differ from the reward by which its return and errors are measured"
 MISSING_NOTE = "had missing rewards in evaluation, each counted as its episode's mean"
 NEVER_TRAINED_NOTE = "never trained, so the return is that of the initial weights. Set env_steps above any warmup_steps"
 UNPERTURBED_NOTE = "went unperturbed: the perturbation changed no reward"
@@ -65,6 +66,7 @@ class Diagnosis(Stored):
 class TrustedUse(Stored):
     count: int
     differing: int  # from their observed reward
+    contradict: bool = False  # the reward that counts as clean
     #: With a random sample, the true return's estimate and its 95% interval.
     estimate: tuple[float, float, float] | None = None
 
@@ -102,6 +104,7 @@ class Record(Stored):
     # Formats 1 to 4 lack these.
     changed_share: float | None = None
     estimated_noise: float | None = None
+    missing_share: float | None = None
     diagnosis: Diagnosis | None = None
     trusted: TrustedUse | None = None
     missing_in_evaluation: int = 0  # steps whose reward was NaN
@@ -161,6 +164,7 @@ class Record(Stored):
             NEVER_TRAINED_NOTE: self.never_trained,
             UNPERTURBED_NOTE: self.unperturbed,
             NONE_TRUSTED_NOTE: self.trusted and not self.trusted.count,
+            CONTRADICTED_NOTE: self.trusted and self.trusted.contradict,
             MISSING_NOTE: self.missing_in_evaluation,
         }
         return [note for note in applies if applies[note]]

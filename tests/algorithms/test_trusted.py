@@ -148,3 +148,9 @@ def test_auto_fills_readings_in_rllibs_own_ppo_which_refuses_trusted_rewards(bui
 def test_a_setting_that_could_not_take_effect_is_refused(keys, message):
     with pytest.raises(InputError, match=message):
         parse(Setting, {"env": "Pendulum-v1", "env_steps": 1, "algorithm": {"type": "ppo"}} | keys)
+
+
+def test_trusted_rewards_that_contradict_the_clean_one_are_warned_of(tmp_path, ray_session):
+    keys = {"perturbation": {"type": "clean"}, "trusted": {"info": "checked"}}
+    record = train(trial(env="sensors:Checked-v0", env_steps=400, **keys, **AUTO), Store(str(tmp_path)))
+    assert "differ from the reward by which its return and errors are measured" in record.warnings[0]

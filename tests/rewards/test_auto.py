@@ -42,7 +42,7 @@ def scattered_where_fast():
 @pytest.mark.parametrize(
     ("batch", "reason"),
     [
-        (lambda: discrete(gamble), "only on some transitions"),
+        (lambda: discrete(gamble), "on some transitions only"),
         (lambda: discrete(lambda state, _, draw: draw.random(len(state)) < 0.1 + state / 25), "successes and failures"),
         (drifting, "which level is right"),
         (scattered_where_fast, "depends on the transition"),
@@ -102,7 +102,19 @@ def test_rows_in_any_order_are_placed_by_their_times_and_are_otherwise_new(drift
     rows = rng().permutation(8000)[:300]
     columns = [column[rows] for column in dataclasses.astuple(batch)]
     assert np.abs(auto.correct(Transitions(*columns, times=rows)) - clean.rewards[rows]).mean() < 0.05
-    assert_allclose(columns[3] - auto.correct(Transitions(*columns)), 2 * np.sin(8), atol=0.05)
+    with pytest.warns(UserWarning, match="takes them to be new"):
+        assert_allclose(columns[3] - auto.correct(Transitions(*columns)), 2 * np.sin(8), atol=0.05)
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(100, 900), slice(5000, 8000)])
+def test_any_stretch_of_a_log_that_was_learnt_in_parts_is_placed_in_time(drifted, rows):
+    (clean, batch, _), auto = drifted, AutoCorrector()
+    columns = [*dataclasses.astuple(batch), batch.trusted]
+    for start in (0, 4000):
+        auto.update(Transitions(*(column[start : start + 4000] for column in columns)))
+    assert (
+        np.abs(auto.correct(Transitions(*(column[rows] for column in columns[:4]))) - clean.rewards[rows]).mean() < 0.06
+    )
 
 
 def test_a_restored_copy_continues_bit_for_bit_and_holds_no_estimator():

@@ -36,7 +36,10 @@ def test_losses_match_autograd(ours, torchs):
 @pytest.mark.parametrize(("loss", "centre"), [("squared", 1.8), ("huber", 1.25), ("median", 1)])
 def test_re_finds_the_mean_the_median_or_hubers_centre(loss, centre, unit):
     """Four in five rewards are 1, and the rest 5. Huber's centre c solves 0.8 (c - 1) = 0.2 delta."""
-    zeros, corrector = np.zeros((100, 1)), RE(loss=loss, delta=unit, hidden=[4], lr=0.01, steps=600)
+    zeros, corrector = (
+        np.zeros((100, 1)),
+        RE(loss=loss, delta=unit if loss == "huber" else 1, hidden=[4], lr=0.01, steps=600),
+    )
     rewards = corrected(corrector, Transitions(zeros, zeros, zeros, unit * np.repeat([1.0, 5.0], [80, 20])))
     assert rewards[0] / unit == pytest.approx(centre, abs=0.03)
 

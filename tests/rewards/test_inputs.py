@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from streams import corrected, observed, smooth
 
-from robust_rllib import MRC, Transitions
+from robust_rllib import MRC, RE, Transitions
 from robust_rllib.errors import InputError, NonFiniteError
 from robust_rllib.parts import build_corrector
 from robust_rllib.spec.correctors import CORRECTORS
@@ -39,7 +39,8 @@ def test_lists_and_dataframes_give_what_arrays_do(name):
 def test_a_refusal_leaves_the_state_as_it_was(name):
     batch, corrector = smooth(300), built(name)
     rewards, before = corrected(corrector, batch), corrector.get_state()
-    faults = [("rewards", np.inf), ("observations", np.nan)] + [("rewards", np.nan)] * (not corrector.fills_missing)
+    faults = [("rewards", np.inf)] + [("rewards", np.nan)] * (not corrector.fills_missing)
+    faults += [("observations", np.nan)] * (name not in ("sr", "sr_w", "clip"))
     assert corrector.fills_missing == CORRECTORS[name].fills_missing
     for column, value in faults:
         spoilt = getattr(batch, column).copy()
@@ -62,6 +63,20 @@ def test_what_is_not_numbers_is_refused(states):
         MRC().update(Transitions(states, [0, 0], [0, 0], [1, 2]))
 
 
-def test_trusted_needs_a_number_for_every_row():
+def test_columns_in_another_order_are_refused_and_rewards_may_be_one_column():
+    states, corrector = pd.DataFrame({"x": [0, 1], "y": [2, 3]}), MRC()
+    assert list(corrected(corrector, Transitions(states, [0, 0], states, states[["y"]]))) == [2, 3]
+    with pytest.raises(InputError, match="another order"):
+        corrector.correct(Transitions(states[["y", "x"]], [0, 0], states, [1, 2]))
+
+
+@pytest.mark.parametrize("trusted", [[1], [True, False]])
+def test_trusted_needs_a_number_for_every_row(trusted):
     with pytest.raises(InputError, match="NaN where no true reward is known"):
-        Transitions([0, 1], [0, 0], [0, 0], [1, 2], trusted=[1])
+        Transitions([0, 1], [0, 0], [0, 0], [1, 2], trusted=trusted)
+
+
+def test_a_column_that_is_not_read_may_hold_anything():
+    batch = smooth(100)
+    unread = dataclasses.replace(batch, next_observations=np.full(100, np.nan))
+    assert_array_equal(corrected(RE(inputs="sa"), unread), corrected(RE(inputs="sa"), batch))

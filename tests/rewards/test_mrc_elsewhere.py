@@ -135,3 +135,19 @@ def test_a_tree_restored_from_its_state_corrects_alike():
     restored.set_state(corrector.get_state())
     assert_array_equal(restored.correct(batch), rewards)
     assert share_left(rewards, batch, clean) < 0.05
+
+
+@pytest.mark.parametrize("rate", [0, 0.1])
+def test_a_staircase_keeps_its_steps_and_loses_its_spikes(rate):
+    clean, corrector, spiked = smooth(), MRC(), rng().random(4000) < rate
+    clean = observed(clean, np.round(2 * clean.observations[:, 0] + clean.actions[:, 0]))
+    errors = corrected(corrector, observed(clean, clean.rewards + 5 * spiked)) - clean.rewards
+    assert np.mean(errors[~spiked] != 0) < 0.01
+    assert np.abs(errors).mean() <= 5 * rate / 4
+    assert (corrector.diagnosis().noise_rate or 0) == pytest.approx(rate, abs=0.04)
+
+
+def test_a_missing_click_is_filled_with_its_chance():
+    clicks, missing = rng().random(4000) < 0.3, rng(2).random(4000) < 0.3
+    rewards = corrected(MRC(), observed(smooth(), np.where(missing, np.nan, clicks)))
+    assert rewards[missing].mean() == pytest.approx(0.3, abs=0.05)

@@ -11,9 +11,6 @@ from robust_rllib.spec.perturbations import PERTURBATIONS
 from robust_rllib.spec.rewards import RewardSettings
 
 NOISES = [
-    {"type": "sign_flip", "rate": 0.3},
-    {"type": "missing", "rate": 0.3},
-    {"type": "detector", "false_positives": 0.3, "false_negatives": 0.3},
     {"type": "gcm", "bins": 5, "rate": 0.5},
     {"type": "confusion", "matrix": [[0.9, 0.1], [0.4, 0.6]]},
     {"type": "gaussian", "sigma": 1},
@@ -24,6 +21,9 @@ NOISES = [
     {"type": "stuck", "rate": 0.5, "length": 5},
     {"type": "drift", "sigma": 1},
     {"type": "chain", "steps": [{"type": "stuck", "rate": 0.3}, {"type": "gaussian", "sigma": 1}]},
+    {"type": "sign_flip", "rate": 0.3},
+    {"type": "missing", "rate": 0.3},
+    {"type": "detector", "false_positives": 0.3, "false_negatives": 0.3},
 ]
 RAMP = np.linspace(2, 11.9, 100_000)
 

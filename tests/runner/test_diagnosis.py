@@ -2,12 +2,16 @@
 
 import csv
 import json
+import sys
 
 import onnx
 import pytest
 from command import cli, trial_runs
 
 from robust_rllib import load_results
+from robust_rllib.errors import InputError
+from robust_rllib.runner.checks.preflight import preflight
+from robust_rllib.spec.experiment import load_experiment
 
 STUDY = """
 seeds: 2
@@ -63,3 +67,40 @@ def test_a_search_by_the_estimated_return_declares_its_trusted_rewards_everywher
 
     (tmp_path / "errors.csv").write_text("error\n1\n")
     assert json.loads(cli("plan", study, "--storage", storage, "--json").stdout)["outdated"] == 4
+
+
+@pytest.mark.parametrize(
+    ("noise", "message"),
+    [
+        ("{type: trace, file: gaps.csv, column: error}", "trace gives NaN on some steps"),
+        ("{type: trace, file: absent.csv, column: error}", "cannot find absent.csv"),
+        (
+            "{type: confined, actions: {1: 0}, steps: [{type: dropout, rate: 1}]}",
+            "column 1 of the actions, which have 1",
+        ),
+    ],
+)
+def test_noise_that_would_fail_every_trial_is_refused_beforehand(noise, message, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "gaps.csv").write_text("error\n1\n\n2\n")
+    base = f"env: Pendulum-v1, env_steps: 9, algorithm: {{type: ppo}}, perturbation: {noise}"
+    (tmp_path / "study.yaml").write_text(f"base: {{{base}}}")
+    with pytest.raises(InputError, match=message):
+        preflight(load_experiment(str(tmp_path / "study.yaml")))
+
+
+@pytest.mark.parametrize(
+    ("keys", "status", "message"),
+    [
+        ("env_kwargs: {gaps: true}", 0, "without a fault"),
+        ("env_kwargs: {gaps: true}, perturbation: {type: clean}", 1, "set true_reward too"),
+        ("trusted: {info: chekced}", 0, "Did you mean 'checked'"),
+        ("trusted: {info: flag}", 2, "which is True or False"),
+    ],
+)
+def test_check_tries_missing_readings_and_the_trusted_key(keys, status, message, tmp_path):
+    base = "env: 'sensors:Checked-v0', env_steps: 9, algorithm: {type: ppo}, corrector: {type: auto}"
+    (tmp_path / "study.yaml").write_text(f"base: {{{base}, {keys}}}")
+    result = cli("check", tmp_path / "study.yaml")
+    assert message in " ".join((result.stdout + result.stderr).split())
+    assert bool(result.returncode) == bool(status)

@@ -16,7 +16,7 @@ class Checked(Count):
 
     def step(self, action):
         shown, true, terminated, truncated, _ = super().step(action)
-        info = {"true": true} | ({"checked": true} if self.t == 3 else {})
+        info = {"true": true, "flag": self.t == 3} | ({"checked": true} if self.t == 3 else {})
         return shown, np.nan if self.gaps and self.t == 2 else true + 100, terminated, truncated, info
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from robust_rllib.rewards import mrc
 from robust_rllib.rewards.auto.choice import choose
+from robust_rllib.rewards.auto.clock import Clock
 from robust_rllib.rewards.auto.evidence import objection
 from robust_rllib.rewards.auto.methods import AS_READ, MODE, MRC, NOTHING, Method, Rows
 from robust_rllib.rewards.diagnosis import Diagnosis
@@ -24,16 +25,12 @@ class AutoCorrector(mrc.MRC):
         self._seed, self._sample = seed, TrustedSample()
         self._trusted_rows: Rows | None = None
         self._method: Method | None = None
-        self._rows_seen = 0
-        self._latest_rewards, self._latest_times = np.zeros(0), np.zeros(0)
+        self._clock = Clock()
 
     def update(self, fresh: Transitions) -> dict[str, float]:
-        fresh, sample = fresh.checked(missing=True), self._sample
+        fresh, sample = self._checked(fresh), self._sample
         metrics = super().update(fresh)
-        times = self._rows_seen + np.arange(len(fresh)) if fresh.when() is None else fresh.when()
-        self._latest_rewards, self._latest_times = fresh.rewards.copy(), np.array(times, float)
-        self._rows_seen += len(fresh)
-        sample.add(fresh, self._latest_times)
+        sample.add(fresh, self._clock.advance(fresh))
         self._read_sample()
         if self._trusted_rows and sample.take_if_grown():
             seed = draw_seed(stream(self._seed, "auto", sample.seen))
@@ -54,24 +51,19 @@ class AutoCorrector(mrc.MRC):
     def _rows(self, features: np.ndarray, observed: np.ndarray, times: np.ndarray) -> Rows:
         opinion = self._opinion(features, observed)
         starts = {
-            AS_READ: np.where(opinion.missing, opinion.modes, observed),
+            AS_READ: np.where(opinion.missing, opinion.corrected, observed),
             MRC: opinion.corrected,
             MODE: np.where(opinion.is_signal, opinion.modes, opinion.corrected),
             NOTHING: np.zeros(len(observed)),
         }
         return Rows(features, times, starts, opinion.modes, starts[self._untrusted_start])
 
-    def _times_of(self, batch: Transitions) -> np.ndarray:
-        """Unless they are given, those of the latest update if it is the same batch, and otherwise now."""
-        if (given := batch.when()) is not None:
-            return given
-        if np.array_equal(batch.rewards, self._latest_rewards, equal_nan=True):
-            return self._latest_times
-        return np.full(len(batch), np.inf)
-
     def correct(self, batch: Transitions) -> np.ndarray:
-        batch = batch.checked(missing=True)
-        rows = self._rows(self._features(batch), batch.rewards, self._times_of(batch))
+        batch = self._checked(batch)
+        timed = self._method and self._method.window
+        rows = self._rows(
+            self._features(batch), batch.rewards, self._clock.times_of(batch) if timed else np.zeros(len(batch))
+        )
         rewards = rows.fallback
         if self._method and self._trusted_rows:
             rewards = self._method(rows, self._trusted_rows, self._sample.true)
@@ -90,8 +82,7 @@ class AutoCorrector(mrc.MRC):
         return super().get_state() | {
             "sample": self._sample.get_state(),
             "method": self._method and dataclasses.asdict(self._method),
-            "rows_seen": self._rows_seen,
-            "latest": [self._latest_rewards.copy(), self._latest_times.copy()],
+            "clock": dataclasses.asdict(self._clock),
             "seed": self._seed,
         }
 
@@ -99,6 +90,5 @@ class AutoCorrector(mrc.MRC):
         super().set_state(state)
         self._sample.set_state(state["sample"])
         self._method = state["method"] and Method.from_state(copy.deepcopy(state["method"]))
-        self._rows_seen, self._seed = state["rows_seen"], state["seed"]
-        self._latest_rewards, self._latest_times = copy.deepcopy(state["latest"])
+        self._clock, self._seed = Clock(**state["clock"]), state["seed"]
         self._read_sample()

@@ -18,7 +18,7 @@ def objection(model: Model | None) -> str | None:
     if not model.comb.sharp:
         return "the scatter depends on the transition, so it may be true" if findings.uneven > _MOST_UNEVEN else None
     if not rate:
-        return "a reading that is odd only on some transitions may be a true reward"
+        return "nothing shows a reading to be wrong. A fault on some transitions only would look like a true reward"
     if rate < _LEAST_EXPLAINED * findings.missed:
         return "most odd readings are on some transitions only, and may be true rewards"
     return None

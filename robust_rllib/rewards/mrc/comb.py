@@ -14,12 +14,14 @@ _DOUBT = 3  # standard errors
 # long-tailed, so a normal peak gets far less benefit of the doubt.
 _OWN_ERROR, _OWN_ERROR_IF_NORMAL = 0.15, 0.05
 _NORMAL_TAIL = 2.6  # 90th over 50th percentile of the size: 2.44 if normal, 3.32 if Laplace
+_STAIR_SHARE, _FEWEST_STAIRS = 0.01, 3
 FAR = 3  # radii: beyond the tail of f's own error
 
 
 def level_edges(predictions: np.ndarray, count: int) -> np.ndarray:
     """The inner edges of `count` levels of f. They are of equal width, so that rare rewards have their own."""
     low, high = np.percentile(predictions, [0.1, 99.9])
+    high = max(high, low + 1)  # a flat f varies only where it has fitted the noise
     return np.linspace(low, high, count + 1)[1:-1]
 
 
@@ -67,6 +69,17 @@ def _is_own_error(deviations: np.ndarray, width: float, reach: float, spread: fl
     return width <= max(allowed * spread, MIN_BANDWIDTH)
 
 
+def grain_of(targets: np.ndarray, modes: np.ndarray) -> float:
+    """One step and a half, if the reward is a staircase such as a score. No smooth f finds the edges of its steps."""
+    values, counts = np.unique(targets, return_counts=True)
+    common = counts > _STAIR_SHARE * len(targets)
+    stairs = values[common]
+    if len(stairs) < _FEWEST_STAIRS or counts[common].sum() < len(targets) / 2:
+        return 0
+    occupied = np.bincount(np.abs(modes - stairs[:, None]).argmin(0)) > _STAIR_SHARE * len(targets)
+    return 1.5 * float(np.median(np.diff(stairs))) if occupied.sum() >= _FEWEST_STAIRS else 0
+
+
 @dataclass(frozen=True)
 class Reading:
     """Where some rewards lie on the comb, one entry per row, in reward spreads."""
@@ -89,6 +102,8 @@ class Comb:
     radius: float
     #: Whether the peak's width is f's error, so that an observed reward is better than f, or is noise.
     sharp: bool
+    #: How far from f a reward is still a hit, if it is counted in steps. See `grain_of`.
+    grain: float = 0
 
     @classmethod
     def of(cls, density: ResidualDensity, predictions: np.ndarray, residuals: np.ndarray) -> "Comb":
@@ -105,7 +120,8 @@ class Comb:
     def read(self, predictions: np.ndarray, targets: np.ndarray) -> Reading:
         deviations = targets - predictions - self.centre
         nearest = self.teeth[np.abs(deviations - self.teeth[:, None]).argmin(0)]
-        on_tooth = np.abs(deviations - nearest) < self.radius
+        near = np.abs(deviations) < self.grain
+        on_tooth, nearest = near | (np.abs(deviations - nearest) < self.radius), np.where(near, 0, nearest)
         hit = on_tooth & (nearest == 0)
         clear_miss = ~hit & (on_tooth | (np.abs(deviations) > FAR * self.radius))
         return Reading(predictions + self.centre, deviations, on_tooth, hit, clear_miss, nearest)

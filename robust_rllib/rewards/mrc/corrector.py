@@ -41,7 +41,7 @@ class MRC(Diagnosing):
         self._metrics = {"loss": 0.0}
 
     def update(self, fresh: Transitions) -> dict[str, float]:
-        fresh = fresh.checked(missing=True)
+        fresh = self._checked(fresh)
         features, rewards = self._features(fresh), self._readings(fresh.rewards)
         if (missing := np.isnan(rewards)).any():
             features, rewards = features[~missing], rewards[~missing]
@@ -117,11 +117,11 @@ class MRC(Diagnosing):
         return Opinion(rewards, rewards, np.zeros(len(rewards), bool), missing)
 
     def correct(self, batch: Transitions) -> np.ndarray:
-        batch = batch.checked(missing=True)
+        batch = self._checked(batch)
         return self._opinion(self._features(batch), batch.rewards).corrected
 
     def diagnosis(self) -> Diagnosis:
-        return self._model.diagnosis() if self._model else Diagnosis("too few rewards, or all equal", "MRC")
+        return self._model.diagnosis() if self._model else Diagnosis("under 1,000 readings, or all equal", "MRC")
 
     def get_state(self) -> dict[str, Any]:
         return {

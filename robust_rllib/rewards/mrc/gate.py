@@ -29,6 +29,7 @@ _UNSEEN_ROWS = 0.01  # what an empty class counts as, so that its logarithm is f
 _HELD_OUT = 8  # one row in this many measures the noise rate, which rows trained on would understate
 _SMALLER_SHARES, _BY_CHANCE = (0.25, 0.1, 0.04), 0.001
 _CLEAN_RATE, _FEWEST_MISSES = 0.005, 3  # fewer are no evidence of noise
+_SIGNAL_ROWS = 8000
 _LIFT = 8  # a miss is true if its transition makes its class this many times likelier than usual
 _HIT_POWER = 2.5  # or if it makes a hit rare: where noise leaves 80% of hits, under 0.8^2.5 = 57%
 
@@ -57,6 +58,7 @@ class Gate:
         self._level_edges = np.zeros(_LEVELS - 1)
         self._log_shares = np.zeros((_LEVELS, _CLASSES), np.float32)
         self._thresholds = np.ones((_LEVELS, _CLASSES))
+        self._mean_signals = np.zeros(_CLASSES)
         #: The share of rewards off the true tooth, among the transitions where f is most reliable.
         self.noise_rate = 0.0
 
@@ -113,6 +115,15 @@ class Gate:
         )
         self.noise_rate = 0.0 if is_clean else float(np.mean(~reading.hit[reliable]))
 
+        some = slice(0, rows, 1 + rows // _SIGNAL_ROWS)
+        sample = Reading(*(column[some] for column in vars(reading).values()))
+        kept = np.bincount(classes[some], sample.deviations * self.is_signal(inputs[some], sample), _CLASSES)
+        self._mean_signals = kept / np.maximum(np.bincount(classes[some], minlength=_CLASSES), 1)
+
+    def expected_signal(self, inputs: np.ndarray, modes: np.ndarray) -> np.ndarray:
+        """The mean deviation that would be kept as a true reward, such as a click's chance."""
+        return self._mean_signals @ self._chances(self._net.predict(inputs), np.digitize(modes, self._level_edges))
+
     def is_signal(self, inputs: np.ndarray, reading: Reading) -> np.ndarray:
         """Which rows deviate from f in a way that noise does not explain."""
         if self.noise_rate == 0:
@@ -127,9 +138,14 @@ class Gate:
 
     def get_state(self) -> dict[str, Any]:
         tables = [table.copy() for table in (self._level_edges, self._log_shares, self._thresholds)]
-        return {"net": self._net.get_state(), "tables": tables, "noise_rate": self.noise_rate}
+        return {
+            "net": self._net.get_state(),
+            "tables": tables,
+            "noise_rate": self.noise_rate,
+            "mean_signals": self._mean_signals.copy(),
+        }
 
     def set_state(self, state: dict[str, Any]) -> None:
         self._net.set_state(state["net"])
         self._level_edges, self._log_shares, self._thresholds = (table.copy() for table in state["tables"])
-        self.noise_rate = state["noise_rate"]
+        self.noise_rate, self._mean_signals = state["noise_rate"], state.get("mean_signals", np.zeros(_CLASSES)).copy()

@@ -1,11 +1,11 @@
 """One pass of MRC's learning: f, then the comb, then the gate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from robust_rllib.errors import require_finite
-from robust_rllib.rewards.mrc.comb import FAR, Comb, Reading
+from robust_rllib.rewards.mrc.comb import FAR, Comb, Reading, grain_of
 from robust_rllib.rewards.mrc.density import ResidualDensity
 from robust_rllib.rewards.mrc.findings import WRONG_SIGN, ZERO, Findings
 from robust_rllib.rewards.mrc.gate import Gate
@@ -78,6 +78,8 @@ class Lesson:
             require_finite("reward critic loss", predictions)
             density = ResidualDensity(targets - predictions, network.bandwidth)
             comb = Comb.of(density, predictions, targets - predictions)
+            if grain := grain_of(targets, predictions + comb.centre):
+                comb = replace(comb, grain=grain, sharp=True)
             smooth = comb.read(predictions, targets)
             tree = kept_tree or split_misses(features, inputs, ~smooth.hit)
             tree = with_modes(tree, features, smooth.deviations, smooth.hit)

@@ -42,13 +42,18 @@ class Model:
         return self.units.rewards(self._predict(features, self.units.inputs(features)) + self.comb.centre)
 
     def opinion(self, features: np.ndarray, rewards: np.ndarray) -> Opinion:
-        """A NaN reward takes its mode."""
+        """A NaN reward takes its mode, plus the mean of any true reward that the mode leaves out."""
         inputs, missing = self.units.inputs(features), np.isnan(rewards)
         reading = self.comb.read(self._predict(features, inputs), self.units.targets(np.nan_to_num(rewards)))
         modes, is_signal = self.units.rewards(reading.modes), self.gate.is_signal(inputs, reading) & ~missing
         shifted = rewards - self.units.reward_scale * reading.tooth
         keeps_detail = reading.on_tooth & self.comb.sharp & ~missing
-        return Opinion(np.select([is_signal, keeps_detail], [rewards, shifted], modes), modes, is_signal, missing)
+        corrected = np.select([is_signal, keeps_detail], [rewards, shifted], modes)
+        if missing.any():
+            corrected[missing] += self.units.reward_scale * self.gate.expected_signal(
+                inputs[missing], reading.modes[missing]
+            )
+        return Opinion(corrected, modes, is_signal, missing)
 
     def diagnosis(self) -> Diagnosis:
         rate, steady = self.gate.noise_rate, not self.comb.sharp

@@ -10,6 +10,7 @@ from robust_rllib.environments.actions import ActionMap
 from robust_rllib.environments.layout import MASK_KEY, image_columns, mask_columns
 from robust_rllib.environments.observations import RowSpace, columns_of, fields_of, has_wide_bounds
 from robust_rllib.environments.probe import Probe, Request, probe_apart
+from robust_rllib.errors import suggest
 from robust_rllib.parts import build_perturbation, fills_missing
 from robust_rllib.report.results import name_of
 from robust_rllib.report.text import counted
@@ -55,8 +56,9 @@ def check_environments(
     for cell in cells:
         for settings, count in ((cell.setting.environment(), _count(cell)), (cell.setting.evaluation_environment, 1)):
             known = requests.get(_key(settings), Request(settings, several=False, missing=True))
-            missing = known.missing and fills_missing(cell.setting)
-            requests[_key(settings)] = Request(settings, known.several or count > 1, on_this_machine, missing)
+            missing = known.missing and _may_miss(cell.setting)
+            keys = known.trusted_keys | _trusted_keys(cell.setting)
+            requests[_key(settings)] = Request(settings, known.several or count > 1, on_this_machine, missing, keys)
     found = list(probe_apart(list(requests.values()), experiment.document.stall_seconds, on_slow))
     probes = dict(zip(requests, found, strict=True))
 
@@ -77,6 +79,15 @@ def check_environments(
 
 def _key(settings: EnvironmentSettings) -> str:
     return settings.model_dump_json()
+
+
+def _may_miss(setting: Setting) -> bool:
+    """Without `true_reward`, a perturbation takes the environment's reward to be the true one."""
+    return fills_missing(setting) and bool(setting.true_reward or not setting.perturbation)
+
+
+def _trusted_keys(setting: Setting) -> set[str]:
+    return {setting.trusted.info} if setting.trusted and setting.trusted.info else set()
 
 
 def _count(cell: Cell) -> int:
@@ -101,14 +112,24 @@ def _endless() -> Finding:
     )
 
 
+def _unseen(key: str, probe: Probe) -> Finding:
+    remedy = suggest(key, probe.info_keys) if probe.info_keys else "Check its name, unless checks are that rare."
+    return Finding(f"No step gave info['{key}'], which trusted names. {remedy}")
+
+
 def _forecast(cell: Cell, probe: Probe) -> list[Finding]:
     """A trial settles `auto` by the same rules, on its own first steps."""
+    try:
+        observed = apply(build_perturbation(cell.setting, 0), np.array(probe.rewards), _context(probe))
+    except Exception as error:  # the user's code, which then fails its own trials only
+        return [Finding(f"Problem: the perturbation raised an error ({type(error).__name__}: {error}).", fault=True)]
+    unseen = [_unseen(key, probe) for key in _trusted_keys(cell.setting) - probe.info_keys]
     choices = {  # each with whether `run` should say it too
         "Observations": _observations(cell, probe),
         "Actions": _actions(cell, probe),
-        "Rewards": _rewards(cell.setting, probe),
+        "Rewards": _rewards(cell.setting, observed[~np.isnan(observed)]),
     }
-    return [Finding(f"{name}: {choice}.", routine=not notable) for name, (notable, choice) in choices.items()]
+    return unseen + [Finding(f"{name}: {choice}.", routine=not notable) for name, (notable, choice) in choices.items()]
 
 
 def _observations(cell: Cell, probe: Probe) -> tuple[bool, str]:
@@ -163,15 +184,10 @@ def _context(probe: Probe) -> Context:
     return Context(before, actions, np.array(probe.observations), terminated, truncated, np.arange(len(before)), starts)
 
 
-def _rewards(setting: Setting, probe: Probe) -> tuple[bool, str]:
+def _rewards(setting: Setting, observed: np.ndarray) -> tuple[bool, str]:
     if setting.normalize.rewards is False:
         return False, f"{_AS_THEY_ARE}, as asked"
-    observed, scale = np.array(probe.rewards), RewardScale(setting.normalize.rewards)
-    try:
-        observed = apply(build_perturbation(setting, 0), observed, _context(probe))
-    except Exception as error:  # the user's code, which then fails its own trials only
-        return True, f"the perturbation raised an error ({type(error).__name__}: {error})"
-    observed = observed[~np.isnan(observed)]
+    scale = RewardScale(setting.normalize.rewards)
     scale.judge(observed)
     scale.update(observed)
     if scale.switch is False:

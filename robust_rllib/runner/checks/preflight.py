@@ -7,14 +7,17 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 from gymnasium.spaces import flatdim
 
 from robust_rllib.environments.actions import action_space_problem, category_counts
 from robust_rllib.environments.making import Outline, WrapperError, outline, why_not_made, wrapper_class
 from robust_rllib.environments.stalls import watching
-from robust_rllib.parts import build_corrector, build_perturbation, import_class
+from robust_rllib.errors import InputError
+from robust_rllib.parts import build_corrector, build_perturbation, fills_missing, import_class
 from robust_rllib.rewards.combinations import column_problem
 from robust_rllib.rewards.surrogate import cells_per_dimension
+from robust_rllib.rewards.traces import recorded_errors
 from robust_rllib.runner.checks.algorithms import algorithm_settings, blaming, check_network
 from robust_rllib.runner.trial.pickling import require_savable
 from robust_rllib.runner.trial.start import why_not_continued
@@ -23,8 +26,9 @@ from robust_rllib.spec.correctors import SRSettings, is_given
 from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
-from robust_rllib.spec.perturbations import ConfinedSettings
+from robust_rllib.spec.perturbations import ConfinedSettings, TraceSettings
 from robust_rllib.spec.settings import Custom, KeyProblem
+from robust_rllib.spec.trial import Setting
 from robust_rllib.spec.user_code import UserCode
 from robust_rllib.spec.words import refuse_bare_words
 from robust_rllib.store.plan import import_folders, modules_of, representatives
@@ -128,10 +132,21 @@ def _check_words(cell: Cell, made: Outline) -> None:
             raise cell.blame((*path, *error.path), error.problem) from None
 
 
+def _check_gaps(setting: Setting) -> None:
+    for part in setting.parts:
+        blank = isinstance(part, TraceSettings) and np.isnan(recorded_errors(part)).any()
+        if (blank or part.type == "missing") and not fills_missing(setting):
+            raise InputError(
+                f"{part.type} gives NaN on some steps. Use the corrector auto or mrc, which fill it; or set "
+                "fills_missing on your own."
+            )
+
+
 def _check_parts(cell: Cell, seeds: tuple[int, ...]) -> None:
     setting = cell.setting
     with blaming(cell, "perturbation"):
         require_savable("the perturbation", build_perturbation(setting, seeds[0]).get_state)
+        _check_gaps(setting)
     # The other correctors need no check, and import torch.
     if isinstance(setting.corrector, Custom):
         with blaming(cell, "corrector"):

@@ -18,6 +18,7 @@ _LAST_FIFTH = (
     "corrected_return",
     "changed_share",
     "estimated_noise",
+    "missing_share",
 )
 
 
@@ -28,7 +29,12 @@ def versions() -> dict[str, str]:
 
 def trusted_use(ledger: Ledger) -> TrustedUse:
     estimate = ledger.estimated_return(after=LAST_FIFTH_BEGINS * ledger.env_steps)
-    return TrustedUse(count=ledger.trusted_rewards, differing=ledger.trusted_differing, estimate=estimate)
+    return TrustedUse(
+        count=ledger.trusted_rewards,
+        differing=ledger.trusted_differing,
+        contradict=ledger.trusted_contradict,
+        estimate=estimate,
+    )
 
 
 def last_fifth_means(curve: list[dict[str, float]]) -> dict[str, float | None]:
