@@ -18,7 +18,8 @@ import unseen_tasks
 
 from robust_rllib import MRC, Transitions
 from robust_rllib.nets.kernels import limit_threads
-from robust_rllib.rewards.perturbations import Gaussian, Uniform
+from robust_rllib.rewards.bins import Bins
+from robust_rllib.rewards.perturbations import GCM, Gaussian, Uniform, random_confusion_matrix
 from robust_rllib.rewards.sensor_faults import Dropout
 from robust_rllib.seeding import stream
 
@@ -36,7 +37,7 @@ SWITCHES = {
     "A scale that leaves out wild values": ("units._WILD_DISTANCE", 1e30),
     "The limit on rescaling an input": ("units._MAX_STRETCH", 1e30),
     "Doubt about a level with few rows": ("comb._DOUBT", 0),
-    "The true tooth's least height": ("comb._PLAUSIBLE", 0),
+    "Leeway for a staircase": ("comb._FEWEST_STAIRS", math.inf),
     "Taking a normal peak for noise sooner": ("comb._NORMAL_TAIL", 0),
     "The gate's extra steps after a search": ("lesson._GATE_EXTRA_STEPS", 0),
     "The gate's rule for a likely class": ("gate._LIFT", 1e30),
@@ -49,8 +50,8 @@ def cases(paper, tasks):
     """Each one's name, then its observations, actions, next observations, clean rewards and observed ones."""
     rng = stream(0, "ablation")
 
-    def recorded(task):
-        epochs = reward_error.recording(task, paper)[:15:5]
+    def recorded(task, chosen=slice(0, 15, 5)):
+        epochs = reward_error.recording(task, paper)[chosen]
         return [np.concatenate(column) for column in zip(*map(dataclasses.astuple, epochs), strict=True)]
 
     for task, name, noise in (
@@ -63,6 +64,27 @@ def cases(paper, tasks):
     *columns, clean = recorded("Walker2d")
     clean = clean + 10 * (columns[2][:, 1] > np.quantile(columns[2][:, 1], 0.995))
     yield "Walker2d, a rare bonus under noise", *columns, clean, Uniform(0.3, -3, 18, rng=rng).perturb(clean)
+    *columns, clean = recorded("HalfCheetah")
+    yield (
+        "HalfCheetah, rounded, with spikes",
+        *columns,
+        clean.round(),
+        clean.round() + 9 * (rng.random(len(clean)) < 0.1),
+    )
+    *columns, clean = recorded("Reacher")
+    prizes, first_action = 3 * (rng.random(len(clean)) < 0.15), columns[1][:, 0]
+    mostly = clean + prizes * (first_action > np.quantile(first_action, 0.15))
+    yield "Reacher, a gamble on most actions", *columns, mostly, mostly
+    *columns, clean = recorded("HalfCheetah")
+    clean = clean + 10 * (rng.random(len(clean)) < 0.2) * (columns[1][:, 0] + columns[2][:, 3] > 1.2)
+    yield "HalfCheetah, a gamble under noise", *columns, clean, Uniform(0.3, -5, 7, rng=rng).perturb(clean)
+    columns, hopper = recorded("Hopper", slice(0, 18, 3)), Bins(*reward_error.RANGES["Hopper"], 6)
+    misleading = random_confusion_matrix(6, 0.7, np.random.default_rng(3))  # a wrong label is often the likeliest
+    yield (
+        "Hopper, a misleading matrix",
+        *columns,
+        GCM(hopper, misleading, rng=np.random.default_rng(3)).perturb(columns[3]),
+    )
     for task, noise in (
         ("Ant", "Sign flips"),
         ("CartPole", "Replaced"),

@@ -8,7 +8,6 @@ from robust_rllib.rewards.mrc.density import MIN_BANDWIDTH, ResidualDensity
 
 _RADIUS = 4  # peak widths
 LEVELS = 8
-_PLAUSIBLE = 0.3  # of the tallest tooth's rows: the least that the true one can have
 _DOUBT = 3  # standard errors
 # The peak's width, as a share of f's spread, up to which it is put down to f's own error. That error is
 # long-tailed, so a normal peak gets far less benefit of the doubt.
@@ -53,8 +52,7 @@ def _true_tooth(on_teeth: np.ndarray, predictions: np.ndarray) -> int:
     totals = counts.sum(0) + 1
     errors = 0.5 / np.sqrt(totals)  # the largest standard error that a share can have
     lowest = (counts / totals + _DOUBT * errors).min(1)
-    plausible = counts[:, -1] >= _PLAUSIBLE * counts[:, -1].max()
-    return int((plausible * lowest).argmax())
+    return int(lowest.argmax())
 
 
 def _is_own_error(deviations: np.ndarray, width: float, reach: float, spread: float) -> bool:
