@@ -115,8 +115,11 @@ def main():
             for (task, method), each in table.dropna(subset="kept_after").groupby(["task", "method"], sort=False)
         ]
         print_table(["Task", "Method", "Rare reward read", "Kept", "Lowest ratio of the two"], rows)
-    shown = (table if options.cases else table[table.harmed & table.method.str.startswith("auto")]).iloc[:, :5]
-    print_table(["Method", "Task", "Noise", "Before", "After"], shown.itertuples(index=False))
+    shown = table if options.cases else table[table.harmed & table.method.str.startswith("auto")]
+    print_table(
+        ["Method", "Task", "Noise", "Before", "After"],
+        shown[["method", "task", "noise", "before", "after"]].itertuples(index=False),
+    )
 
 
 if __name__ == "__main__":
