@@ -51,11 +51,11 @@ def _rows() -> dict[_Key, Published]:
 
 
 def _key(setting: Setting) -> _Key | None:
-    """None for the ablations of DRC and GDRC, which are other methods than the tables'."""
+    """None for the variants of RE, DRC and GDRC, which are other methods than the tables'."""
     keys = resolved_keys(setting)
     bins = keys.get("perturbation.bins")
     ablated = (
-        keys.get("corrector.loss", "ordinal") != "ordinal"
+        keys.get("corrector.loss") not in (None, "ordinal", "squared")
         or keys.get("corrector.bins", bins) != bins
         or keys.get("corrector.window", 20) is None
     )

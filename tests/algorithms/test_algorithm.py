@@ -18,6 +18,7 @@ def noisy(corrector):
     noise = {"type": "gcm", "bins": 4, "rate": 0.3}
     quick = {"steps": 2} if corrector in ("re", "drc", "gdrc") else {}
     quick |= {"state_cells": 4, "warmup_steps": 100} if corrector == "sr" else {}
+    quick |= {"quantiles": [0.3, 0.7]} if corrector == "clip" else {}
     trusted = {"rate": 0.05} if corrector in ("auto", "trusted_only") else None
     return {
         "trusted": trusted,

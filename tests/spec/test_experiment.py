@@ -82,7 +82,7 @@ def test_stored_ids_stay_valid(write):
         name: {key: repr(field.default) for key, field in kind.settings.model_fields.items() if not field.is_required()}
         for name, kind in kinds.items()
     }
-    assert fingerprint(defaults) == "9a3937be39db91a9"
+    assert fingerprint(defaults) == "bb2cbb587c55cd78"
 
 
 def test_only_and_set(write):
