@@ -34,6 +34,7 @@ SWITCHES = {
     "A new network's faster steps": ("network._MAX_BOOST", 1),
     "The tree for steps": ("steps._STEP_HITS", 0),
     "The tree for discrete transitions": ("steps._MAX_VALUES", 0),
+    "The forest for a rare goal": ("steps._PATCH_ROWS", 10**6),
     "A scale that leaves out wild values": ("units._WILD_DISTANCE", 1e30),
     "The limit on rescaling an input": ("units._MAX_STRETCH", 1e30),
     "Doubt about a level with few rows": ("comb._DOUBT", 0),
@@ -88,6 +89,7 @@ def cases(paper, tasks):
     for task, noise in (
         ("Ant", "Sign flips"),
         ("CartPole", "Replaced"),
+        ("Acrobot", "Dropouts"),
         ("InvertedDoublePendulum", "Replaced"),
         ("CliffWalking", "Replaced"),
         ("Blackjack", "Clean"),

@@ -30,7 +30,7 @@ class Task:
     kwargs: dict = field(default_factory=dict)
 
 
-#: Those set aside were named before any tuning, and played no part in it.
+#: Those set aside played no part in tuning. One that comes to do so loses the mark, and a new task takes its place.
 TASKS = {
     "Taxi": Task("Taxi-v3", rare_reward=20),
     "Blackjack": Task("Blackjack-v1"),
@@ -42,7 +42,9 @@ TASKS = {
     "InvertedDoublePendulum": Task("InvertedDoublePendulum-v5", trained=True),
     "Ant": Task("Ant-v5"),
     "Humanoid": Task("Humanoid-v5"),
-    "Acrobot": Task("Acrobot-v1", trained=True, set_aside=True, rare_reward=0),
+    "Acrobot": Task("Acrobot-v1", trained=True, rare_reward=0),
+    "InvertedPendulum": Task("InvertedPendulum-v5", trained=True, set_aside=True, rare_reward=0),
+    "BipedalWalker": Task("BipedalWalker-v3", set_aside=True, rare_reward=-100),
     "CliffWalkingSlippery": Task("CliffWalkingSlippery-v1", set_aside=True),
     "LunarLander": Task("LunarLander-v3", trained=True, set_aside=True, kwargs={"enable_wind": True}),
     "Pusher": Task("Pusher-v5", trained=True, set_aside=True),

@@ -8,6 +8,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from streams import corrected, discrete, observed, rng, share_left, smooth
 
 from robust_rllib import MRC, AutoCorrector, Transitions
+from robust_rllib.rewards.auto.methods import AS_READ, MODE, Method, Rows
 from robust_rllib.rewards.perturbations import Gaussian, Uniform
 from robust_rllib.rewards.sensor_faults import Drift
 from robust_rllib.rewards.trees import Trees
@@ -79,6 +80,18 @@ def test_a_rare_reward_that_no_trusted_row_shows_survives():
     rewards = corrected(AutoCorrector(), dataclasses.replace(batch, trusted=np.where(goal, np.nan, batch.trusted)))
     assert_allclose(rewards[goal], 1)
     assert rewards[overpaid].mean() < 0.05
+
+
+def test_the_gate_is_overruled_only_where_trusted_rewards_have_checked_its_verdict():
+    def rows(readings, is_signal):
+        readings, modes = np.array(readings, float), np.full(len(readings), -1.0)
+        fallback = np.where(is_signal, readings, modes)
+        return Rows(None, None, {AS_READ: readings, MODE: modes}, modes, np.array(is_signal, bool), fallback)
+
+    new, noise = rows([-1, 1, 0, 1], [0, 0, 1, 1]), [-1, -1, 1, 1]
+    assert_array_equal(Method(MODE)(new, rows(noise, [0] * 4), None), [-1, -1, 0, 1])
+    assert_array_equal(Method(MODE)(new, rows(noise + [1] * 2, [0] * 4 + [1] * 2), None), [-1, -1, 0, 1])
+    assert_array_equal(Method(MODE)(new, rows(noise + [1] * 3, [0] * 4 + [1] * 3), None), [-1, -1, 0, -1])
 
 
 @pytest.fixture(scope="module")

@@ -47,6 +47,18 @@ def test_learns_a_step_where_an_episode_ends():
     assert np.median(np.abs(corrected(MRC(), batch) - clean.rewards)[ends & (batch.rewards != clean.rewards)]) < 0.3
 
 
+def test_keeps_a_goal_that_reads_like_a_dropout():
+    clean, corrector, restored = smooth(8000), MRC(), MRC()
+    height = clean.next_observations[:, :2].sum(1)
+    goal = height > np.quantile(height, 0.99)
+    batch = observed(clean, Dropout(0.2, rng=rng()).perturb(goal - 1.0))
+    rewards = corrected(corrector, batch)
+    assert np.mean(rewards[goal] > -0.1) > 0.5
+    assert np.mean(rewards[~goal] > -0.9) < 0.02
+    restored.set_state(corrector.get_state())
+    assert_array_equal(restored.correct(batch), rewards)
+
+
 @pytest.mark.parametrize(("wild", "rows"), [(-9999, [5]), (1e30, [5]), (-9999, slice(0, 4000, 50))])
 def test_wild_observations_leave_clean_rewards_alone(wild, rows):
     clean = smooth()
@@ -122,7 +134,8 @@ def test_a_state_of_the_first_revision_opens_and_goes_on():
     batch = observed(clean, Dropout(0.2, rng=rng()).perturb(clean.rewards))
     corrector.update(batch)
     state = corrector.get_state()
-    del state["next_tree"], state["model"]["tree"], state["model"]["findings"], state["model"]["regressor"]["columns"]
+    model = state["model"]
+    del state["next_tree"], model["tree"], model["nearby_misses"], model["findings"], model["regressor"]["columns"]
     restored.set_state(state)
     assert share_left(restored.correct(batch), batch, clean) < 0.3
     assert share_left(corrected(restored, dataclasses.replace(batch)), batch, clean) < 0.3

@@ -27,7 +27,7 @@ def test_the_constants_are_those_of_this_revision():
         for name, value in vars(module).items()
         if name.isupper() and isinstance(value, int | float | tuple)
     }
-    assert (revision_of("corrector.mrc"), fingerprint(sorted(numbers))) == (2, "45ab37ec29f81e34")
+    assert (revision_of("corrector.mrc"), fingerprint(sorted(numbers))) == (2, "3681351dc75f1bf2")
 
 
 def stairs():

@@ -34,7 +34,9 @@ def test_finished_trials_open_and_checkpoints_resume(stored, tmp_path, ray_sessi
     assert len(plan.outdated) == (2 if stored.name == "format-1-sac" else 0)
     for trial_id, record in plan.records.items():
         written = json.loads((folder / f"records/{trial_id}.json").read_text())
-        assert record.model_dump(mode="json").items() >= {key: written[key] for key in written if key != "format"}.items()
+        assert (
+            record.model_dump(mode="json").items() >= {key: written[key] for key in written if key != "format"}.items()
+        )
         assert list(store.curve(trial_id)["env_steps"]) == [1000, 2000]
         states = np.eye(3, dtype=np.float32)
         if record.setting["keep_states"]:

@@ -56,7 +56,7 @@ class AutoCorrector(mrc.MRC):
             MODE: np.where(opinion.is_signal, opinion.modes, opinion.corrected),
             NOTHING: np.zeros(len(observed)),
         }
-        return Rows(features, times, starts, opinion.modes, starts[self._untrusted_start])
+        return Rows(features, times, starts, opinion.modes, opinion.is_signal, starts[self._untrusted_start])
 
     def correct(self, batch: Transitions) -> np.ndarray:
         batch = self._checked(batch)

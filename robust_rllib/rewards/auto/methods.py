@@ -12,6 +12,7 @@ from robust_rllib.rewards.trees import Trees, extra_trees
 AS_READ, MRC, MODE, NOTHING = "the readings", "MRC", "MRC's mode", "trees that ignore the readings"
 _WINDOWS = (3, 15, 2001)  # trusted rewards in a running median; the last makes it a constant
 _MARGIN = 0.25  # of a range's width
+_FEWEST_ALIKE = 3
 
 
 class Rows(NamedTuple):
@@ -22,6 +23,8 @@ class Rows(NamedTuple):
     #: Each starting point's rewards.
     starts: dict[str, np.ndarray]
     modes: np.ndarray
+    #: Whether MRC's gate took the reading for a true reward.
+    is_signal: np.ndarray
     #: What they would be without trusted rewards.
     fallback: np.ndarray
 
@@ -38,11 +41,6 @@ def _running_median(times: np.ndarray, errors: np.ndarray, window: int, at: np.n
     if window >= len(times):
         return np.full(len(at), np.median(errors))
     return np.interp(at, times[order], median_filter(errors[order], window, mode="mirror"))
-
-
-def _widened(values: np.ndarray) -> tuple[float, float]:
-    low, high = float(values.min()), float(values.max())
-    return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
 
 
 @dataclass(frozen=True)
@@ -84,12 +82,15 @@ class Method:
 
 
 def _is_vouched(rows: Rows, trusted: Rows) -> np.ndarray:
-    """Whether a row's mode, and its reading's distance from it, are like those of some trusted rows."""
-    inside = np.ones(len(rows.modes), bool)
-    for measure in (lambda each: each.modes, lambda each: each.starts[AS_READ] - each.modes):
-        low, high = _widened(measure(trusted))
-        inside &= (measure(rows) >= low) & (measure(rows) <= high)
-    return inside
+    """Whether a row's mode, and its reading's distance from it, are like some trusted rows' of the same verdict."""
+    vouched = np.zeros(len(rows.modes), bool)
+    new, known = (np.array([each.modes, each.starts[AS_READ] - each.modes]) for each in (rows, trusted))
+    margins = _MARGIN * np.ptp(known, axis=1, keepdims=True)
+    for verdict in (False, True):
+        if (alike := known[:, trusted.is_signal == verdict]).shape[1] >= _FEWEST_ALIKE:
+            low, high = alike.min(1, keepdims=True) - margins, alike.max(1, keepdims=True) + margins
+            vouched |= (rows.is_signal == verdict) & ((new >= low) & (new <= high)).all(0)
+    return vouched
 
 
 def candidates(trusted: Rows, true: np.ndarray, seed: int) -> Iterator[tuple[Method, np.ndarray]]:

@@ -124,14 +124,15 @@ class Gate:
         """The mean deviation that would be kept as a true reward, such as a click's chance."""
         return self._mean_signals @ self._chances(self._net.predict(inputs), np.digitize(modes, self._level_edges))
 
-    def is_signal(self, inputs: np.ndarray, reading: Reading) -> np.ndarray:
-        """Which rows deviate from f in a way that noise does not explain."""
+    def is_signal(self, inputs: np.ndarray, reading: Reading, nearby_misses: np.ndarray | float = 0) -> np.ndarray:
+        """Which rows deviate from f in a way that noise does not explain. `nearby_misses` is a second opinion."""
         if self.noise_rate == 0:
             return ~reading.hit
         classes, levels = _classes(reading), np.digitize(reading.modes, self._level_edges)
         chances = self._chances(self._net.predict(inputs), levels)
         expected = chances[classes, np.arange(len(classes))] > self._thresholds[levels, classes]
-        return ~reading.hit & (expected | (chances[_HIT] < (1 - self.noise_rate) ** _HIT_POWER))
+        hits = np.minimum(chances[_HIT], 1 - nearby_misses)
+        return ~reading.hit & (expected | (hits < (1 - self.noise_rate) ** _HIT_POWER))
 
     def absorb(self, change: UnitChange) -> None:
         self._net.absorb_input_change(change)

@@ -14,16 +14,22 @@ from robust_rllib.rewards.mrc.model import Model
 from robust_rllib.rewards.mrc.network import BATCH_ROWS
 from robust_rllib.rewards.mrc.regressor import Regressor
 from robust_rllib.rewards.mrc.search import search
-from robust_rllib.rewards.mrc.steps import is_discrete, split_misses, split_repeats, with_modes
+from robust_rllib.rewards.mrc.steps import is_discrete, miss_shares, split_misses, split_repeats, with_modes
 from robust_rllib.rewards.mrc.units import Units
+from robust_rllib.rewards.trees import Trees
 
 _STEPS_PER_ROUND, _GATE_STEPS_PER_ROUND = 16, 8
 _GATE_EXTRA_STEPS = 150  # after a search, which may have changed f and so every label
 
 
+def _is_flat(reading: Reading, comb: Comb, but_for: float) -> bool:
+    """Whether f takes one value, but for that percentage of the rows at each end."""
+    return bool(np.ptp(np.percentile(reading.modes, [but_for, 100 - but_for])) <= 4 * comb.radius)
+
+
 def _is_sparse(rewards: np.ndarray, reading: Reading, comb: Comb) -> bool:
     """Whether f is flat, at a reading that is mostly 0 or nearly always the same."""
-    if np.ptp(np.percentile(reading.modes, [0.01, 99.99])) > 4 * comb.radius or not reading.hit.any():
+    if not _is_flat(reading, comb, 0.01) or not reading.hit.any():
         return False
     usual = np.median(rewards[reading.hit])
     return bool(np.mean(rewards == usual) > (0.5 if usual == 0 else 0.95))
@@ -91,5 +97,10 @@ class Lesson:
         witnesses = _can_show(findings.pattern, rewards, np.abs(modes) / units.reward_scale < FAR * comb.radius)
         gate_steps = self.rounds * _GATE_STEPS_PER_ROUND + self.searches * _GATE_EXTRA_STEPS
         gate.fit(inputs, reading, gate_steps, self.rng, witnesses, sparse=_is_sparse(rewards, reading, comb))
+        nearby_misses = Trees.zero()
+        # Rare misses are then all there is to learn from, which is worth a forest's time.
+        if network and gate.noise_rate and _is_flat(reading, comb, 5):
+            kept = last and last.nearby_misses.values.any() and not (self.searches or self.regrows)
+            nearby_misses = last.nearby_misses if last and kept else miss_shares(features, inputs, ~reading.hit)
         loss = density.losses((targets - predictions)[memory.latest(FRESH_ROWS)]).mean()
-        return Model(units, network, tree, comb, gate, findings), float(loss)
+        return Model(units, network, tree, comb, gate, findings, nearby_misses), float(loss)

@@ -34,6 +34,8 @@ class Model:
     comb: Comb
     gate: Gate
     findings: Findings
+    #: The share of misses near a transition, where f is nearly flat. Otherwise 0.
+    nearby_misses: Trees
 
     def _predict(self, features: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         return self.tree.predict(features) + (self.regressor.predict(inputs) if self.regressor else 0)
@@ -45,7 +47,8 @@ class Model:
         """A NaN reward takes its mode, plus the mean of any true reward that the mode leaves out."""
         inputs, missing = self.units.inputs(features), np.isnan(rewards)
         reading = self.comb.read(self._predict(features, inputs), self.units.targets(np.nan_to_num(rewards)))
-        modes, is_signal = self.units.rewards(reading.modes), self.gate.is_signal(inputs, reading) & ~missing
+        is_signal = self.gate.is_signal(inputs, reading, self.nearby_misses.predict(features)) & ~missing
+        modes = self.units.rewards(reading.modes)
         shifted = rewards - self.units.reward_scale * reading.tooth
         keeps_detail = reading.on_tooth & self.comb.sharp & ~missing
         corrected = np.select([is_signal, keeps_detail], [rewards, shifted], modes)
@@ -72,6 +75,7 @@ class Model:
             "comb": dataclasses.asdict(self.comb),
             "gate": self.gate.get_state(),
             "findings": dataclasses.asdict(self.findings),
+            "nearby_misses": dataclasses.asdict(self.nearby_misses),
         }
 
     @classmethod
@@ -79,7 +83,9 @@ class Model:
         units, comb = Units(**copy.deepcopy(state["units"])), Comb(**copy.deepcopy(state["comb"]))
         width = len(units.feature_mean)
         regressor = state["regressor"] and Regressor.from_state(state["regressor"], width, rng, device)
-        tree = Trees(**copy.deepcopy(state["tree"])) if "tree" in state else Trees.zero()  # formats 1 to 4 have none
+        tree, nearby_misses = (  # formats 1 to 4 have neither
+            Trees(**copy.deepcopy(state[key])) if key in state else Trees.zero() for key in ("tree", "nearby_misses")
+        )
         gate = Gate(width, rng, device)
         gate.set_state(state["gate"])
-        return cls(units, regressor, tree, comb, gate, Findings(**state.get("findings", {})))
+        return cls(units, regressor, tree, comb, gate, Findings(**state.get("findings", {})), nearby_misses)

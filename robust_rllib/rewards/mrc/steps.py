@@ -1,10 +1,11 @@
-"""The part of f that has steps: a regression tree whose leaves hold their mode."""
+"""MRC's trees, which find the small regions and the steps that a network misses."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csc_array
 from scipy.stats import chi2
+from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from robust_rllib.rewards.mrc.units import INPUT_LIMIT
@@ -16,6 +17,7 @@ _COMMON_VALUES, _BY_CHANCE = 8, 0.0005
 _EXACT_SHARE = 0.2  # of a leaf: a reading that repeats this often is its mode
 _STEP_ROWS, _STEP_COLUMNS, _STEP_DEPTH, _STEP_SIGNIFICANCE = 16_000, 16, 6, 4.5
 _STEP_HITS = 0.25  # of the overall share of hits: a leaf with fewer is a step that the network has missed
+_PATCH_TREES, _PATCH_ROWS = 9, 10
 
 
 def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -65,6 +67,15 @@ def split_misses(features: np.ndarray, inputs: np.ndarray, missed: np.ndarray) -
     )
     tree = Trees.of(fitted.fit(features[:, chosen], missed))
     return replace(tree, columns=chosen[tree.columns])
+
+
+def miss_shares(features: np.ndarray, inputs: np.ndarray, missed: np.ndarray) -> Trees:
+    """A forest that gives the share of misses near a transition. It finds a goal from a few dozen visits."""
+    features, inputs, missed = features[:_STEP_ROWS], inputs[:_STEP_ROWS], missed[:_STEP_ROWS]
+    chosen = telling_columns(inputs, missed, _STEP_COLUMNS)
+    fitted = ExtraTreesRegressor(_PATCH_TREES, min_samples_leaf=_PATCH_ROWS, max_features=0.5, random_state=0)
+    forest = Trees.of(*fitted.fit(features[:, chosen], missed).estimators_)
+    return replace(forest, columns=chosen[forest.columns])
 
 
 def with_modes(tree: Trees, features: np.ndarray, residuals: np.ndarray, hit: np.ndarray | None = None) -> Trees:
