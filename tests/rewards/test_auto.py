@@ -8,10 +8,11 @@ from sklearn.ensemble import ExtraTreesRegressor
 from streams import corrected, discrete, observed, rng, share_left, smooth
 
 from robust_rllib import MRC, AutoCorrector, Transitions
-from robust_rllib.rewards.auto.methods import AS_READ, MODE, Method, Rows
+from robust_rllib.rewards.auto.choice import choose
+from robust_rllib.rewards.auto.methods import AS_READ, MODE, NOTHING, Method, Rows
 from robust_rllib.rewards.perturbations import Gaussian, Uniform
 from robust_rllib.rewards.sensor_faults import Drift
-from robust_rllib.rewards.trees import Trees
+from robust_rllib.rewards.trees import Trees, extra_trees
 from robust_rllib.rewards.trusted_sample import MAX_ROWS, TrustedSample
 
 
@@ -80,6 +81,30 @@ def test_a_rare_reward_that_no_trusted_row_shows_survives():
     rewards = corrected(AutoCorrector(), dataclasses.replace(batch, trusted=np.where(goal, np.nan, batch.trusted)))
     assert_allclose(rewards[goal], 1)
     assert rewards[overpaid].mean() < 0.05
+
+
+def goal_among_false_bonuses(goal_reading):
+    """Trusted rows that pay -1, of which every third reads 2. The last is a goal, which pays 0."""
+    true, read = np.append(np.full(300, -1.0), 0), np.append(np.tile([-1.0, -1, 2], 100), goal_reading)
+    modes, features = np.full(301, -1.0), rng().normal(size=(301, 2)).astype("float32")
+    starts = {AS_READ: read, "MRC": read, MODE: modes, NOTHING: np.zeros(301)}
+    return Rows(features, np.arange(301.0), starts, modes, read != -1, read), true
+
+
+def test_a_lone_trusted_goal_does_not_switch_the_correction_off_by_chance():
+    rows, true = goal_among_false_bonuses(0)
+    afresh = [choose(rows, true, AS_READ, seed, None) for seed in range(20)]
+    assert Method(AS_READ) in afresh
+    last = next(method for method in afresh if method.forest)
+    for seed in range(20):
+        last = choose(rows, true, AS_READ, seed, last)
+        assert_allclose(last(rows, rows, true), true)
+
+
+def test_trees_in_use_are_dropped_once_a_trusted_goal_shows_that_they_erase_it():
+    rows, true = goal_among_false_bonuses(2)
+    forest, _ = extra_trees(rows.for_trees(AS_READ)[:-1], (true - rows.starts[AS_READ])[:-1], 0)
+    assert choose(rows, true, AS_READ, 0, Method(AS_READ, forest=forest)) == Method(AS_READ)
 
 
 def test_the_gate_is_overruled_only_where_trusted_rewards_have_checked_its_verdict():

@@ -16,8 +16,12 @@ def _beats(errors: np.ndarray, incumbent: np.ndarray) -> bool:
     return bool(gains.mean() > _SIGNIFICANCE * gains.std() / np.sqrt(len(gains)))
 
 
-def choose(trusted: Rows, true: np.ndarray, default: str, seed: int) -> Method:
-    """`default` is the starting point that would be used without them."""
+def _erases(errors: np.ndarray, true: np.ndarray) -> bool:
+    return bool(np.mean(errors**2) > (1 - _EXPLAINED) * true.var() > 0)
+
+
+def choose(trusted: Rows, true: np.ndarray, default: str, seed: int, last: Method | None) -> Method:
+    """`default` is the starting point that would be used without them, and `last` the previous choice."""
     best, errors = Method(default), trusted.starts[default] - true
     as_read = trusted.starts[AS_READ] - true
     if np.abs(as_read).sum() <= np.abs(errors).sum() or as_read @ as_read <= errors @ errors:
@@ -27,10 +31,15 @@ def choose(trusted: Rows, true: np.ndarray, default: str, seed: int) -> Method:
             break
         rival = rewards - true
         # The absolute error alone would favour erasing a gamble, or a sparse reward that comes late.
-        if rival @ rival > errors @ errors or (
-            method.overrules_gate and np.mean(rival**2) > (1 - _EXPLAINED) * true.var() > 0
-        ):
+        if rival @ rival > errors @ errors:
             continue
+        if method.overrules_gate and _erases(rival, true):
+            # With one or two goals among them, new trees fail by chance. The last ones stay while they keep the goals.
+            if not (last and last.forest and last.name == method.name):
+                continue
+            if _erases(last(trusted, trusted, true) - true, true):
+                continue
+            method = last
         learns_nothing = not (method.window or method.forest)
         if _beats(rival, errors) or (learns_nothing and np.abs(rival).sum() < _CLEAR_WIN * np.abs(errors).sum()):
             best, errors = method, rival

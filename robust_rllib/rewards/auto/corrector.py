@@ -34,7 +34,7 @@ class AutoCorrector(mrc.MRC):
         self._read_sample()
         if self._trusted_rows and sample.take_if_grown():
             seed = draw_seed(stream(self._seed, "auto", sample.seen))
-            self._method = choose(self._trusted_rows, sample.true, self._untrusted_start, seed)
+            self._method = choose(self._trusted_rows, sample.true, self._untrusted_start, seed, self._method)
         return metrics | {"corrects": float(self._method_in_use() != Method(AS_READ))}
 
     @property
