@@ -160,6 +160,12 @@ def test_a_staircase_keeps_its_steps_and_loses_its_spikes(rate):
     assert (corrector.diagnosis().noise_rate or 0) == pytest.approx(rate, abs=0.04)
 
 
+def test_a_clean_staircase_with_one_broad_stair_is_left_alone():
+    clean = played("HalfCheetah-v5", 4000)
+    clean = observed(clean, clean.rewards.round())
+    assert_array_equal(corrected(MRC(), clean), clean.rewards)
+
+
 def test_a_missing_click_is_filled_with_its_chance():
     clicks, missing = rng().random(4000) < 0.3, rng(2).random(4000) < 0.3
     rewards = corrected(MRC(), observed(smooth(), np.where(missing, np.nan, clicks)))

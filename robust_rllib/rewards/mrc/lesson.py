@@ -90,6 +90,9 @@ class Lesson:
             tree = kept_tree or split_misses(features, inputs, ~smooth.hit)
             tree = with_modes(tree, features, smooth.deviations, smooth.hit)
             predictions = predictions + tree.predict(features)
+            # Where one stair holds most rows the network stays flat, and only the tree reaches the others.
+            if not grain and (grain := grain_of(targets, predictions + comb.centre)):
+                comb = replace(comb, grain=grain, sharp=True)
 
         reading = comb.read(predictions, targets)
         modes = units.rewards(reading.modes)
