@@ -3,7 +3,7 @@
     python benchmarks/mrc_ablation.py --paper /tmp/reward-error --tasks /tmp/trust
 
 The folders are the caches of reward_error.py and trust.py. Errors are mean absolute, in standard deviations of the
-clean reward, over all of a short stream.
+clean reward, over all of a short stream. Acrobot's is the error on its goal alone, which is worth 1.
 """
 
 import argparse
@@ -24,6 +24,7 @@ from robust_rllib.rewards.sensor_faults import Dropout
 from robust_rllib.seeding import stream
 
 BATCH_ROWS = 4000
+GOAL_CASE = "Acrobot, dropouts"
 #: The constant that switches each one off, and its value then.
 SWITCHES = {
     "The start towards the mode": ("search._TOWARDS_MODE", []),
@@ -65,19 +66,17 @@ def cases(paper, tasks):
     *columns, clean = recorded("Walker2d")
     clean = clean + 10 * (columns[2][:, 1] > np.quantile(columns[2][:, 1], 0.995))
     yield "Walker2d, a rare bonus under noise", *columns, clean, Uniform(0.3, -3, 18, rng=rng).perturb(clean)
-    *columns, clean = recorded("HalfCheetah")
-    yield (
-        "HalfCheetah, rounded, with spikes",
-        *columns,
-        clean.round(),
-        clean.round() + 9 * (rng.random(len(clean)) < 0.1),
-    )
+    for task, stairs_per_unit in (("HalfCheetah", 1), ("Reacher", 4)):
+        *columns, clean = recorded(task)
+        clean = (stairs_per_unit * clean).round()
+        yield f"{task}, rounded, with spikes", *columns, clean, clean + 9 * (rng.random(len(clean)) < 0.1)
     *columns, clean = recorded("Reacher")
     prizes, first_action = 3 * (rng.random(len(clean)) < 0.15), columns[1][:, 0]
     mostly = clean + prizes * (first_action > np.quantile(first_action, 0.15))
     yield "Reacher, a gamble on most actions", *columns, mostly, mostly
     *columns, clean = recorded("HalfCheetah")
-    clean = clean + 10 * (rng.random(len(clean)) < 0.2) * (columns[1][:, 0] + columns[2][:, 3] > 1.2)
+    place = columns[1][:, 0] + columns[2][:, 3]
+    clean = clean + 10 * (rng.random(len(clean)) < 0.2) * (place > np.quantile(place, 0.95))
     yield "HalfCheetah, a gamble under noise", *columns, clean, Uniform(0.3, -5, 7, rng=rng).perturb(clean)
     columns, hopper = recorded("Hopper", slice(0, 18, 3)), Bins(*reward_error.RANGES["Hopper"], 6)
     misleading = random_confusion_matrix(6, 0.7, np.random.default_rng(3))  # a wrong label is often the likeliest
@@ -103,7 +102,7 @@ def cases(paper, tasks):
         yield f"{task}, {noise.lower()}", *(column[: 3 * BATCH_ROWS] for column in (*columns[:4], observed))
 
 
-def error(observations, actions, following, clean, observed):
+def error(name, observations, actions, following, clean, observed):
     corrector, rewards = MRC(), []
     for start in range(0, len(clean), BATCH_ROWS):
         batch = Transitions(
@@ -111,7 +110,9 @@ def error(observations, actions, following, clean, observed):
         )
         corrector.update(batch)
         rewards.append(corrector.correct(batch))
-    return np.abs(np.concatenate(rewards) - clean).mean() / clean.std()
+    errors = np.abs(np.concatenate(rewards) - clean)
+    # A mean over all rows would hide the loss of a goal.
+    return errors[clean == clean.max()].mean() if name == GOAL_CASE else errors.mean() / clean.std()
 
 
 def main():
@@ -121,11 +122,11 @@ def main():
     options = parser.parse_args()
     limit_threads(1)
     data = {name: columns for name, *columns in cases(options.paper, options.tasks)}
-    whole = {name: error(*columns) for name, columns in data.items()}
+    whole = {name: error(name, *columns) for name, columns in data.items()}
     print("| Without | The case that suffers most | Error with | Without |\n|---|---|---|---|")
     for mechanism, (constant, value) in SWITCHES.items():
         with patch(f"robust_rllib.rewards.mrc.{constant}", value):
-            errors = {name: error(*columns) for name, columns in data.items()}
+            errors = {name: error(name, *columns) for name, columns in data.items()}
         worst = max(errors, key=lambda name: errors[name] - whole[name])
         print(f"| {mechanism} | {worst} | {whole[worst]:.3f} | {errors[worst]:.3f} |", flush=True)
 
