@@ -2,11 +2,11 @@
 
 import sys
 
-from robust_rllib.cli import policies, reports, studies
+from robust_rllib.cli import audits, policies, reports, studies
 from robust_rllib.cli.app import app, error_console
 from robust_rllib.errors import InputError
 
-__all__ = ["main", "policies", "reports", "studies"]
+__all__ = ["audits", "main", "policies", "reports", "studies"]
 
 
 def main() -> None:

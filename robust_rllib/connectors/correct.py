@@ -12,10 +12,10 @@ from ray.rllib.core.learner.learner import Learner
 from robust_rllib.connectors.columns import REHEARSED, TIME, TRUSTED, Batch
 from robust_rllib.connectors.config_entry import normalize_settings, reward_seed, reward_settings
 from robust_rllib.environments.observations import has_wide_bounds
-from robust_rllib.errors import InputError, require_finite
+from robust_rllib.errors import InputError
 from robust_rllib.parts import build_corrector
 from robust_rllib.ray_private import is_wanted
-from robust_rllib.rewards.interfaces import Corrector
+from robust_rllib.rewards.interfaces import Corrector, corrected_by
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.spec.correctors import images_problem
 
@@ -44,13 +44,7 @@ class CorrectRewards(ConnectorV2):
         onward = {name: batch[name] for name in batch if name not in (TRUSTED, TIME)}
         if self.corrector is None:
             return onward
-        corrected = np.asarray(self.corrector.correct(self.transitions(batch)), np.float64)
-        if corrected.shape != batch[Columns.REWARDS].shape:
-            raise ValueError(
-                f"the corrector returned shape {corrected.shape} for {len(batch[Columns.REWARDS])} rewards"
-            )
-        require_finite("reward from the corrector", corrected)
-        return onward | {Columns.REWARDS: corrected}
+        return onward | {Columns.REWARDS: corrected_by(self.corrector, self.transitions(batch))}
 
 
 class CorrectionHook(Learner):

@@ -55,7 +55,7 @@ def close_on_error(env: Any) -> None:
         made.append(env)
 
 
-def _number(value: Any, what: str) -> float:
+def one_number(value: Any, what: str) -> float:
     if isinstance(value, (float, int, np.floating)):  # a union would be built anew at every step
         return float(value)
     with contextlib.suppress(TypeError, ValueError):
@@ -74,7 +74,7 @@ def true_reward_in(info: Mapping[str, Any], key: str) -> float:
             f"true_reward names '{key}', which is missing from a step's info, and every step must give it. "
             f"{suggest(key, info)}"
         )
-    return _number(info[key], f"info['{key}']")
+    return one_number(info[key], f"info['{key}']")
 
 
 def trusted_reward_in(info: Mapping[str, Any], key: str) -> float:
@@ -84,7 +84,7 @@ def trusted_reward_in(info: Mapping[str, Any], key: str) -> float:
             f"trusted names '{key}', which is True or False. Give the true reward there as a float, and leave the "
             "key out on the steps that were not checked"
         )
-    return math.nan if info.get(key) is None else _number(info[key], f"info['{key}']")
+    return math.nan if info.get(key) is None else one_number(info[key], f"info['{key}']")
 
 
 class Environment(gym.Wrapper):
@@ -143,7 +143,7 @@ class Environment(gym.Wrapper):
             observation, reward, terminated, truncated, info = result
         except (TypeError, ValueError):
             raise ContractError(f"step does not return five values, as in the old Gym API. {_NEW_API}") from None
-        self.clean_reward = reward = _number(reward, "the reward")
+        self.clean_reward = reward = one_number(reward, "the reward")
         if self._true_reward is not None:
             self.clean_reward = true_reward_in(info or {}, self._true_reward)
         if self.trusted_key is not None:

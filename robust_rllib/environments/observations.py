@@ -71,11 +71,11 @@ def has_wide_bounds(*given: gym.Space) -> bool:
     return any(((size > LARGE_FEATURE) & (size < NO_BOUND)).any() for size in sizes)
 
 
-def flattener(space: gym.Space) -> Flatten:
+def flattener(space: gym.Space, name: str = "observation") -> Flatten:
     """Takes any form with the right number of values, such as a list or a bare number. The row is a copy."""
     if not _is_numeric(space):
         raise _refusal(space)
-    return _flattener(space, "observation")
+    return _flattener(space, name)
 
 
 def _flattener(space: gym.Space, name: str) -> Flatten:
@@ -113,7 +113,8 @@ def _flattener(space: gym.Space, name: str) -> Flatten:
         except (ValueError, TypeError, LookupError):
             shown = f"an array of shape {value.shape}" if getattr(value, "size", 1) > 8 else f"{value!r:.100}"
             raise ContractError(
-                f"the {name} is {shown}, which does not fit {space!s:.200}. Make it and observation_space agree"
+                f"the {name} is {shown}, which does not fit {space!s:.200}. "
+                f"Make it and {name.partition('[')[0]}_space agree"
             ) from None
 
     return flatten

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space, iterate
 from gymnasium.wrappers.vector import DictInfoToList
 
 from robust_rllib.environments.adapter import COEXISTS_KEY, close_on_error, true_reward_in, trusted_reward_in
-from robust_rllib.environments.observations import RowSpace, flattener
+from robust_rllib.environments.observations import Flatten, RowSpace, flattener
 from robust_rllib.environments.stalls import note_progress
 from robust_rllib.errors import ContractError
 
@@ -67,6 +67,30 @@ def _final(info: dict[str, Any], key: str) -> Any:
     return info[key]
 
 
+def with_final_observations(rows: np.ndarray, info: dict[str, Any], hidden: np.ndarray, flatten: Flatten) -> np.ndarray:
+    """A copy in which each `hidden` episode's last observation replaces the next one's first."""
+    rows = rows.copy()
+    for index in np.flatnonzero(hidden):
+        rows[index] = flatten(_final(info, "final_obs")[index])
+    return rows
+
+
+def in_infos(
+    read: Callable[..., float], key: str, info: dict[str, Any], stepped: np.ndarray, hidden: np.ndarray
+) -> np.ndarray:
+    """What `read` finds under that key in the own info of each environment that `stepped`.
+
+    `hidden` marks those that were reset within the step.
+    """
+    rewards = np.zeros(len(stepped))
+    for index in np.flatnonzero(stepped):
+        source = _final(info, "final_info") if hidden[index] else info
+        given = key in source and (f"_{key}" not in source or source[f"_{key}"][index])
+        others = [name for name in source if name.lstrip("_") != key]
+        rewards[index] = read({key: source[key][index]} if given else dict.fromkeys(others), key)
+    return rewards
+
+
 class VectorEnvironment(VectorWrapper):
     """What `Environment` is to a single one. `step` gives the observation that each step reached.
 
@@ -110,32 +134,22 @@ class VectorEnvironment(VectorWrapper):
         rewards = self._shaped(rewards, np.float64, "rewards", self.num_envs)
         terminated, truncated = (self._shaped(flags, bool, "ends", self.num_envs) for flags in (terminated, truncated))
         reached, ended = self._rows(observations), terminated | truncated
+        hidden = ended & (self.mode is AutoresetMode.SAME_STEP)
         self.clean_rewards = rewards
         if self._true_reward is not None:
-            self.clean_rewards = self._in_infos(true_reward_in, self._true_reward, info, ended)
+            self.clean_rewards = in_infos(true_reward_in, self._true_reward, info, ~self.resetting, hidden)
         if self.trusted_key is not None:
-            self.trusted_rewards = self._in_infos(trusted_reward_in, self.trusted_key, info, ended)
+            self.trusted_rewards = in_infos(trusted_reward_in, self.trusted_key, info, ~self.resetting, hidden)
         following = reached
         if self.mode is AutoresetMode.NEXT_STEP:
             # Their next actions are ignored, and a last observation's mask need allow none.
             self.resetting, following = ended, np.where(ended[:, None], self.observations, reached)
-        elif ended.any() and self.mode is AutoresetMode.SAME_STEP:
-            reached = reached.copy()
-            reached[ended] = [self._flatten(_final(info, "final_obs")[index]) for index in np.flatnonzero(ended)]
+        elif hidden.any():
+            reached = with_final_observations(reached, info, hidden, self._flatten)
         elif ended.any():
             following = np.where(ended[:, None], self._rows(self.env.reset(options={"reset_mask": ended})[0]), reached)
         self.observations = following
         return reached, self.clean_rewards if self._scoring else rewards, terminated, truncated, info
-
-    def _in_infos(self, read: Callable[..., float], key: str, info: dict[str, Any], ended: np.ndarray) -> np.ndarray:
-        """What `read` finds under that key in each environment's own info."""
-        rewards = np.zeros(self.num_envs)
-        for index in np.flatnonzero(~self.resetting):
-            source = _final(info, "final_info") if ended[index] and self.mode is AutoresetMode.SAME_STEP else info
-            given = key in source and (f"_{key}" not in source or source[f"_{key}"][index])
-            others = [name for name in source if name.lstrip("_") != key]
-            rewards[index] = read({key: source[key][index]} if given else dict.fromkeys(others), key)
-        return rewards
 
     def close(self, **keywords: Any) -> None:
         if not self._closed:

@@ -1,7 +1,8 @@
 """Tensor operations, each by the library that does it faster on this CPU. Other devices stay in torch."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 import numpy as np
@@ -68,3 +69,15 @@ def limit_threads(count: int) -> None:
     """NumPy's and torch's thread pools spin against each other when both may use every core."""
     torch.set_num_threads(count)
     threadpoolctl.threadpool_limits(count)
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """For a library call, which must leave its caller's settings as they were."""
+    before = torch.get_num_threads()
+    try:
+        with threadpoolctl.threadpool_limits(1):
+            torch.set_num_threads(1)
+            yield
+    finally:
+        torch.set_num_threads(before)

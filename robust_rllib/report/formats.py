@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+FORMULA_START = r"\s*[=+\-@]|[\t\r]"
+
 
 class Strong(str):
     """A table entry in bold."""
@@ -28,7 +30,7 @@ class Table:
 
 def _csv_value(value: Any) -> Any:
     """A spreadsheet would run text that begins like a formula. A leading apostrophe stops that."""
-    if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) and not re.fullmatch(r"[+-]\d+(\.\d+)?", value):
+    if isinstance(value, str) and re.match(FORMULA_START, value) and not re.fullmatch(r"[+-]\d+(\.\d+)?", value):
         return f"'{value}"
     return value
 

@@ -1,9 +1,6 @@
 """Writing a report's folder: the page, and each table and figure as files of their own."""
 
-import base64
 import time
-
-import jinja2
 
 from robust_rllib.errors import InputError
 from robust_rllib.report import provenance
@@ -11,6 +8,7 @@ from robust_rllib.report.contents import Contents, contents_of
 from robust_rllib.report.figures.canvas import Chart
 from robust_rllib.report.formats import Strong, markdown_text, to_csv, to_latex, to_markdown
 from robust_rllib.report.frames import require_results, trial_columns, trial_rows
+from robust_rllib.report.pages import templates
 from robust_rllib.report.text import number
 from robust_rllib.spec.trial import fingerprint
 from robust_rllib.store.format import FORMAT_VERSION
@@ -83,17 +81,10 @@ def _summary(contents: Contents) -> str:
 
 
 def _page(plan: Plan, contents: Contents, resolved: str) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("robust_rllib.report", ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    templates.tests |= {"chart": lambda item: isinstance(item, Chart), "strong": lambda text: isinstance(text, Strong)}
+    pages = templates()
+    pages.tests |= {"chart": lambda item: isinstance(item, Chart), "strong": lambda text: isinstance(text, Strong)}
     records = plan.records.values()
-    return templates.get_template("page.html.jinja").render(
+    return pages.get_template("page.html.jinja").render(
         name=plan.experiment.name,
         contents=contents,
         trials=len(records),

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from robust_rllib.errors import InputError
+from robust_rllib.errors import InputError, require_finite
 from robust_rllib.rewards.context import Context
 from robust_rllib.rewards.transitions import Inputs, Transitions
 
@@ -84,3 +84,12 @@ class Corrector(_Stateful, ABC):
     @abstractmethod
     def correct(self, batch: Transitions) -> np.ndarray:
         """One reward per row. Changes nothing."""
+
+
+def corrected_by(corrector: Corrector, batch: Transitions) -> np.ndarray:
+    """Its rewards, held to the contract, since it may be a user's."""
+    corrected = np.asarray(corrector.correct(batch), np.float64)
+    if corrected.shape != (len(batch),):
+        raise ValueError(f"the corrector returned shape {corrected.shape} for {len(batch)} rewards")
+    require_finite("reward from the corrector", corrected)
+    return corrected

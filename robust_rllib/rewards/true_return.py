@@ -55,20 +55,25 @@ def extremes(observed: np.ndarray, guessed: np.ndarray, trusted: np.ndarray) -> 
     return Extremes(*(float(pick(each)) for each in (believed, everything) for pick in (np.nanmin, np.nanmax)))
 
 
-def mean_return(tally: Tally, episodes: int) -> float:
+def mean_return(tally: Tally, episodes: float) -> float:
     return (tally.guessed + tally.steps * tally.error / tally.trusted) / episodes
 
 
 def estimate_return(tally: Tally, episodes: int, seen: Sequence[Extremes]) -> Interval | None:
     """The mean over whole episodes, with its interval. None with fewer than two trusted rewards."""
-    count = tally.trusted
-    if count < 2:
+    if tally.trusted < 2:
         return None
     ends = np.array(seen)
     # Until the sample has checked some of the corrector's changes, what it erased may have been true.
     span = np.ptp(ends[:, :2] if tally.checked_changes >= _FEWEST_CHECKED_CHANGES else ends)
+    return estimate_mean(tally, episodes, span)
+
+
+def estimate_mean(tally: Tally, divisor: float, span: float) -> Interval:
+    """The sum over all steps, divided. `span` is the largest error that a guess could plausibly have."""
+    count = tally.trusted
     squares = max(tally.squared_error - tally.error**2 / count, 0) + _UNSEEN_ERRORS * span**2
     standard_error = math.sqrt(squares / (count - 1) / count * (1 - count / tally.steps))
-    reach = float(stdtrit(count - 1, (1 + LEVEL) / 2)) * standard_error * tally.steps / episodes
-    value = mean_return(tally, episodes)
+    reach = float(stdtrit(count - 1, (1 + LEVEL) / 2)) * standard_error * tally.steps / divisor
+    value = mean_return(tally, divisor)
     return Interval(value, value - reach, value + reach)

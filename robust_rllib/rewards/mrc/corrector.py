@@ -54,6 +54,14 @@ class MRC(Diagnosing):
                 self._learn(self._memory)
         return dict(self._metrics)
 
+    def fit_once(self, features: np.ndarray, rewards: np.ndarray) -> Model | None:
+        """For an audit: one lesson on all these rows, however few. None if their rewards are all equal."""
+        self._memory = Memory.empty(features.shape[1])
+        for start in range(0, len(rewards), RECENT_ROWS):
+            self._memory.add(features[start : start + RECENT_ROWS], rewards[start : start + RECENT_ROWS], self._rng)
+        self._learn(self._memory)
+        return self._model
+
     def _features(self, batch: Transitions) -> np.ndarray:
         features = batch.features_with_change()
         if self._memory is not None and features.shape[1] != self._memory.features.shape[1]:

@@ -1,0 +1,48 @@
+"""Judging each row by a model that did not train on it."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from robust_rllib.audit.analysis.steps import Steps
+from robust_rllib.seeding import draw_seed, stream
+
+MAX_TRAINING_ROWS = 32_000
+_FEW_ROWS = 8000
+_BLOCKS, _MAX_BLOCK_ROWS = 48, 500
+_MAX_FEATURES = 24_000_000  # in one training set
+
+Predict = Callable[[np.ndarray, np.ndarray], np.ndarray]
+#: Takes some rows, their features and a seed. What it returns is given other rows and their features.
+Fit = Callable[[np.ndarray, np.ndarray, int], Predict]
+
+
+class Folds:
+    """Of whole blocks of rows. A row's neighbours share its faults, and would give them away."""
+
+    def __init__(self, steps: Steps, seed: int) -> None:
+        self.steps, self.seed = steps, seed
+        self.count = 4 if len(steps) < _FEW_ROWS else 2
+        self._blocks = np.arange(len(steps)) // min(max(len(steps) // _BLOCKS, 1), _MAX_BLOCK_ROWS)
+        rng = stream(seed, "folds")
+        # Each stretch of the log has a block in every fold, in an order that no daily cycle can match.
+        rounds = np.tile(np.arange(self.count), (self._blocks[-1] // self.count + 1, 1))
+        self._fold = rng.permuted(rounds, axis=1).ravel()[self._blocks]
+        self._priority = rng.permutation(rounds.size)[self._blocks]
+
+    def _splits(self, usable: np.ndarray, limit: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for fold in range(self.count):
+            others = np.flatnonzero((self._fold != fold) & usable)
+            if not len(others):  # the usable rows are all in one block
+                continue
+            kept = np.argsort(self._priority[others], kind="stable")[:limit]
+            yield others[np.sort(kept)], np.flatnonzero(self._fold == fold)
+
+    def predict(self, fit: Fit, usable: np.ndarray, limit: int = MAX_TRAINING_ROWS) -> np.ndarray:
+        """A value for every row, from fits to at most `limit` of the `usable` ones. NaN where there are none."""
+        values, rng = np.full(len(self.steps), np.nan), stream(self.seed, "fits")
+        for training, judged in self._splits(usable, min(limit, _MAX_FEATURES // self.steps.width)):
+            predict = fit(training, self.steps.features(training), draw_seed(rng))
+            for rows, features in self.steps.pieces(judged):
+                values[rows] = predict(rows, features)
+        return values

@@ -1,0 +1,99 @@
+"""How far each reading is from its mode, and how surprising that is on such a transition."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
+
+from robust_rllib.audit.analysis.folds import Folds, Predict
+from robust_rllib.rewards.screening import telling_columns
+
+FAR = 12  # typical errors, which makes 6.4 standard deviations of normal noise
+LEAST_RATE = 0.005  # rarer misses may be jackpots
+_FINEST = 0.002  # spreads: no error is typically smaller
+_TRAINING_ROWS, _COLUMNS = 12_000, 32
+_FEWEST_MISSES = 5
+_MOST_UNEVEN = 1.5
+_SURELY_WRONG = 3  # spreads
+
+
+def _allowed(rate: float) -> float:
+    """The proneness to misses that a fault at that rate accounts for, with room for its estimate's error."""
+    return 1.5 * rate + 0.01
+
+
+def _boosted(folds: Folds, modes: np.ndarray, targets: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    def fit(rows: np.ndarray, features: np.ndarray, seed: int) -> Predict:
+        columns = np.arange(features.shape[1])
+        if len(columns) > _COLUMNS:
+            standard = (features - features.mean(0)) / np.maximum(features.std(0), 1e-30)
+            columns = telling_columns(standard, targets[rows], _COLUMNS)
+        trees = HistGradientBoostingRegressor(
+            learning_rate=0.2, max_iter=25, max_leaf_nodes=15, min_samples_leaf=25, max_bins=64, early_stopping=False
+        )
+        trees.fit(np.column_stack([features[:, columns], modes[rows]]), targets[rows])
+        return lambda others, features: trees.predict(np.column_stack([features[:, columns], modes[others]]))
+
+    return folds.predict(fit, usable, _TRAINING_ROWS)
+
+
+@dataclass(frozen=True)
+class Misses:
+    #: The size of the error that is usual on each transition.
+    typical: np.ndarray
+    #: Each reading's error, in those. It is 0 for a row that is not judged.
+    sizes: np.ndarray
+    #: How often readings are far off on such a transition.
+    proneness: np.ndarray
+    #: Whether an error may be the model's: a modest one that a neighbouring row shares, or one that trees dispute.
+    excused: np.ndarray
+    judged: np.ndarray
+
+    @classmethod
+    def of(cls, folds: Folds, modes: np.ndarray, errors: np.ndarray, judged: np.ndarray, spread: float) -> "Misses":
+        logs = np.log(np.abs(errors) + _FINEST * spread)
+        # A first look finds the faults, so that the second does not count them into what is typical.
+        rough = np.exp(_boosted(folds, modes, logs, judged))
+        far = judged & (np.abs(errors) > FAR * rough)
+        proneness = _boosted(folds, modes, far.astype(float), judged)
+        if (ends := judged & folds.steps.ends).any():  # they may be too few for the trees, and often pay differently
+            proneness[ends] = np.maximum(proneness[ends], far[ends].mean())
+        usual = judged & ~(far & (proneness < 2 * _allowed(far[judged].mean())))
+        typical = np.maximum(np.exp(_boosted(folds, modes, logs, usual)), _FINEST * spread)
+        steps = np.abs(np.diff(errors, prepend=np.nan, append=np.nan))
+        lasts = (np.fmin(steps[:-1], steps[1:]) < np.abs(errors) / 3) & (np.abs(errors) < _SURELY_WRONG * spread)
+        readings = modes + errors
+        second_opinion = _boosted(folds, np.zeros(len(modes)), readings, judged & ~far)
+        disputed = np.abs(readings - second_opinion) < np.abs(errors) / 2
+        return cls(typical, np.where(judged, np.abs(errors) / typical, 0), proneness, lasts | disputed, judged)
+
+    @property
+    def far(self) -> np.ndarray:
+        return self.sizes > FAR
+
+    @property
+    def are_even(self) -> bool:
+        """Whether errors are much the same size on all transitions."""
+        rows = np.flatnonzero(self.judged & ~self.far)
+        fifths = np.array_split((self.sizes * self.typical)[rows[np.argsort(self.typical[rows])]], 5)
+        return bool(np.median(fifths[-1]) < _MOST_UNEVEN * np.median(fifths[0]))
+
+    def rate(self, events: np.ndarray, among: np.ndarray, fewest: int = _FEWEST_MISSES) -> float:
+        """The share of `events` on the most predictable of those rows; or 0, if that is no evidence of a fault.
+
+        A fault strikes any transition, whereas a true reward that the model misses belongs to some.
+        """
+        rows = np.flatnonzero(among & self.judged)
+        ranked = events[rows[np.lexsort([self.typical[rows], self.proneness[rows]])]]
+        half, tenth = ranked[: len(rows) // 2], ranked[: len(rows) // 10]
+        if half.sum() < fewest:
+            return 0.0
+        foreseen = half.mean() * len(tenth)
+        witnesses = tenth if tenth.sum() < foreseen / 2 - np.sqrt(foreseen) else half
+        rate = float(witnesses.mean())
+        return rate if rate >= LEAST_RATE and witnesses.sum() >= _FEWEST_MISSES else 0.0
+
+    def blame(self, rate: float) -> np.ndarray:
+        """The share of such a transition's misses that a fault at that rate accounts for."""
+        allowed = _allowed(rate)
+        return allowed / np.maximum(self.proneness, allowed)

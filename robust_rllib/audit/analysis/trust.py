@@ -1,0 +1,107 @@
+"""What trusted rewards add: `auto`'s choice of a method, and a measure of the error."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robust_rllib.audit.analysis.faults import SUSPECT, Faults, Kind, soft_step
+from robust_rllib.audit.analysis.steps import Steps
+from robust_rllib.rewards.auto.choice import choose
+from robust_rllib.rewards.auto.methods import AS_READ, MODE, MRC, NOTHING, Method, Rows
+from robust_rllib.rewards.true_return import Interval, Tally, estimate_mean, tallies
+from robust_rllib.rewards.trusted_sample import FEWEST_ROWS, MAX_ROWS
+from robust_rllib.seeding import stream
+
+FEWEST_MEASURED = 20
+_FOLDS = 4
+_TOLERANCE = 0.1  # spreads: a larger error makes a row suspect
+
+
+@dataclass(frozen=True)
+class MeasuredError:
+    """Mean absolute errors over the whole log, estimated from a random sample of its rows."""
+
+    sample_rows: int
+    #: None if too few of the sample have a reading.
+    logged: Interval | None
+    corrected: Interval
+
+
+@dataclass(frozen=True)
+class Trust:
+    steps: Steps
+    readings: np.ndarray
+    #: As found without trusted rewards.
+    faults: Faults
+    trusted: np.ndarray
+    seed: int
+
+    def _rows(self, rows: np.ndarray, features: np.ndarray, tested: bool) -> Rows:
+        """Unless some trusted row has `tested` a correction, the readings are no rival to the corrections."""
+        faults = self.faults
+        modes, kept, readings = faults.modes[rows], faults.kept_misses[rows], self.readings[rows]
+        corrected = np.where(np.isnan(faults.corrected[rows]), modes, faults.corrected[rows])
+        as_read = np.where(np.isnan(readings) | (not tested), corrected, readings)
+        starts = {AS_READ: as_read, MRC: corrected, MODE: np.where(kept, modes, corrected), NOTHING: 0 * modes}
+        return Rows(features, rows.astype(float), starts, modes, kept, corrected)
+
+    def _learn(self, known: np.ndarray, wanted: np.ndarray) -> tuple[Method | None, np.ndarray]:
+        """The method that the `known` rows choose, and its rewards for the `wanted` ones."""
+        known, untrusted = known[self.steps.complete[known]], self.faults.corrected[wanted]
+        if len(known) < FEWEST_ROWS:
+            return None, untrusted
+        known = np.sort(stream(self.seed, "trusted rows").permutation(known)[:MAX_ROWS])
+        tested = bool(np.any(np.abs(self.faults.corrected - self.readings)[known] > 0))
+        checked, true = self._rows(known, self.steps.features(known), tested), self.trusted[known]
+        method = choose(checked, true, MRC, self.seed, None)
+        pieces = self.steps.pieces(wanted)
+        rewards = np.concatenate([method(self._rows(*piece, tested), checked, true) for piece in pieces])
+        if method.forest:
+            rewards = np.where(self.steps.complete[wanted], rewards, untrusted)
+        if method.start == AS_READ and not tested:
+            method = replace(method, start=MRC)
+        return method, np.where(np.isnan(untrusted), np.nan, rewards)
+
+    def improved(self) -> tuple[Method | None, Faults]:
+        faults, is_known = self.faults, ~np.isnan(self.trusted)
+        method, corrected = self._learn(np.flatnonzero(is_known), np.arange(len(self.steps)))
+        corrected = np.where(is_known, self.trusted, corrected)
+        kinds, suspicion, read = faults.kinds.copy(), faults.suspicion.copy(), ~np.isnan(self.readings)
+        tolerance = max(_TOLERANCE * faults.spread, 3 * faults.scatter * (kinds == Kind.NOISE).any())
+        wrongness = soft_step((corrected - self.readings) / tolerance)
+        shown = (wrongness > SUSPECT) & np.isin(kinds, (Kind.SOUND, Kind.NOISE))
+        kinds[shown] = Kind.DRIFT if method and method.window else Kind.OTHER
+        suspicion[read] = np.maximum(suspicion, wrongness)[read]
+        # Drift on an unchecked row stands until the offsets in time have been learnt.
+        settled = is_known | (faults.corrected != self.readings) | bool(method and method.window)
+        cleared = read & settled & (kinds != Kind.NOISE) & (np.abs(corrected - self.readings) <= 1e-9 * faults.spread)
+        kinds[cleared], suspicion[cleared] = Kind.SOUND, np.where(is_known, 0, SUSPECT * suspicion)[cleared]
+        odd = faults.odd & ~is_known & (kinds == Kind.SOUND)
+        return method, replace(faults, kinds=kinds, suspicion=suspicion, corrected=corrected, odd=odd)
+
+    def measured(self, sample: np.ndarray, logged: np.ndarray) -> MeasuredError | None:
+        """Each row of the `sample` is corrected by a method that was chosen and fitted without it."""
+        sample = sample[~np.isnan(self.faults.corrected[sample])]
+        if len(sample) < FEWEST_MEASURED:
+            return None
+        known, guesses = np.flatnonzero(~np.isnan(self.trusted)), self.faults.corrected.copy()
+        for fold in range(_FOLDS):
+            held = sample[fold::_FOLDS]
+            guesses[held] = self._learn(np.setdiff1d(known, held), held)[1]
+        true = np.full(len(guesses), np.nan)
+        true[sample] = self.trusted[sample]
+        span = float(np.ptp(np.append(guesses[~np.isnan(guesses)], self.trusted[known])))
+        corrected = _mean_size(np.where(np.isnan(guesses), np.nan, 0), np.abs(guesses - true), span)
+        assert corrected
+        # What the audit changed is known for every row, so the sample need only tell how far that is off.
+        changes = np.abs(logged - self.faults.corrected)
+        return MeasuredError(len(sample), _mean_size(changes, np.abs(logged - true), span), corrected)
+
+
+def _mean_size(guesses: np.ndarray, checked: np.ndarray, span: float) -> Interval | None:
+    """Over the rows that have a guess."""
+    rows = ~np.isnan(guesses)
+    tally = Tally(*tallies(guesses[rows], guesses[rows], checked[rows], 0).sum(0))
+    if tally.trusted < FEWEST_MEASURED:
+        return None
+    return Interval(*(max(0.0, float(each)) for each in estimate_mean(tally, tally.steps, span)))

@@ -1,0 +1,103 @@
+"""An audit, from an opened log to its result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robust_rllib.audit import checking
+from robust_rllib.audit.analysis.faults import Faults, find_faults
+from robust_rllib.audit.analysis.folds import Folds
+from robust_rllib.audit.analysis.shift import best_alignment
+from robust_rllib.audit.analysis.trust import MeasuredError, Trust
+from robust_rllib.audit.logs.contents import Contents, merged, read_contents
+from robust_rllib.audit.logs.log import Log
+from robust_rllib.audit.logs.roles import Roles
+from robust_rllib.errors import InputError
+from robust_rllib.nets.kernels import one_thread
+from robust_rllib.rewards.auto.methods import Method
+
+
+@dataclass(frozen=True)
+class Request:
+    reward: str
+    observations: Sequence[str]
+    actions: Sequence[str] = ()
+    next_observations: Sequence[str] = ()
+    episode: str | None = None
+    #: Columns of the log, and filled-in lists of rows to check.
+    trusted: Sequence[str | Log] = ()
+    trusted_random: bool = False
+    missing: Sequence[str] = ()
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Result:
+    """Its arrays are in the order of `contents`."""
+
+    log: Log
+    roles: Roles
+    contents: Contents
+    seed: int
+    #: By how many rows each reward came after its transition.
+    shift: int
+    #: With that undone.
+    readings: np.ndarray
+    faults: Faults
+    method: Method | None = None
+    error: MeasuredError | None = None
+
+    @property
+    def added_columns(self) -> dict[str, np.ndarray]:
+        """In the log's order."""
+        added = {"corrected_reward": self.faults.corrected, "suspicion": self.faults.suspicion.round(6)}
+        return {name: self.contents.in_log_order(values) for name, values in added.items()}
+
+    def rows_to_check(self) -> tuple[np.ndarray, list[str]]:
+        """Rows of the log, and why each is listed."""
+        contents = self.contents
+        drawn = checking.random_rows(contents.in_log_order(contents.trusted), self.seed)
+        open_rows = np.isnan(contents.trusted) & ~np.isin(contents.rows, drawn)
+        telling = contents.rows[checking.telling_rows(self.faults, self.readings, open_rows)]
+        return np.append(telling, drawn), ["suspect"] * len(telling) + ["random"] * len(drawn)
+
+
+def _read(log: Log, request: Request) -> tuple[Roles, Contents]:
+    roles = Roles.of(
+        log,
+        reward=request.reward,
+        episode=request.episode,
+        trusted=[each for each in request.trusted if isinstance(each, str)],
+        observations=request.observations,
+        actions=request.actions,
+        next_observations=request.next_observations,
+    )
+    if request.trusted_random and (not roles.trusted or len(roles.trusted) < len(request.trusted)):
+        raise InputError(
+            "--trusted-random is for a --trusted column of the log. Leave it out with to_check.csv, whose random "
+            "rows are known."
+        )
+    contents = read_contents(log, roles, request.missing)
+    trusted, logged = map(contents.in_log_order, (contents.trusted, contents.logged))
+    for answers in request.trusted:
+        if isinstance(answers, Log):
+            trusted = merged(trusted, checking.read_answers(answers, request.reward, logged, list(request.missing)))
+    return roles, replace(contents, trusted=trusted[contents.rows])
+
+
+def run_audit(log: Log, request: Request) -> Result:
+    roles, contents = _read(log, request)
+    with one_thread():
+        folds = Folds(contents.steps, request.seed)
+        shift, readings, expectation = best_alignment(folds, contents.readings)
+        result = Result(log, roles, contents, request.seed, shift, readings, find_faults(folds, readings, expectation))
+        if np.isnan(contents.trusted).all():
+            return result
+        trust = Trust(contents.steps, readings, result.faults, contents.trusted, request.seed)
+        sample = np.flatnonzero(~np.isnan(contents.trusted))
+        if not request.trusted_random:
+            drawn = checking.random_sample(contents.in_log_order(contents.trusted), request.seed)
+            sample = np.flatnonzero(np.isin(contents.rows, drawn))
+        method, faults = trust.improved()
+        return replace(result, faults=faults, method=method, error=trust.measured(sample, contents.readings))

@@ -1,0 +1,105 @@
+"""The rows to check against the truth, and reading them back."""
+
+import itertools
+
+import numpy as np
+
+from robust_rllib.audit.analysis.faults import Faults, Kind
+from robust_rllib.audit.analysis.patterns import runs_of
+from robust_rllib.audit.logs.cells import ColumnReader, Notation
+from robust_rllib.audit.logs.log import Log, require_size
+from robust_rllib.audit.logs.roles import column_named
+from robust_rllib.errors import InputError
+from robust_rllib.seeding import stream
+
+ROW, WHY, TRUE_REWARD = "row", "why", "true_reward"
+SUSPECT_ROWS, RANDOM_ROWS = 50, 100
+_FILLED = 0.9
+_ROUNDING = 1e-3  # a spreadsheet saves what it shows
+
+
+def _random_order(count: int, seed: int) -> np.ndarray:
+    """The same for every audit of one log, so that a later one knows which checked rows were drawn at random."""
+    return stream(seed, "rows to check").permutation(count)
+
+
+def random_sample(trusted: np.ndarray, seed: int) -> np.ndarray:
+    """The checked rows in the longest start of the random order that is nearly all checked."""
+    order = _random_order(len(trusted), seed)
+    checked = ~np.isnan(trusted[order])
+    full = np.flatnonzero(np.cumsum(checked) >= _FILLED * np.arange(1, len(order) + 1))
+    length = full[-1] + 1 if len(full) else 0
+    return order[:length][checked[:length]]
+
+
+def random_rows(trusted: np.ndarray, seed: int) -> np.ndarray:
+    order = _random_order(len(trusted), seed)
+    return order[np.isnan(trusted[order])][:RANDOM_ROWS]
+
+
+def telling_rows(faults: Faults, readings: np.ndarray, open_rows: np.ndarray) -> np.ndarray:
+    """The most suspect of each kind in turn, and one from a run. Drift is sampled along its length."""
+    wanted = open_rows & ~np.isnan(readings)
+    ranked = np.argsort(-faults.suspicion, kind="stable")
+    ranked = ranked[wanted[ranked]]
+    ranked = ranked[np.sort(np.unique(runs_of(readings)[ranked], return_index=True)[1])]
+    drifted = np.flatnonzero(wanted & (faults.kinds == Kind.DRIFT))
+    kinds = (Kind.SPIKE, Kind.DROPOUT, Kind.STUCK, Kind.FLIP, Kind.OTHER)
+    groups = [ranked[faults.odd[ranked]], *(ranked[faults.kinds[ranked] == kind] for kind in kinds)]
+    groups.append(stream(0, "drift to check").permutation(drifted))
+    turns = itertools.chain(*itertools.zip_longest(*(group[:SUSPECT_ROWS] for group in groups)), ranked[:SUSPECT_ROWS])
+    return np.array([row for row in dict.fromkeys(turns) if row is not None][:SUSPECT_ROWS], int)
+
+
+def beside_own_columns(name: str) -> str:
+    """What to_check.csv calls a column of the log."""
+    return f"{name} (logged)" if name in (ROW, WHY, TRUE_REWARD) else name
+
+
+def _columns(answers: Log, names: list[str], missing: list[str]) -> list[np.ndarray]:
+    notation, count = Notation(missing), 0
+    readers = {
+        column_named(answers, name, "checked rows"): ColumnReader(name, notation, is_input=False) for name in names
+    }
+    for batch in filter(len, answers.batches()):
+        require_size(answers.name, count := count + len(batch), len(answers.columns))
+        for index, reader in readers.items():
+            reader.add(batch.column(index))
+    notation.check(answers.name)
+    return [reader.columns()[0].values if count else np.zeros(0) for reader in readers.values()]
+
+
+def has_answers(answers: Log) -> bool:
+    return not np.isnan(_columns(answers, [TRUE_REWARD], [])[0]).all()
+
+
+def read_answers(answers: Log, reward: str, logged: np.ndarray, missing: list[str]) -> np.ndarray:
+    """A filled-in to_check.csv as a trusted reward for each row of the log, or NaN."""
+    shown = [name] if (name := beside_own_columns(reward)) in answers.columns else []
+    rows, true, *readings = _columns(answers, [ROW, TRUE_REWARD, *shown], missing)
+    if not (filled := ~np.isnan(true)).any():
+        raise InputError(f"{answers.name} has nothing in its column {TRUE_REWARD!r}. Fill in the rewards you checked.")
+    rows, true = rows[filled], true[filled]
+    if np.isinf(true).any():
+        raise InputError(f"{answers.name} has an infinite {TRUE_REWARD!r}. Leave a row empty if it cannot be checked.")
+    if not (valid := (rows == np.floor(rows)) & (rows >= 0) & (rows < len(logged))).all():
+        raise InputError(
+            f"{answers.name} names row {rows[~valid][0]:.15g}, and the log has rows 0 to {len(logged) - 1}. "
+            "Give the file that this log's audit wrote."
+        )
+    rows = rows.astype(int)
+    with np.errstate(invalid="ignore"):  # infinite readings
+        differs = [
+            np.abs(each[filled] - logged[rows]) > _ROUNDING * np.maximum(np.abs(logged[rows]), 1) for each in readings
+        ]
+    if np.any(differs):
+        row = rows[differs[0]][0]
+        raise InputError(
+            f"{answers.name} has another {reward!r} in row {row} than the log's {logged[row]:.7g}. "
+            f"Give the file that this log's audit wrote, and change only {TRUE_REWARD!r}."
+        )
+    trusted = np.full(len(logged), np.nan)
+    trusted[rows] = true
+    if len(twice := rows[trusted[rows] != true]):
+        raise InputError(f"{answers.name} gives row {twice[0]} two true rewards. Keep one.")
+    return trusted

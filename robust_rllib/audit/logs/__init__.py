@@ -1,0 +1,1 @@
+"""Reading a log: CSV, Parquet, Minari or a DataFrame."""

@@ -1,0 +1,184 @@
+"""The numbers in a log, ready for the analysis."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from robust_rllib.audit.analysis.markers import USUAL_MARKERS, markers_among
+from robust_rllib.audit.analysis.steps import Inputs, Steps
+from robust_rllib.audit.logs.cells import Column, ColumnReader, Notation, as_text
+from robust_rllib.audit.logs.log import Log, require_size
+from robust_rllib.audit.logs.roles import Roles
+from robust_rllib.errors import InputError
+from robust_rllib.report.text import counted, some
+
+FEWEST_ROWS, MAX_INPUTS = 500, 2000
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Its arrays go episode by episode, though the log may interleave them."""
+
+    steps: Steps
+    #: Each entry's row in the log.
+    rows: np.ndarray
+    logged: np.ndarray
+    #: The logged rewards, with NaN for a marker.
+    readings: np.ndarray
+    trusted: np.ndarray
+    has_decimal_commas: bool
+    notes: list[str]
+
+    def in_log_order(self, values: np.ndarray) -> np.ndarray:
+        ordered = np.empty_like(values)
+        ordered[self.rows] = values
+        return ordered
+
+
+def _episodes(name: str, chunks: list[pa.Array]) -> np.ndarray:
+    """A number for each row's episode, by first appearance."""
+    labels = pc.utf8_trim_whitespace(pc.fill_null(pa.chunked_array(chunks).combine_chunks(), ""))
+    if (blank := pc.index(labels, "").as_py()) >= 0:
+        raise InputError(f"row {blank:,} of {name!r}, counting from 0, is empty. Give every row its episode.")
+    encoded = labels.dictionary_encode()
+    numbers = encoded.indices.to_numpy()
+    flags = {"0", "1", "0.0", "1.0", "true", "false"}
+    is_flag = len(encoded.dictionary) == 2 and {label.lower() for label in encoded.dictionary.to_pylist()} <= flags
+    if is_flag and np.count_nonzero(np.diff(numbers)) > 1 and not 0.45 < numbers.mean() < 0.55:
+        raise InputError(
+            f"{name!r} looks like a flag for an episode's end. Give a column that numbers the episodes, "
+            "such as the running sum of that flag, moved down a row."
+        )
+    return numbers
+
+
+def _numbers_in(missing: Sequence[str]) -> list[float]:
+    numbers = []
+    for marker in missing:
+        with contextlib.suppress(ValueError):
+            numbers.append(float(marker))
+    return numbers
+
+
+def _inputs(columns: Sequence[Column], rows: np.ndarray, like: Sequence[Column] = ()) -> Inputs:
+    """`like` are the columns whose centres they share. Centring keeps the detail of large values in float32."""
+    values = np.empty((len(rows), len(columns)), np.float32)
+    for index, (column, model) in enumerate(zip(columns, like or columns, strict=True)):
+        values[:, index] = column.values[rows] - (0 if column.categories else np.nanmedian(model.values))
+    return Inputs(values, np.array([len(column.categories or ()) for column in columns], int))
+
+
+def _with_shared_categories(*pair: Column) -> tuple[Column, ...]:
+    """Numbered by their text, and without those that never occur."""
+    if all(column.categories is None for column in pair):
+        return pair
+    coded = [column.as_categories() for column in pair]
+    texts = [np.array(column.categories) for column in coded]
+    shared = np.unique(np.concatenate([texts[at][np.unique(each.values).astype(int)] for at, each in enumerate(coded)]))
+    return tuple(
+        Column(column.name, np.searchsorted(shared, text)[column.values.astype(int)].astype(float), shared.tolist())
+        for column, text in zip(coded, texts, strict=True)
+    )
+
+
+def _steps(groups: list[list[Column]], rows: np.ndarray, ends: np.ndarray) -> Steps:
+    observations, actions, following = groups
+    if following and len(following) != len(observations):
+        raise InputError(
+            f"there are {counted(len(observations), 'observation')} and {len(following)} next ones. "
+            "Give the same quantities for both, in the same order."
+        )
+    paired = [_with_shared_categories(*each) for each in zip(observations, *[following] * bool(following), strict=True)]
+    observations, actions = [each[0] for each in paired], [_with_shared_categories(each)[0] for each in actions]
+    reached = _inputs([each[1] for each in paired], rows, observations) if following else None
+    steps = Steps(_inputs(observations, rows), _inputs(actions, rows), reached, ends)
+    if (width := steps.observations.width + steps.actions.width) > MAX_INPUTS:
+        raise InputError(
+            f"the observations and actions make {width:,} inputs, counting each category, and the limit is "
+            f"{MAX_INPUTS:,}. Give fewer."
+        )
+    return steps
+
+
+def _gather(log: Log, roles: Roles, notation: Notation) -> tuple[dict[int, list[Column]], np.ndarray]:
+    """The columns that have a role, and each row's episode."""
+    inputs = [*roles.observations, *roles.actions, *roles.next_observations]
+    readers = {
+        index: ColumnReader(log.columns[index], notation, is_input=index in inputs)
+        for index in (roles.reward, *roles.trusted, *inputs)
+    }
+    count, labels = 0, []
+    for batch in filter(len, log.batches()):
+        count += len(batch)
+        require_size(log.name, count, len(log.columns))
+        for index, reader in readers.items():
+            reader.add(batch.column(index))
+        if roles.episode is not None:
+            labels.append(as_text(batch.column(roles.episode)))
+    if count < FEWEST_ROWS:
+        raise InputError(f"{log.name} has {counted(count, 'row')}, too few to learn from. Log {FEWEST_ROWS} or more.")
+    notation.check(log.name)
+    episodes = np.zeros(count, int) if roles.episode is None else _episodes(log.columns[roles.episode], labels)
+    return {index: reader.columns() for index, reader in readers.items()}, episodes
+
+
+def _without(column: Column, marked: np.ndarray, notes: list[str]) -> Column:
+    if marked.any():
+        values = some([f"{value:.7g}" for value in np.unique(column.values[marked])])
+        notes.append(f"Took {values} in {column.name!r} for a missing value, in {counted(marked.sum(), 'row')}.")
+        return Column(column.name, np.where(marked, np.nan, column.values))
+    return column
+
+
+def merged(known: np.ndarray, more: np.ndarray) -> np.ndarray:
+    """Two sets of trusted rewards, in the log's order."""
+    if len(rows := np.flatnonzero(np.abs(known - more) > 1e-9 * np.abs(known))):
+        raise InputError(f"row {rows[0]:,} has two trusted rewards, {known[rows[0]]} and {more[rows[0]]}. Keep one.")
+    return np.where(np.isnan(known), more, known)
+
+
+def read_contents(log: Log, roles: Roles, missing: Sequence[str]) -> Contents:
+    """`missing` are the markers of a missing value. With none, the usual ones are looked for."""
+    notation, notes = Notation(missing), list(log.notes)
+    columns, episodes = _gather(log, roles, notation)
+    rows = np.argsort(episodes, kind="stable")
+    ends = np.diff(episodes[rows], append=-1) != 0
+    candidates = _numbers_in(missing) if missing else USUAL_MARKERS
+
+    def unmarked(column: Column) -> Column:
+        if column.categories is None:
+            column = _without(column, markers_among(column.values, candidates, None), notes)
+        if np.isnan(column.values).all():
+            raise InputError(f"{column.name!r} has no values. Fill it in, or leave it out.")
+        return column
+
+    reward = columns[roles.reward][0]
+    marked = np.empty(len(rows), bool)
+    marked[rows] = markers_among(reward.values[rows], candidates, ends)
+    readings = _without(reward, marked | np.isin(reward.values, _numbers_in(missing)), notes).values
+    trusted = np.full(len(rows), np.nan)
+    for index in roles.trusted:
+        trusted = merged(trusted, unmarked(columns[index][0]).values)
+    groups = [
+        [unmarked(column) for index in indices for column in columns.pop(index)]
+        for indices in (roles.observations, roles.actions, roles.next_observations)
+    ]
+    inputs = [column for group in groups for column in group]
+    if texts := [repr(column.name) for column in inputs if column.categories]:
+        notes.append(f"Read {some(texts)} as categories.")
+    if np.ptp(np.nan_to_num(readings)) and (
+        copies := [repr(column.name) for column in inputs if np.array_equal(column.values, readings, equal_nan=True)]
+    ):
+        notes.append(f"The reward is a copy of {some(copies)}, which would hide any fault. Leave that out.")
+    steps = _steps(groups, rows, ends)
+    if (usable := np.sum(steps.complete & ~np.isnan(readings[rows]))) < FEWEST_ROWS // 2:
+        emptiest = max([Column(reward.name, readings), *inputs], key=lambda column: np.isnan(column.values).sum())
+        raise InputError(
+            f"only {counted(usable, 'row')} of {log.name} have a reward and every input, too few to learn from. "
+            f"The emptiest column is {emptiest.name!r}: fill it in, or leave it out."
+        )
+    return Contents(steps, rows, reward.values[rows], readings[rows], trusted[rows], notation.has_decimal_commas, notes)

@@ -1,0 +1,58 @@
+"""An audit's index.html."""
+
+from typing import Any
+
+import numpy as np
+
+from robust_rllib.audit.analysis.faults import Kind
+from robust_rllib.audit.auditing import Result
+from robust_rllib.audit.output import charts
+from robust_rllib.audit.output.verdict import NAMES, percent
+from robust_rllib.report.pages import templates
+
+_SHOWN_ROWS = 12
+_LOOKS = {
+    Kind.MISSING: "No reading, or a marker such as -9999",
+    Kind.DROPOUT: "Exactly zero, where the reward is not",
+    Kind.STUCK: "The reading before, where the reward has moved",
+    Kind.SPIKE: "Far off, in no pattern",
+    Kind.FLIP: "The reward with the wrong sign",
+    Kind.DRIFT: "An offset that lasts for hundreds of rows",
+    Kind.NOISE: "Scatter of one size on every reading",
+    Kind.OTHER: "Unremarkable, but wrong by the trusted rewards",
+}
+
+
+def _suspects(result: Result) -> list[list[str]]:
+    faults, shown = result.faults, result.rows_to_check()[0][:_SHOWN_ROWS]
+    return [
+        [
+            str(row),
+            *(f"{values[at]:.5g}" for values in (result.readings, faults.modes, faults.corrected)),
+            f"{faults.suspicion[at]:.2f}",
+            NAMES.get(faults.kinds[at], "odd, and left alone" if faults.odd[at] else "none found"),
+        ]
+        for row, at in zip(shown, np.argsort(result.contents.rows)[shown], strict=True)
+    ]
+
+
+def page_of(result: Result, summary: dict[str, Any], cleaned: str) -> str:
+    found = {kind: summary["faults"][kind.name.lower()] for kind in NAMES}
+    faults = [
+        (NAMES[kind].capitalize(), f"{each['rows']:,}", percent(each["share"]), _LOOKS[kind])
+        for kind, each in found.items()
+        if each["rows"] or kind is not Kind.OTHER
+    ]
+    return (
+        templates("robust_rllib.audit.output")
+        .get_template("page.html.jinja")
+        .render(
+            summary=summary,
+            cleaned=cleaned,
+            faults=faults,
+            suspects=_suspects(result),
+            rewards=charts.rewards_chart(result),
+            residuals=charts.residuals_chart(result),
+            max_points=charts.MAX_POINTS,
+        )
+    )

@@ -1,0 +1,181 @@
+"""An audit's findings, as sentences and as summary.json."""
+
+from typing import Any
+
+import numpy as np
+
+from robust_rllib.audit.analysis.faults import SUSPECT, Kind
+from robust_rllib.audit.analysis.trust import FEWEST_MEASURED
+from robust_rllib.audit.auditing import Result
+from robust_rllib.report.text import counted, listed
+from robust_rllib.rewards.auto.methods import AS_READ, MODE, MRC, Method
+from robust_rllib.rewards.true_return import Interval
+from robust_rllib.rewards.trusted_sample import FEWEST_ROWS, MAX_ROWS
+from robust_rllib.store.format import FORMAT_VERSION
+from robust_rllib.version import VERSION
+
+NAMES = {
+    Kind.MISSING: "missing or sentinel values",
+    Kind.DROPOUT: "dropouts",
+    Kind.STUCK: "stuck runs",
+    Kind.SPIKE: "spikes",
+    Kind.FLIP: "sign flips",
+    Kind.DRIFT: "drift",
+    Kind.NOISE: "plain noise",
+    Kind.OTHER: "errors that only trusted rewards show",
+}
+_WELL_EXPLAINED = 0.85
+_MANY_KEPT = 0.02
+
+
+def percent(share: float) -> str:
+    """Never rounded to none, or to all."""
+    if 0 < share < 0.0005:
+        return "under 0.1%"
+    return "over 99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
+def _changed(result: Result) -> int:
+    logged, corrected = result.contents.logged, result.faults.corrected
+    return int(np.sum((corrected != logged) & ~(np.isnan(corrected) & np.isnan(logged))))
+
+
+def _verdict(result: Result) -> tuple[str, str]:
+    faults = result.faults
+    if result.shift:
+        side = "below" if result.shift > 0 else "above"
+        return "shifted", f"The rewards are shifted by one step: each is logged a row {side} its transition."
+    learnt = result.method is not None and (result.method.window or result.method.overrules_gate)
+    if not faults.is_explained:
+        fate = "only the trusted rewards correct it" if learnt else "it is left alone"
+        return "unexplained", f"The inputs do not explain the reward, so {fate}."
+    if faults.kinds.any():
+        faulty = np.sum((faults.kinds != Kind.SOUND) & (faults.kinds != Kind.NOISE))
+        found = [f"{faulty:,} of {len(faults.kinds):,} readings are suspect"] * bool(faulty)
+        found += [f"{'the rest have' if faulty else 'every reading has'} plain noise"] * (Kind.NOISE in faults.kinds)
+        return "faulty", f"The reward is faulty: {', and '.join(found)}."
+    if faults.odd.any() or faults.explained < _WELL_EXPLAINED:
+        return "doubtful", "No fault is certain, but the log cannot be called clean."
+    return "clean", "The log is clean: no fault was found."
+
+
+def _interval(interval: Interval) -> str:
+    return f"{interval.value:.3g} [{interval.low:.3g}, {interval.high:.3g}]"
+
+
+def _method_name(method: Method) -> str:
+    return method.name.replace(MODE, "the expected values").replace(MRC, "the audit's own corrections")
+
+
+def _of_trusted(result: Result) -> list[str]:
+    count, method, error = np.sum(~np.isnan(result.contents.trusted)), result.method, result.error
+    if not count:
+        return ["To measure the error, fill in true_reward in to_check.csv and give that file to --trusted."]
+    used = f"which stand for their own rows. It takes {FEWEST_ROWS} to learn from"
+    if method:
+        used = f"{f'of which {MAX_ROWS:,}' if count > MAX_ROWS else 'which'} chose {_method_name(method)}"
+        used += " as they are" * (method == Method(AS_READ))
+    lines = [f"Used {counted(count, 'trusted reward')}, {used}."]
+    if error is None:
+        return [
+            *lines,
+            f"The error is not measured. That takes the first {FEWEST_MEASURED} or more random rows of to_check.csv, "
+            "or a random sample declared with --trusted-random.",
+        ]
+    logged = f"{_interval(error.logged)} as logged, " if error.logged else ""
+    return [
+        *lines,
+        f"Mean absolute error, by {error.sample_rows:,} random rows: {logged}{_interval(error.corrected)} corrected "
+        "(95% intervals).",
+    ]
+
+
+def _details(result: Result) -> list[str]:
+    faults, lines = result.faults, []
+    shares = {name: np.mean(faults.kinds == kind) for kind, name in NAMES.items()}
+    if found := [f"{name} ({percent(share)})" for name, share in shares.items() if share]:
+        lines.append(f"Found: {listed(found)}.")
+    if faults.is_explained:
+        lines.append(
+            f"The inputs explain {percent(faults.explained)} of the sound readings' variance, "
+            f"and leave a scatter of {faults.scatter:.3g}."
+        )
+        if faults.explained < _WELL_EXPLAINED and Kind.NOISE not in faults.kinds:
+            lines.append("That scatter may be noise, or come of an input that is not logged, or of too few rows.")
+        if faults.odd.any():
+            lines.append(
+                f"Left alone: {counted(faults.odd.sum(), 'odd reading')}, which may be faults or true rewards."
+            )
+        if (kept := np.mean(faults.kept_misses & ~faults.odd)) > _MANY_KEPT:
+            lines.append(
+                f"Taken for true: the {percent(kept)} of readings that are far off where the reward is unsure."
+            )
+    else:
+        lines.append("Check that every input that it depends on is given. Only missing values can be told for faults.")
+    if Kind.DRIFT in faults.kinds and not (result.method and result.method.window):
+        lines.append("Drift is left in: it may be a real change, and only trusted rewards show which level is right.")
+    empty = np.isnan(faults.corrected).sum()
+    lines.append(
+        f"corrected_reward differs from the log in {counted(_changed(result), 'row')}"
+        f"{f', and is empty in {empty:,}' if empty else ''}."
+    )
+    return lines + _of_trusted(result)
+
+
+def _notes(result: Result) -> list[str]:
+    notes, roles = list(result.contents.notes), result.roles
+    if lacking := np.sum(~result.contents.steps.complete):
+        notes.append(f"Not judged, for lack of an input: {counted(lacking, 'row')}.")
+    if roles.episode is None and not roles.next_observations:
+        notes.append("The log was read as one episode. If it has more, give --episode.")
+    return notes
+
+
+def summary_of(result: Result) -> dict[str, Any]:
+    faults, roles, names, error = result.faults, result.roles, result.log.columns, result.error
+    verdict, headline = _verdict(result)
+    counts = np.bincount(faults.kinds, minlength=len(Kind))
+    return {
+        "format": FORMAT_VERSION,
+        "robust_rllib": VERSION,
+        "log": result.log.name,
+        "seed": result.seed,
+        "columns": {
+            "reward": names[roles.reward],
+            "episode": None if roles.episode is None else names[roles.episode],
+            **{
+                role: [names[index] for index in getattr(roles, role)]
+                for role in ("observations", "actions", "next_observations", "trusted")
+            },
+        },
+        "verdict": verdict,
+        "headline": headline,
+        "details": _details(result),
+        "notes": _notes(result),
+        "rows": len(faults.kinds),
+        "suspect_rows": int(np.sum(faults.suspicion > SUSPECT)),
+        "changed_rows": _changed(result),
+        "odd_rows": int(faults.odd.sum()) if faults.is_explained else 0,
+        "shift": result.shift,
+        "explained": faults.explained,
+        "scatter": faults.scatter,
+        "faults": {
+            kind.name.lower(): {"rows": int(counts[kind]), "share": float(counts[kind] / counts.sum())}
+            for kind in NAMES
+        },
+        "trusted": {
+            "count": int(np.sum(~np.isnan(result.contents.trusted))),
+            "method": result.method and _method_name(result.method),
+        },
+        "error": error
+        and {
+            "sample_rows": error.sample_rows,
+            "logged": error.logged and error.logged._asdict(),
+            "corrected": error.corrected._asdict(),
+        },
+    }
+
+
+def verdict_lines(summary: dict[str, Any]) -> list[str]:
+    details, notes = summary["details"], summary["notes"]
+    return [summary["headline"], *(f"  {line}" for line in details), *(f"Note: {note}" for note in notes)]

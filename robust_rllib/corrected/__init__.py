@@ -1,0 +1,1 @@
+"""A corrector inside a Gymnasium wrapper, for anyone's trainer."""

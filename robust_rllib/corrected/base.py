@@ -1,0 +1,108 @@
+"""What the single and the vector wrapper share: their arguments, saving and loading."""
+
+import numbers
+import os
+import warnings
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+from robust_rllib.corrected.feed import Feed, feed_of
+from robust_rllib.environments.observations import Flatten, flattener
+from robust_rllib.errors import InputError
+from robust_rllib.rewards.interfaces import Corrector
+from robust_rllib.spec.correctors import CORRECTORS
+from robust_rllib.store.archive import damage_in, read_state, write_state
+from robust_rllib.store.filesystem import FileSystem
+
+OBSERVED_KEY = "observed_reward"
+UPDATE_EVERY = 1000
+_PATIENCE = 10_000  # steps without a trusted reward, after which its key is probably misspelt
+
+
+def _ignores_trusted(corrector: Corrector) -> bool:
+    """A user's own class may read them."""
+    home = type(corrector).__module__
+    if not home.startswith("robust_rllib."):
+        return False
+    return not any(
+        row.reads_trusted and row.home.endswith(f":{type(corrector).__name__}") for row in CORRECTORS.values()
+    )
+
+
+class Correcting:
+    def _attach(
+        self,
+        spaces: tuple[gym.Space, gym.Space],
+        copies: int,
+        corrector: Corrector,
+        trusted: str | None,
+        update_every: int,
+        learn: bool,
+    ) -> None:
+        if not isinstance(corrector, Corrector):
+            raise InputError(f"{corrector!r:.60} is not a corrector. Give an instance, such as AutoCorrector().")
+        if not isinstance(update_every, numbers.Integral) or update_every < 1:
+            raise InputError(f"update_every is {update_every!r:.60}. Give a whole number of steps, 1 or more.")
+        if trusted is not None and not isinstance(trusted, str):
+            raise InputError(f"trusted is {trusted!r:.60}. Give the key of `info` that holds a checked reward.")
+        if trusted is not None and _ignores_trusted(corrector):
+            raise InputError(
+                f"{type(corrector).__name__} does not read trusted rewards. Use AutoCorrector, or leave out `trusted`."
+            )
+        self._flatten: Flatten = flattener(spaces[0])
+        self._flatten_action: Flatten = flattener(spaces[1], "action")
+        self._widths: list[int] = [gym.spaces.flatdim(space) for space in spaces]
+        self._feed: Feed = feed_of(corrector, update_every)
+        self._copies: np.ndarray = self._feed.enrol(copies)
+        self._trusted_key: str | None = trusted
+        self._own_steps: int = 0
+        self._has_met_trusted: bool = False
+        self.learn: bool = learn
+
+    @property
+    def corrector(self) -> Corrector:
+        return self._feed.corrector
+
+    @property
+    def trusted_count(self) -> int:
+        """The trusted rewards that its corrector was shown, through any wrapper."""
+        return self._feed.trusted_steps
+
+    def _correct(self, columns: list[np.ndarray], copies: np.ndarray) -> np.ndarray:
+        rewards, before = self._feed.correct(columns, copies, self.learn), self._own_steps
+        self._own_steps += len(copies)
+        if self._trusted_key is not None and not self._has_met_trusted:
+            self._has_met_trusted = not np.isnan(columns[-1]).all()
+            if not self._has_met_trusted and before < _PATIENCE <= self._own_steps:
+                warnings.warn(
+                    f"none of {_PATIENCE:,} steps had a trusted reward in info['{self._trusted_key}']. Check the key",
+                    stacklevel=3,
+                )
+        return rewards
+
+    def _identity(self) -> str:
+        observations, actions = self._widths
+        return f"{type(self.corrector).__name__} on {observations} observed values and {actions} of the action"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the corrector, and the steps that it has yet to learn from. The file appears whole or not at all."""
+        file = Path(path).expanduser()
+        with FileSystem(str(file.parent)).writing(file.name) as stream:
+            write_state(stream, {"identity": self._identity(), "feed": self._feed.get_state()})
+
+    def load(self, path: str | os.PathLike[str]) -> None:
+        """Into its corrector, which must be built as the saved one was. The file is a pickle: load only your own."""
+        with Path(path).expanduser().open("rb") as file:
+            if damage := damage_in(file, str(path)):
+                raise InputError(f"{path} is damaged, or was not written by CorrectedEnv.save ({damage}).")
+            state = read_state(file)
+        if "identity" not in state:
+            raise InputError(f"{path} is a trial's checkpoint. Give a file that CorrectedEnv.save wrote.")
+        if state["identity"] != self._identity():
+            raise InputError(
+                f"{path} holds {state['identity']}, and this is {self._identity()}. "
+                "Load it into the same kind of corrector, on the same environment."
+            )
+        self._feed.set_state(state["feed"])
