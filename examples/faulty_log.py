@@ -9,7 +9,7 @@ faults = [
     {"type": "sign_flip", "rate": 0.01},
     {"type": "stuck", "rate": 0.03},
     {"type": "dropout", "rate": 0.02},
-    {"type": "uniform", "rate": 0.02},
+    {"type": "range_uniform", "rate": 0.02},
     {"type": "missing", "rate": 0.01},
 ]
 env = PerturbedEnv(gym.make("Pendulum-v1"), {"type": "chain", "steps": faults}, reward_range=(-30, 10))

@@ -45,6 +45,20 @@ def test_gymnasium_wrapper(capsys):
     assert run("gymnasium_wrapper.py", capsys)["share flipped"] == pytest.approx(0.3, abs=0.05)
 
 
+def test_stable_baselines():
+    ran = subprocess.run(
+        [sys.executable, "stable_baselines.py", "water_tank:WaterTank-v0", "4096"],
+        cwd=EXAMPLES,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert float(re.search(r"scatter=([\d.]+)", ran.stdout)[1]) == pytest.approx(20, rel=0.25)  # the meter's
+    script = (EXAMPLES / "stable_baselines.py").read_text("utf-8")
+    assert len(script.splitlines()) < 20
+    assert script.partition("\n\n")[2] in (ROOT / "docs/corrected-env.md").read_text("utf-8")
+
+
 def test_stock_rllib(ray_session, capsys):
     shown = run("stock_rllib.py", capsys)
     assert shown["observed return"] / shown["clean return"] == pytest.approx(0.4, abs=0.15)

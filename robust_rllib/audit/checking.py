@@ -44,8 +44,8 @@ def telling_rows(faults: Faults, readings: np.ndarray, open_rows: np.ndarray) ->
     ranked = ranked[wanted[ranked]]
     ranked = ranked[np.sort(np.unique(runs_of(readings)[ranked], return_index=True)[1])]
     drifted = np.flatnonzero(wanted & (faults.kinds == Kind.DRIFT))
-    kinds = (Kind.SPIKE, Kind.DROPOUT, Kind.STUCK, Kind.FLIP, Kind.OTHER)
-    groups = [ranked[faults.odd[ranked]], *(ranked[faults.kinds[ranked] == kind] for kind in kinds)]
+    kinds = (Kind.ODD, Kind.SPIKE, Kind.DROPOUT, Kind.STUCK, Kind.FLIP, Kind.OTHER)
+    groups = [ranked[faults.kinds[ranked] == kind] for kind in kinds]
     groups.append(stream(0, "drift to check").permutation(drifted))
     turns = itertools.chain(*itertools.zip_longest(*(group[:SUSPECT_ROWS] for group in groups)), ranked[:SUSPECT_ROWS])
     return np.array([row for row in dict.fromkeys(turns) if row is not None][:SUSPECT_ROWS], int)
@@ -75,7 +75,8 @@ def has_answers(answers: Log) -> bool:
 
 def read_answers(answers: Log, reward: str, logged: np.ndarray, missing: list[str]) -> np.ndarray:
     """A filled-in to_check.csv as a trusted reward for each row of the log, or NaN."""
-    shown = [name] if (name := beside_own_columns(reward)) in answers.columns else []
+    name = beside_own_columns(reward)
+    shown = [each for each in (name, f"'{name}") if each in answers.columns][:1]  # the mark that keeps it text
     rows, true, *readings = _columns(answers, [ROW, TRUE_REWARD, *shown], missing)
     if not (filled := ~np.isnan(true)).any():
         raise InputError(f"{answers.name} has nothing in its column {TRUE_REWARD!r}. Fill in the rewards you checked.")

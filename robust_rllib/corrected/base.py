@@ -1,5 +1,6 @@
 """What the single and the vector wrapper share: their arguments, saving and loading."""
 
+import multiprocessing
 import numbers
 import os
 import warnings
@@ -50,6 +51,12 @@ class Correcting:
         if trusted is not None and _ignores_trusted(corrector):
             raise InputError(
                 f"{type(corrector).__name__} does not read trusted rewards. Use AutoCorrector, or leave out `trusted`."
+            )
+        if multiprocessing.current_process().daemon:  # as the workers of vector environments are
+            warnings.warn(
+                "this CorrectedEnv is in a worker process, so it trains its own copy of the corrector. To share one, "
+                "wrap the whole Gymnasium vector environment, or use DummyVecEnv in Stable-Baselines3",
+                stacklevel=3,
             )
         self._flatten: Flatten = flattener(spaces[0])
         self._flatten_action: Flatten = flattener(spaces[1], "action")

@@ -83,6 +83,8 @@ class CorrectorPart(Part):
 
 _NEURAL = ("seed", "device")
 _CRITIC = (*_NEURAL, "normalize_inputs", "wide_bounds")
+_SPIKES_REMOVED = Change("MRC now removes large spikes on the transitions that it predicts badly too")
+
 CORRECTORS = {
     "auto": CorrectorPart(
         Typed,
@@ -90,6 +92,7 @@ CORRECTORS = {
         "The one to try first: corrects what it has evidence for, and learns from trusted rewards.",
         _NEURAL,
         cost=70,
+        changes=(_SPIKES_REMOVED,),
         reads_trusted=True,
         fills_missing=True,
     ),
@@ -141,7 +144,10 @@ CORRECTORS = {
         _NEURAL,
         cost=60,
         # `auto` runs MRC, so a later change here needs one in its row too.
-        changes=(Change("MRC now leaves random and sparse rewards alone, and fits discrete and wide tasks better"),),
+        changes=(
+            Change("MRC now leaves random and sparse rewards alone, and fits discrete and wide tasks better"),
+            _SPIKES_REMOVED,
+        ),
         general=True,
         fills_missing=True,
     ),

@@ -1,7 +1,5 @@
 """Stores of made-up trials, written directly through Store."""
 
-import os
-import shutil
 import sys
 
 import numpy as np
@@ -91,13 +89,3 @@ def command(monkeypatch, capsys):
         return stopped.value.code, "".join(capsys.readouterr())
 
     return run
-
-
-@pytest.fixture(scope="session")
-def program():
-    def find(name):
-        if path := shutil.which(name):
-            return path
-        return (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
-
-    return find

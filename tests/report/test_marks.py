@@ -4,6 +4,7 @@ import csv
 import subprocess
 
 import pytest
+from programs import program
 from trials import train, trial
 
 import robust_rllib
@@ -24,7 +25,7 @@ axes:
 """
 
 
-def test_a_budget_inside_the_warm_up_gets_no_verdict(write, tmp_path, command, program, ray_session):
+def test_a_budget_inside_the_warm_up_gets_no_verdict(write, tmp_path, command, ray_session):
     path, store = write(IN_WARM_UP), Store(str(tmp_path))
     options, report = [path, "--storage", tmp_path], tmp_path / "reports/study"
     assert (

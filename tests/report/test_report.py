@@ -9,6 +9,7 @@ import sys
 import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
+from programs import BROWSER_FLAGS, program
 
 import robust_rllib
 from robust_rllib.errors import InputError
@@ -38,7 +39,6 @@ GRID = {
     "report": {"compare": "@<i>", "baseline": LABELS[0]},
 }
 SMALL = "seeds: 2\nbase: {env: 'not_installed:Robot-v0', env_steps: 8000, algorithm: {type: ppo}}\n"
-BROWSER_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 def names(folder, pattern):
@@ -119,7 +119,7 @@ def test_markdown_shows_labels_as_text(grid):
     assert [[(child.type, child.content) for child in cell] for cell in header] == [[("text", each)] for each in SHOWN]
 
 
-def test_a_browser_shows_the_page_from_its_one_file(grid, program, tmp_path):
+def test_a_browser_shows_the_page_from_its_one_file(grid, tmp_path):
     alone = tmp_path / "index.html"
     alone.write_bytes((grid[0] / "index.html").read_bytes())
     events = []
@@ -141,7 +141,7 @@ def test_a_browser_shows_the_page_from_its_one_file(grid, program, tmp_path):
     assert events == [alone.as_uri()]
 
 
-def test_the_latex_compiles_with_no_package_and_labels_stay_text(grid, program, tmp_path):
+def test_the_latex_compiles_with_no_package_and_labels_stay_text(grid, tmp_path):
     folder = grid[0]
     body = [rf"\input{{tables/{path.name}}}\newpage" for path in folder.glob("tables/*.tex")]
     body += [
@@ -154,11 +154,11 @@ def test_the_latex_compiles_with_no_package_and_labels_stay_text(grid, program, 
     done = subprocess.run([*words, tmp_path / "paper.tex"], cwd=folder, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout[-2000:]
     assert "Missing character" not in (tmp_path / "paper.log").read_text(errors="replace")
-    assert all(LABELS[0] in text_of(program, pdf) for pdf in (tmp_path / "paper.pdf", folder / "figures/per-bin.pdf"))
-    assert LABELS[3] in text_of(program, folder / "figures/learning-curves.pdf")
+    assert all(LABELS[0] in text_of(pdf) for pdf in (tmp_path / "paper.pdf", folder / "figures/per-bin.pdf"))
+    assert LABELS[3] in text_of(folder / "figures/learning-curves.pdf")
 
 
-def text_of(program, pdf):
+def text_of(pdf):
     return subprocess.run([program("pdftotext"), pdf, "-"], capture_output=True, text=True, check=True).stdout
 
 

@@ -170,3 +170,12 @@ def test_a_missing_click_is_filled_with_its_chance():
     clicks, missing = rng().random(4000) < 0.3, rng(2).random(4000) < 0.3
     rewards = corrected(MRC(), observed(smooth(), np.where(missing, np.nan, clicks)))
     assert rewards[missing].mean() == pytest.approx(0.3, abs=0.05)
+
+
+def test_large_spikes_are_removed_where_the_model_is_unsure_too():
+    clean = smooth(12_000)
+    unsure, spiked = clean.observations[:, 1] > 1.5, rng(2).random(len(clean)) < 0.05
+    true = clean.rewards + unsure * rng(3).uniform(-1, 1, len(clean))
+    rewards = corrected(MRC(), observed(clean, true - spiked * rng(4).uniform(50, 500, len(clean))))
+    assert np.abs(rewards - true)[spiked & unsure].max() < 3
+    assert np.mean((rewards == true)[unsure & ~spiked]) > 0.9

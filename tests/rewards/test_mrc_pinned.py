@@ -27,7 +27,7 @@ def test_the_constants_are_those_of_this_revision():
         for name, value in vars(module).items()
         if name.isupper() and isinstance(value, int | float | tuple)
     }
-    assert (revision_of("corrector.mrc"), fingerprint(sorted(numbers))) == (2, "3681351dc75f1bf2")
+    assert (revision_of("corrector.mrc"), fingerprint(sorted(numbers))) == (3, "fc58c49b37690ac3")
 
 
 def stairs():

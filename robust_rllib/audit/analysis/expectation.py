@@ -18,12 +18,15 @@ class Expectation:
     judged: np.ndarray
     #: The rewards' standard deviation, but for wild ones. It is never 0.
     spread: float
+    #: How far off a mode may be, if the reward is counted in steps. Otherwise 0.
+    grain: float
     #: Whether `auto` would take the scatter around the modes for noise on every reading.
     scatter_is_noise: bool
 
 
 def expect(folds: Folds, readings: np.ndarray) -> Expectation:
-    judged, spreads, noisy, fitted_misses = folds.steps.complete & ~np.isnan(readings), [], [], []
+    judged = folds.steps.complete & ~np.isnan(readings)
+    spreads, grains, noisy, fitted_misses = [], [0.0], [], []
 
     def fit(rows: np.ndarray, features: np.ndarray, seed: int) -> Predict:
         model = MRC(seed=seed).fit_once(features, readings[rows])
@@ -31,10 +34,11 @@ def expect(folds: Folds, readings: np.ndarray) -> Expectation:
         if model is None:
             return lambda others, _: np.full(len(others), readings[rows[0]])
         spreads.append(model.units.reward_scale)
+        grains.append(model.comb.grain * model.units.reward_scale)
         fitted_misses.append(np.median(np.abs(readings[rows] - model.modes(features))))
         return lambda _, features: model.modes(features)
 
     modes = np.clip(folds.predict(fit, judged), np.nanmin(readings), np.nanmax(readings))
     # On too few rows, a network's own error looks like noise. But noise is as large on the rows that it trained on.
     is_noise = all(noisy) and np.median(np.abs(readings - modes)[judged]) < _MOST_MEMORISED * np.mean(fitted_misses)
-    return Expectation(modes, judged, float(np.mean(spreads)) if spreads else 1.0, bool(is_noise))
+    return Expectation(modes, judged, float(np.mean(spreads)) if spreads else 1.0, max(grains), bool(is_noise))

@@ -14,7 +14,7 @@ from robust_rllib.audit.analysis.misses import FAR, Misses
 SUSPECT = 0.5
 LEAST_EXPLAINED = 0.2  # of the variance
 _CONSTANT_SHARE = 0.8
-_ODD = 4  # spreads
+ODD_SPREADS = 4
 _FEWEST_SPIKES = 12  # a model needs about as many to learn a rare true reward
 _MAX_LEVELS = 50
 
@@ -28,8 +28,10 @@ class Kind(IntEnum):
     FLIP = 5
     DRIFT = 6
     NOISE = 7
+    #: Very far off, with no other evidence: a rare fault, or a rare true reward.
+    ODD = 8
     #: Only trusted rewards show it.
-    OTHER = 8
+    OTHER = 9
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,6 @@ class Faults:
     judged: np.ndarray
     #: Far from its mode, and left as it is.
     kept_misses: np.ndarray
-    #: Among those, the ones that nothing accounts for: a rare fault, or a rare true reward.
-    odd: np.ndarray
     #: The share of the sound readings' variance that the inputs account for.
     explained: float
     #: The standard deviation of the sound readings around their modes.
@@ -80,53 +80,84 @@ def _on_levels(estimates: np.ndarray, sound_readings: np.ndarray) -> np.ndarray:
     return levels[np.digitize(estimates, (levels[1:] + levels[:-1]) / 2)]
 
 
-def find_faults(folds: Folds, readings: np.ndarray, expectation: Expectation) -> Faults:
-    """`readings` are NaN where they are missing."""
-    modes, judged, spread = expectation.modes, expectation.judged, expectation.spread
-    missing, dead = np.isnan(readings), patterns.dead_runs(readings, modes, judged, spread)
-    drift = Drift.of(readings - modes, judged & ~dead & (np.diff(readings, prepend=np.nan) != 0), spread)
-    expected = modes + drift.offsets
-    errors = readings - expected
-    misses = Misses.of(folds, modes, errors, judged & ~dead, spread)
-    explained = _explained(readings - drift.offsets, errors, misses.judged & ~misses.far, misses.judged, spread)
-    values = np.unique(readings[judged])
-    # A false success looks like luck.
-    may_judge = explained >= LEAST_EXPLAINED and not (len(values) == 2 and 0 in values)
-
-    rate = misses.rate(misses.far & ~misses.excused, misses.judged, _FEWEST_SPIKES)
-    blame = misses.blame(misses.rate(misses.far, misses.judged))
+def _name_faults(
+    readings: np.ndarray, expected: np.ndarray, misses: Misses, blame: np.ndarray, may_judge: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's kind and suspicion. Without evidence of a fault, the rows are ranked all the same, below SUSPECT."""
+    has_spikes = may_judge and misses.rate(misses.far & ~misses.excused, misses.judged, _FEWEST_SPIKES) > 0
     distance = soft_step(misses.sizes / FAR) * blame
-    suspicion = np.where(~misses.excused & bool(rate and may_judge), distance, SUSPECT * distance)
+    suspicion = np.where(~misses.excused & has_spikes, distance, SUSPECT * distance)
     kinds = np.where(suspicion > SUSPECT, Kind.SPIKE, Kind.SOUND)
+    is_coarse = len(np.unique(readings[misses.judged & ~misses.far])) <= _MAX_LEVELS
     signatures = {Kind.FLIP: patterns.flips, Kind.DROPOUT: patterns.dropouts, Kind.STUCK: patterns.stuck_readings}
     for kind, signature in signatures.items():
         pattern = signature(readings, expected, misses)
-        if may_judge and (own_rate := pattern.rate(misses)):
-            suspicion = np.maximum(suspicion, pattern.suspicion(misses, own_rate, blame) * (0.9 + 0.1 * distance))
+        if may_judge and (rate := pattern.rate(misses)):
+            # However unsure the model is, a reward of many values will not mirror or repeat by chance. It may be zero.
+            shown = pattern.suspicion(misses, rate, blame if is_coarse or kind is Kind.DROPOUT else 1)
+            suspicion = np.maximum(suspicion, shown * (0.9 + 0.1 * distance))
         elif kind is Kind.FLIP:  # a spike may land there by chance
             continue
         kinds[pattern.shown & (suspicion > SUSPECT)] = kind
+    return kinds, suspicion
+
+
+def _corrected(readings: np.ndarray, expected: np.ndarray, kinds: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """`usual` marks the sound rows that are near their mode."""
+    choices = {Kind.SOUND: readings, Kind.NOISE: expected}
+    if Kind.NOISE not in kinds:
+        choices[Kind.FLIP] = -readings  # which keeps its detail
+    return np.select([kinds == kind for kind in choices], [*choices.values()], _on_levels(expected, readings[usual]))
+
+
+def _beyond(readings: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    low, high = np.quantile(readings[usual], [0.001, 0.999])
+    return np.maximum(low - readings, readings - high)
+
+
+def find_faults(folds: Folds, readings: np.ndarray, expectation: Expectation) -> Faults:
+    """`readings` are NaN where they are missing."""
+    modes, judged, spread, steps = expectation.modes, expectation.judged, expectation.spread, folds.steps
+    dead = patterns.dead_runs(readings, modes, judged, spread)
+    if dead.sum() > judged.sum() / 2:  # then the runs are the reward, as with a price that is set by the day
+        dead = np.zeros_like(dead)
+    drift = Drift.of(readings - modes, judged & ~dead & (np.diff(readings, prepend=np.nan) != 0), spread)
+    expected = modes + drift.offsets
+    errors = readings - expected
+    misses = Misses.of(folds, expectation, errors, judged & ~dead)
+    usual = misses.judged & ~misses.far
+    explained = _explained(readings - drift.offsets, errors, usual, misses.judged, spread)
+    values = np.unique(readings[judged])
+    is_binary = len(values) == 2 and 0 in values  # a false success looks like luck
+    may_judge = explained >= LEAST_EXPLAINED and not is_binary
+
+    miss_rate = misses.rate(misses.far, misses.judged)
+    blame = misses.blame(miss_rate)
+    kinds, suspicion = _name_faults(readings, expected, misses, blame, may_judge)
     if may_judge:
         kinds[dead], suspicion[dead] = np.where(readings[dead] == 0, Kind.DROPOUT, Kind.STUCK), 1
-    kinds[missing], suspicion[missing] = Kind.MISSING, 1
+    kinds[np.isnan(readings)], suspicion[np.isnan(readings)] = Kind.MISSING, 1
+    usual &= kinds == Kind.SOUND
+    scatter = 1.48 * float(np.median(np.abs(errors[usual]))) if usual.any() else 0.0
+    kept = (kinds == Kind.SOUND) & misses.far
+    if explained < LEAST_EXPLAINED or not usual.any():
+        return Faults(kinds, suspicion, readings.copy(), modes, judged, kept, explained, scatter, spread)
 
-    sound = judged & (kinds == Kind.SOUND)
-    kept, corrected = sound & misses.far, readings.copy()
-    odd = (
-        kept & (blame > SUSPECT) & ~folds.steps.ends & ((np.abs(errors) > _ODD * spread) | bool(rate and not may_judge))
+    if expectation.scatter_is_noise and may_judge and misses.are_even:
+        kinds[usual] = Kind.NOISE
+    corrected = np.where(steps.complete, _corrected(readings, expected, kinds, usual), readings)
+    right_anyway = judged & (kinds != Kind.SOUND) & (corrected == readings)
+    kinds[right_anyway], suspicion[right_anyway] = Kind.SOUND, SUSPECT * suspicion[right_anyway]
+
+    # What is suspect but left alone ranks below what is corrected.
+    oddness = np.where(kept & (blame > SUSPECT) & ~steps.ends, np.abs(errors), 0)
+    oddness = np.where(~judged & (kinds == Kind.SOUND), _beyond(readings, usual).clip(0), oddness) / (
+        ODD_SPREADS * spread
     )
-    if explained >= LEAST_EXPLAINED:
-        rewritten = (kinds != Kind.SOUND) & folds.steps.complete
-        corrected[rewritten] = _on_levels(expected[rewritten], readings[sound & ~kept])
-        if expectation.scatter_is_noise and may_judge and misses.are_even:
-            kinds[sound & ~kept], corrected[sound & ~kept] = Kind.NOISE, expected[sound & ~kept]
-        else:  # a flipped reading keeps its detail
-            corrected[kinds == Kind.FLIP] = -readings[kinds == Kind.FLIP]
-        right_anyway = rewritten & (corrected == readings)
-        kinds[right_anyway], suspicion[right_anyway] = Kind.SOUND, SUSPECT * suspicion[right_anyway]
-        # Drift ranks below the faults that are corrected: which level is right is not known.
-        drifted = np.where(sound, soft_step(drift.offsets / drift.limit), 0)
-        kinds[drifted > SUSPECT] = Kind.DRIFT
-        suspicion = np.maximum(suspicion, np.minimum(drifted, SUSPECT + (drifted - SUSPECT) / 2))
-    scatter = 1.48 * float(np.median(np.abs(errors[sound]))) if sound.any() else 0.0
-    return Faults(kinds, suspicion, corrected, modes, judged, kept, odd, explained, scatter, spread)
+    if is_binary and miss_rate:
+        oddness[oddness > 0] += 1
+    drifted = np.where(judged & np.isin(kinds, (Kind.SOUND, Kind.NOISE)), np.abs(drift.offsets) / drift.limit, 0)
+    for kind, sizes in ((Kind.DRIFT, drifted), (Kind.ODD, oddness)):
+        kinds[sizes > 1], scores = kind, soft_step(sizes)
+        suspicion = np.maximum(suspicion, np.minimum(scores, (SUSPECT + scores) / 2))
+    return Faults(kinds, suspicion, corrected, modes, judged, kept, explained, scatter, spread)

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from robust_rllib.audit.analysis.steps import Steps
+from robust_rllib.errors import InputError
 from robust_rllib.seeding import draw_seed, stream
 
 MAX_TRAINING_ROWS = 32_000
-_FEW_ROWS = 8000
+_FEW_ROWS, _FEWEST_TRAINING_ROWS = 8000, 20
 _BLOCKS, _MAX_BLOCK_ROWS = 48, 500
 _MAX_FEATURES = 24_000_000  # in one training set
 
@@ -33,13 +34,15 @@ class Folds:
     def _splits(self, usable: np.ndarray, limit: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for fold in range(self.count):
             others = np.flatnonzero((self._fold != fold) & usable)
-            if not len(others):  # the usable rows are all in one block
-                continue
+            if len(others) < _FEWEST_TRAINING_ROWS:
+                raise InputError(
+                    "the rows that have a reward and every input lie in a short stretch of the log. Audit that alone."
+                )
             kept = np.argsort(self._priority[others], kind="stable")[:limit]
             yield others[np.sort(kept)], np.flatnonzero(self._fold == fold)
 
     def predict(self, fit: Fit, usable: np.ndarray, limit: int = MAX_TRAINING_ROWS) -> np.ndarray:
-        """A value for every row, from fits to at most `limit` of the `usable` ones. NaN where there are none."""
+        """A value for every row, from fits to at most `limit` of the `usable` ones."""
         values, rng = np.full(len(self.steps), np.nan), stream(self.seed, "fits")
         for training, judged in self._splits(usable, min(limit, _MAX_FEATURES // self.steps.width)):
             predict = fit(training, self.steps.features(training), draw_seed(rng))

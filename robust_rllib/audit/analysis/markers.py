@@ -30,6 +30,7 @@ def markers_among(values: np.ndarray, candidates: Sequence[float] | np.ndarray, 
         rows = rounded == value
         apart = max(low - value, value - high) > _APART * (high - low)
         alone = np.sum(np.abs(others - value) < 0.01 * abs(value)) < rows.sum() / 3
-        if apart and alone and (ends is None or ends[rows].mean() < _AT_THE_END):
+        is_penalty = ends is not None and ends[rows].mean() >= _AT_THE_END and ends.mean() < 0.5
+        if apart and alone and not is_penalty:
             marked |= rows
     return marked

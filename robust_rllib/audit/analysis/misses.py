@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
+from robust_rllib.audit.analysis.expectation import Expectation
 from robust_rllib.audit.analysis.folds import Folds, Predict
+from robust_rllib.audit.analysis.steps import standardised
 from robust_rllib.rewards.screening import telling_columns
 
 FAR = 12  # typical errors, which makes 6.4 standard deviations of normal noise
@@ -14,7 +16,6 @@ _FINEST = 0.002  # spreads: no error is typically smaller
 _TRAINING_ROWS, _COLUMNS = 12_000, 32
 _FEWEST_MISSES = 5
 _MOST_UNEVEN = 1.5
-_SURELY_WRONG = 3  # spreads
 
 
 def _allowed(rate: float) -> float:
@@ -26,8 +27,7 @@ def _boosted(folds: Folds, modes: np.ndarray, targets: np.ndarray, usable: np.nd
     def fit(rows: np.ndarray, features: np.ndarray, seed: int) -> Predict:
         columns = np.arange(features.shape[1])
         if len(columns) > _COLUMNS:
-            standard = (features - features.mean(0)) / np.maximum(features.std(0), 1e-30)
-            columns = telling_columns(standard, targets[rows], _COLUMNS)
+            columns = telling_columns(standardised(features), targets[rows], _COLUMNS)
         trees = HistGradientBoostingRegressor(
             learning_rate=0.2, max_iter=25, max_leaf_nodes=15, min_samples_leaf=25, max_bins=64, early_stopping=False
         )
@@ -45,13 +45,14 @@ class Misses:
     sizes: np.ndarray
     #: How often readings are far off on such a transition.
     proneness: np.ndarray
-    #: Whether an error may be the model's: a modest one that a neighbouring row shares, or one that trees dispute.
+    #: Whether a miss may be no spike: a neighbouring row shares it, as in a real surge, or trees dispute it.
     excused: np.ndarray
     judged: np.ndarray
 
     @classmethod
-    def of(cls, folds: Folds, modes: np.ndarray, errors: np.ndarray, judged: np.ndarray, spread: float) -> "Misses":
-        logs = np.log(np.abs(errors) + _FINEST * spread)
+    def of(cls, folds: Folds, expectation: Expectation, errors: np.ndarray, judged: np.ndarray) -> "Misses":
+        modes, finest = expectation.modes, max(_FINEST * expectation.spread, expectation.grain / FAR)
+        logs = np.log(np.abs(errors) + finest)
         # A first look finds the faults, so that the second does not count them into what is typical.
         rough = np.exp(_boosted(folds, modes, logs, judged))
         far = judged & (np.abs(errors) > FAR * rough)
@@ -59,9 +60,9 @@ class Misses:
         if (ends := judged & folds.steps.ends).any():  # they may be too few for the trees, and often pay differently
             proneness[ends] = np.maximum(proneness[ends], far[ends].mean())
         usual = judged & ~(far & (proneness < 2 * _allowed(far[judged].mean())))
-        typical = np.maximum(np.exp(_boosted(folds, modes, logs, usual)), _FINEST * spread)
+        typical = np.maximum(np.exp(_boosted(folds, modes, logs, usual)), finest)
         steps = np.abs(np.diff(errors, prepend=np.nan, append=np.nan))
-        lasts = (np.fmin(steps[:-1], steps[1:]) < np.abs(errors) / 3) & (np.abs(errors) < _SURELY_WRONG * spread)
+        lasts = np.fmin(steps[:-1], steps[1:]) < np.abs(errors) / 3
         readings = modes + errors
         second_opinion = _boosted(folds, np.zeros(len(modes)), readings, judged & ~far)
         disputed = np.abs(readings - second_opinion) < np.abs(errors) / 2

@@ -35,7 +35,7 @@ class Pattern:
         rate = misses.rate(self.shown, self.contrast >= np.quantile(self.contrast[judged], 0.75))
         return rate if rate > self.shown[judged].mean() / 2 else 0.0
 
-    def suspicion(self, misses: Misses, rate: float, blame: np.ndarray) -> np.ndarray:
+    def suspicion(self, misses: Misses, rate: float, blame: np.ndarray | float) -> np.ndarray:
         """For the rows that show it: the fault's rate, over how often rows of that contrast show it."""
         bands = np.digitize(self.contrast, _BANDS)
         counts, shown = (np.bincount(bands, rows) for rows in (misses.judged, self.shown & misses.judged))

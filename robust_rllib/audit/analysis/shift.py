@@ -5,7 +5,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from robust_rllib.audit.analysis.expectation import Expectation, expect
 from robust_rllib.audit.analysis.folds import Folds
-from robust_rllib.audit.analysis.steps import Steps
+from robust_rllib.audit.analysis.steps import Steps, standardised
 from robust_rllib.rewards.screening import telling_columns
 from robust_rllib.seeding import stream
 
@@ -14,6 +14,7 @@ SHIFTS = (0, 1, -1)
 _SAMPLED_ROWS, _COLUMNS, _RANDOM_FEATURES = 4000, 48, 150
 _FEWEST_ROWS = 200
 _PROMISING, _CONVINCING = 0.9, 0.7  # of the error as logged
+_LEAST_GAIN = 0.005  # spreads: two close fits differ by luck
 _SIGNIFICANCE = 5  # standard errors
 _LIMIT = 1  # spreads, so that faults do not decide
 
@@ -33,7 +34,7 @@ def realigned(readings: np.ndarray, ends: np.ndarray, shift: int) -> np.ndarray:
 
 def _quick_errors(features: np.ndarray, targets: np.ndarray, seed: int) -> np.ndarray:
     """Of shape (targets, models, rows): a smooth model's and a tree's, on the rows that they did not train on."""
-    inputs = np.clip((features - features.mean(0)) / np.maximum(features.std(0), 1e-30), -5, 5)
+    inputs = standardised(features)
     filled = np.nan_to_num(targets)
     if inputs.shape[1] > _COLUMNS:
         inputs = inputs[:, np.unique([telling_columns(inputs, each, _COLUMNS // 2) for each in filled.T])]
@@ -79,7 +80,11 @@ def _is_better(new: np.ndarray, old: np.ndarray) -> bool:
     for power in (1, 0.5):
         gains = old**power - new**power
         significant = gains.mean() > _SIGNIFICANCE * gains.std() / np.sqrt(len(gains))
-        if significant and np.mean(new**power) < _CONVINCING**power * np.mean(old**power):
+        if (
+            significant
+            and np.mean(old - new) > _LEAST_GAIN
+            and np.mean(new**power) < _CONVINCING**power * np.mean(old**power)
+        ):
             return True
     return False
 
@@ -92,6 +97,10 @@ def best_alignment(folds: Folds, readings: np.ndarray) -> tuple[int, np.ndarray,
         moved = realigned(readings, folds.steps.ends, shift)
         rival = expect(folds, moved)
         rows = best[2].judged & rival.judged
-        if _is_better(_errors(moved, rival, spread)[rows], _errors(*best[1:], spread)[rows]):
+        if folds.steps.next_observations is None:  # a last row would favour whichever needs no next observation
+            rows &= ~folds.steps.ends
+        if rows.sum() >= _FEWEST_ROWS and _is_better(
+            _errors(moved, rival, spread)[rows], _errors(*best[1:], spread)[rows]
+        ):
             best = shift, moved, rival
     return best

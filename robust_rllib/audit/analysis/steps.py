@@ -9,6 +9,12 @@ import numpy as np
 from robust_rllib.rewards.transitions import Transitions
 
 _VALUES_AT_ONCE = 4_000_000
+_LIMIT = 5  # standard deviations
+
+
+def standardised(features: np.ndarray) -> np.ndarray:
+    centred = features - features.mean(0, float)
+    return (centred / np.maximum(centred.std(0), 1e-30)).astype(np.float32).clip(-_LIMIT, _LIMIT)
 
 
 @dataclass(frozen=True)

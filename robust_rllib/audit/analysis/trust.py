@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robust_rllib.audit.analysis.faults import SUSPECT, Faults, Kind, soft_step
+from robust_rllib.audit.analysis.faults import ODD_SPREADS, SUSPECT, Faults, Kind, soft_step
 from robust_rllib.audit.analysis.steps import Steps
 from robust_rllib.rewards.auto.choice import choose
 from robust_rllib.rewards.auto.methods import AS_READ, MODE, MRC, NOTHING, Method, Rows
@@ -13,7 +13,8 @@ from robust_rllib.rewards.trusted_sample import FEWEST_ROWS, MAX_ROWS
 from robust_rllib.seeding import stream
 
 FEWEST_MEASURED = 20
-_FOLDS = 4
+_FOLDS, _FEWEST_CHECKS = 4, 5
+_ROUNDING = 0.001  # spreads
 _TOLERANCE = 0.1  # spreads: a larger error makes a row suspect
 
 
@@ -69,15 +70,22 @@ class Trust:
         kinds, suspicion, read = faults.kinds.copy(), faults.suspicion.copy(), ~np.isnan(self.readings)
         tolerance = max(_TOLERANCE * faults.spread, 3 * faults.scatter * (kinds == Kind.NOISE).any())
         wrongness = soft_step((corrected - self.readings) / tolerance)
-        shown = (wrongness > SUSPECT) & np.isin(kinds, (Kind.SOUND, Kind.NOISE))
-        kinds[shown] = Kind.DRIFT if method and method.window else Kind.OTHER
+        in_time = bool(method and method.window)
+        kinds[(wrongness > SUSPECT) & np.isin(kinds, (Kind.SOUND, Kind.NOISE))] = Kind.DRIFT if in_time else Kind.OTHER
+        kinds[(wrongness > SUSPECT) & is_known & (kinds == Kind.ODD)] = Kind.SPIKE
         suspicion[read] = np.maximum(suspicion, wrongness)[read]
-        # Drift on an unchecked row stands until the offsets in time have been learnt.
-        settled = is_known | (faults.corrected != self.readings) | bool(method and method.window)
-        cleared = read & settled & (kinds != Kind.NOISE) & (np.abs(corrected - self.readings) <= 1e-9 * faults.spread)
+        # A row is cleared if it was checked or its correction was undone; drift, if checks along it found none.
+        cleared = (is_known | (faults.corrected != self.readings)) & (
+            np.abs(corrected - self.readings) <= _ROUNDING * faults.spread
+        )
+        cleared &= kinds != Kind.NOISE
+        checks = wrongness[is_known & (faults.kinds == Kind.DRIFT)]
+        if in_time or (len(checks) >= _FEWEST_CHECKS and np.median(checks) < SUSPECT):
+            cleared |= (kinds == Kind.DRIFT) & (wrongness <= SUSPECT)
+        wild = cleared & ~is_known & (np.abs(self.readings - faults.modes) > ODD_SPREADS * faults.spread)
+        kinds[wild], cleared = Kind.ODD, cleared & ~wild
         kinds[cleared], suspicion[cleared] = Kind.SOUND, np.where(is_known, 0, SUSPECT * suspicion)[cleared]
-        odd = faults.odd & ~is_known & (kinds == Kind.SOUND)
-        return method, replace(faults, kinds=kinds, suspicion=suspicion, corrected=corrected, odd=odd)
+        return method, replace(faults, kinds=kinds, suspicion=suspicion, corrected=corrected)
 
     def measured(self, sample: np.ndarray, logged: np.ndarray) -> MeasuredError | None:
         """Each row of the `sample` is corrected by a method that was chosen and fitted without it."""

@@ -18,6 +18,7 @@ from robust_rllib.report.text import counted
 _SEPARATORS = ",;\t|"
 _HEADER_LINES, _HEADER_CHARACTERS = 100, 1_000_000
 _BLOCK_BYTES = 2**21
+_NO_ROWS = ("Empty CSV file", "Could not skip initial")  # how Arrow says that nothing follows the header
 _RESAVE = "Save it as CSV in UTF-8, or as Parquet."
 
 
@@ -74,7 +75,7 @@ def read_csv(path: Path, wanted: str) -> Log:
                     f"{path.name} has {len(names)} columns, and {counted(refused[0].actual_columns, 'value')} in the "
                     f"line {refused[0].text!r:.80}. Remove that line, or quote any value that holds {separator!r}."
                 ) from None
-            if "Empty CSV file" not in str(error):
+            if not str(error).startswith(_NO_ROWS):
                 raise InputError(f"{path.name} cannot be read ({error!s:.200}). {_RESAVE}") from None
 
     notes = [f"Passed over {counted(skipped, 'line')} above the header of {path.name}."] if skipped else []

@@ -39,7 +39,7 @@ def _from_pandas(column: pd.Series) -> pa.Array:
     try:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError):  # objects of several types
-        return pa.array(column.astype(str), pa.string(), mask=column.isna().to_numpy(), from_pandas=True)
+        return pa.array([str(cell) for cell in column], pa.string(), mask=column.isna().to_numpy())
 
 
 def of_frame(frame: pd.DataFrame, name: str = "the DataFrame") -> Log:

@@ -5,6 +5,7 @@ import io
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, NullLocator
 
 from robust_rllib.audit.analysis.faults import Kind
 from robust_rllib.audit.auditing import Result
@@ -15,9 +16,9 @@ from robust_rllib.report.text import plain
 MAX_POINTS = 10_000  # of each kind
 CLOSE_ROWS = 300
 _GREY = "#a8a8a8"
-_MARKED = (Kind.DRIFT, Kind.OTHER, Kind.STUCK, Kind.DROPOUT, Kind.FLIP, Kind.SPIKE, Kind.MISSING)
-_COLOURS = dict(zip(_MARKED, (PALETTE[index] for index in (5, 7, 4, 2, 3, 1, 6)), strict=True))
-_SHAPES = dict(zip(_MARKED, ".Dsv^ox", strict=True))
+_MARKED = (Kind.DRIFT, Kind.OTHER, Kind.STUCK, Kind.DROPOUT, Kind.FLIP, Kind.SPIKE, Kind.ODD, Kind.MISSING)
+_COLOURS = dict(zip(_MARKED, (PALETTE[index] for index in (5, 7, 4, 2, 3, 1, 0, 6)), strict=True))
+_SHAPES = dict(zip(_MARKED, ".Dsv^o*x", strict=True))
 
 
 def _thinned(chosen: np.ndarray) -> np.ndarray:
@@ -74,10 +75,11 @@ def rewards_chart(result: Result) -> bytes:
         _points(close, result, result.readings, stretch, near)
         whole.set(ylabel=name)
         close.set(ylabel=name, xlabel="Row")
+        handles = [*whole.get_legend_handles_labels()[0], line]
         figure.legend(
-            handles=[*whole.get_legend_handles_labels()[0], line],
+            handles=handles,
             loc="outside upper center",
-            ncols=9,
+            ncols=5 if len(handles) > 7 else 7,
             markerscale=2,
             columnspacing=1,
             handletextpad=0.3,
@@ -98,6 +100,7 @@ def residuals_chart(result: Result) -> bytes:
         step_axis(along)
         along.set(xlabel="Row", ylabel="Reading less expected")
         clipped = np.clip(residuals[faults.judged], *limits)
-        counts.hist(clipped, 61, limits, orientation="horizontal", log=True, color=_GREY)
+        counts.hist(clipped, bins=61, range=limits, orientation="horizontal", log=True, color=_GREY)
         counts.set(xlabel="Rows")
+        counts.xaxis.set(major_formatter=EngFormatter(sep=""), minor_locator=NullLocator())
         return _png(figure)

@@ -19,6 +19,7 @@ _LOOKS = {
     Kind.FLIP: "The reward with the wrong sign",
     Kind.DRIFT: "An offset that lasts for hundreds of rows",
     Kind.NOISE: "Scatter of one size on every reading",
+    Kind.ODD: "Very far off, but too rare or too lasting to tell from a true reward",
     Kind.OTHER: "Unremarkable, but wrong by the trusted rewards",
 }
 
@@ -30,7 +31,7 @@ def _suspects(result: Result) -> list[list[str]]:
             str(row),
             *(f"{values[at]:.5g}" for values in (result.readings, faults.modes, faults.corrected)),
             f"{faults.suspicion[at]:.2f}",
-            NAMES.get(faults.kinds[at], "odd, and left alone" if faults.odd[at] else "none found"),
+            NAMES.get(faults.kinds[at], "none found"),
         ]
         for row, at in zip(shown, np.argsort(result.contents.rows)[shown], strict=True)
     ]

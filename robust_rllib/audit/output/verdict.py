@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from robust_rllib.audit.analysis.faults import SUSPECT, Kind
+from robust_rllib.audit.analysis.patterns import runs_of
 from robust_rllib.audit.analysis.trust import FEWEST_MEASURED
 from robust_rllib.audit.auditing import Result
 from robust_rllib.report.text import counted, listed
@@ -22,10 +23,12 @@ NAMES = {
     Kind.FLIP: "sign flips",
     Kind.DRIFT: "drift",
     Kind.NOISE: "plain noise",
+    Kind.ODD: "odd readings",
     Kind.OTHER: "errors that only trusted rewards show",
 }
 _WELL_EXPLAINED = 0.85
 _MANY_KEPT = 0.02
+_LONG_RUN = 200  # rows
 
 
 def percent(share: float) -> str:
@@ -49,12 +52,17 @@ def _verdict(result: Result) -> tuple[str, str]:
     if not faults.is_explained:
         fate = "only the trusted rewards correct it" if learnt else "it is left alone"
         return "unexplained", f"The inputs do not explain the reward, so {fate}."
-    if faults.kinds.any():
-        faulty = np.sum((faults.kinds != Kind.SOUND) & (faults.kinds != Kind.NOISE))
-        found = [f"{faulty:,} of {len(faults.kinds):,} readings are suspect"] * bool(faulty)
-        found += [f"{'the rest have' if faulty else 'every reading has'} plain noise"] * (Kind.NOISE in faults.kinds)
-        return "faulty", f"The reward is faulty: {', and '.join(found)}."
-    if faults.odd.any() or faults.explained < _WELL_EXPLAINED:
+    found = set(map(Kind, np.unique(faults.kinds))) - {Kind.SOUND, Kind.ODD}
+    if found == {Kind.DRIFT}:
+        return "drifting", f"The reward drifts: {np.sum(faults.kinds == Kind.DRIFT):,} readings share a lasting offset."
+    if found:
+        suspect = np.sum((faults.kinds != Kind.SOUND) & (faults.kinds != Kind.NOISE))
+        parts = [f"{suspect:,} of {len(faults.kinds):,} readings {'is' if suspect == 1 else 'are'} suspect"] * bool(
+            suspect
+        )
+        parts += [f"{'the rest have' if suspect else 'every reading has'} plain noise"] * (Kind.NOISE in found)
+        return "faulty", f"The reward is faulty: {', and '.join(parts)}."
+    if Kind.ODD in faults.kinds or faults.explained < _WELL_EXPLAINED:
         return "doubtful", "No fault is certain, but the log cannot be called clean."
     return "clean", "The log is clean: no fault was found."
 
@@ -102,11 +110,9 @@ def _details(result: Result) -> list[str]:
         )
         if faults.explained < _WELL_EXPLAINED and Kind.NOISE not in faults.kinds:
             lines.append("That scatter may be noise, or come of an input that is not logged, or of too few rows.")
-        if faults.odd.any():
-            lines.append(
-                f"Left alone: {counted(faults.odd.sum(), 'odd reading')}, which may be faults or true rewards."
-            )
-        if (kept := np.mean(faults.kept_misses & ~faults.odd)) > _MANY_KEPT:
+        if Kind.ODD in faults.kinds:
+            lines.append("Odd readings are left alone: they may be rare faults, or true rewards.")
+        if (kept := np.mean(faults.kept_misses & (faults.kinds == Kind.SOUND))) > _MANY_KEPT:
             lines.append(
                 f"Taken for true: the {percent(kept)} of readings that are far off where the reward is unsure."
             )
@@ -126,6 +132,13 @@ def _notes(result: Result) -> list[str]:
     notes, roles = list(result.contents.notes), result.roles
     if lacking := np.sum(~result.contents.steps.complete):
         notes.append(f"Not judged, for lack of an input: {counted(lacking, 'row')}.")
+    runs = runs_of(result.readings)
+    longest = np.flatnonzero(runs == np.bincount(runs).argmax())
+    if len(longest) >= _LONG_RUN and runs[-1] > len(runs) / 4 and not result.faults.kinds[longest].all():
+        notes.append(
+            f"The reading stays at {result.readings[longest[0]]:.7g} for {len(longest):,} rows from row "
+            f"{result.contents.rows[longest[0]]:,}. If the sensor was dead, blank them."
+        )
     if roles.episode is None and not roles.next_observations:
         notes.append("The log was read as one episode. If it has more, give --episode.")
     return notes
@@ -155,7 +168,6 @@ def summary_of(result: Result) -> dict[str, Any]:
         "rows": len(faults.kinds),
         "suspect_rows": int(np.sum(faults.suspicion > SUSPECT)),
         "changed_rows": _changed(result),
-        "odd_rows": int(faults.odd.sum()) if faults.is_explained else 0,
         "shift": result.shift,
         "explained": faults.explained,
         "scatter": faults.scatter,

@@ -22,6 +22,7 @@ _OCTAVES = 2.0 ** np.arange(-2, 4)
 _EDGES = np.concatenate([-_OCTAVES[::-1], [0], _OCTAVES])
 _HIT = 2 * (len(_EDGES) + 1)
 _CLASSES = _HIT + 1
+_IS_WILD = np.isin(np.arange(_CLASSES), [0, _HIT - 2])  # beyond the last octave, on no tooth
 
 _NET = Training(lr=5e-3, ridge=3, lasso=4, averaged_steps=30)
 _LEVELS = 16
@@ -31,6 +32,7 @@ _SMALLER_SHARES, _BY_CHANCE = (0.25, 0.1, 0.04), 0.001
 _CLEAN_RATE, _FEWEST_MISSES = 0.005, 3  # fewer are no evidence of noise
 _SIGNAL_ROWS = 8000
 _LIFT = 8  # a miss is true if its transition makes its class this many times likelier than usual
+_SPIKE_LIFT = 3
 _HIT_POWER = 2.5  # or if it makes a hit rare: where noise leaves 80% of hits, under 0.8^2.5 = 57%
 
 
@@ -130,9 +132,12 @@ class Gate:
             return ~reading.hit
         classes, levels = _classes(reading), np.digitize(reading.modes, self._level_edges)
         chances = self._chances(self._net.predict(inputs), levels)
-        expected = chances[classes, np.arange(len(classes))] > self._thresholds[levels, classes]
-        hits = np.minimum(chances[_HIT], 1 - nearby_misses)
-        return ~reading.hit & (expected | (hits < (1 - self.noise_rate) ** _HIT_POWER))
+        own, thresholds = chances[classes, np.arange(len(classes))], self._thresholds[levels, classes]
+        # Where f is unreliable its misses are kept, but that is no reason to keep a spike that is common everywhere.
+        shares = thresholds / _LIFT
+        is_spike = _IS_WILD[classes] & (shares > _CLEAN_RATE) & (own < _SPIKE_LIFT * shares)
+        hits = np.minimum(np.where(is_spike, 1, chances[_HIT]), 1 - nearby_misses)
+        return ~reading.hit & ((own > thresholds) | (hits < (1 - self.noise_rate) ** _HIT_POWER))
 
     def absorb(self, change: UnitChange) -> None:
         self._net.absorb_input_change(change)

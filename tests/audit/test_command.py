@@ -1,0 +1,154 @@
+import csv
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from logs import COLUMNS, OPTIONS, clean_log, with_faults
+from playwright.sync_api import sync_playwright
+from programs import BROWSER_FLAGS, program
+from typer.testing import CliRunner
+
+from robust_rllib import audit_log
+from robust_rllib.cli import app
+from robust_rllib.errors import InputError
+
+ROOT = Path(__file__).parents[2]
+CLEAN = clean_log(2000)
+REMARKS = ["=1+1", "@SUM(A1)", "-x", 'a "b", c\nd', "007", "-1e-05", "<b>é</b>", ""]
+NAME = "=<script>alert(1)</script> $x$"
+LOG = with_faults(CLEAN)[0].assign(remark=REMARKS * 250).rename(columns={"reward": NAME})
+
+
+def audit(log, output, *more):
+    words = ["audit", log, *OPTIONS, "--reward", NAME, "--output", output, *more]
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout
+
+
+def rows_of(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.reader(file))
+
+
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("audited")
+    LOG.to_csv(folder / "log.csv", index=False)
+    audit(folder / "log.csv", folder / "out")
+    return folder
+
+
+@pytest.fixture
+def copy(audited, tmp_path):
+    return shutil.copytree(audited, tmp_path / "copy")
+
+
+def test_cleaned_keeps_every_cell_and_no_text_becomes_a_formula(audited):
+    assert (audited / "log.csv").read_text("utf-8") == LOG.to_csv(index=False)
+    assert {file.name for file in (audited / "out").iterdir()} == {
+        "index.html",
+        "summary.json",
+        "to_check.csv",
+        "cleaned.csv",
+    }
+    guarded = {text: f"'{text}" for text in (*REMARKS[:3], NAME)}
+    cleaned = rows_of(audited / "out/cleaned.csv")
+    assert [row[:-2] for row in cleaned] == [
+        [guarded.get(cell, cell) for cell in row] for row in rows_of(audited / "log.csv")
+    ]
+    assert cleaned[0][-2:] == ["corrected_reward", "suspicion"]
+    header, *listed = rows_of(audited / "out/to_check.csv")
+    assert header == ["row", "why", "true_reward", *cleaned[0]] and len(listed) == 150
+    assert all(row[3:] == cleaned[int(row[0]) + 1] for row in listed)
+
+
+def test_a_european_file_gives_the_same_tables(audited, tmp_path):
+    text = "Anlage 3\n\n" + LOG.to_csv(index=False, sep=";", decimal=",") + ";;;;;\n"
+    (tmp_path / "log.csv").write_text(text, "utf-8-sig")
+    assert "Passed over 2 lines above the header" in audit(tmp_path / "log.csv", tmp_path / "out")
+    for name in ("cleaned.csv", "to_check.csv"):
+        assert rows_of(tmp_path / "out" / name) == rows_of(audited / "out" / name)
+
+
+def test_parquet_and_a_dataframe_give_the_same_numbers(copy):
+    written = pd.read_csv(copy / "out/cleaned.csv")
+    log = LOG.set_axis(pd.date_range("2020", periods=len(LOG), name="time"))
+    log.to_parquet(copy / "log.parquet")
+    audit(copy / "log.parquet", copy / "out")
+    result = audit_log(log, **COLUMNS | {"reward": NAME})
+    pd.testing.assert_frame_equal(pd.read_parquet(copy / "out/cleaned.parquet"), result.cleaned, check_freq=False)
+    assert np.allclose(written.iloc[:, -2:], result.cleaned.iloc[:, -2:], 1e-12)
+    assert not (copy / "out/cleaned.csv").exists()
+    result.write(copy / "python")
+    assert json.loads((copy / "python/summary.json").read_text()) == result.summary
+    assert pd.read_csv(copy / "python/to_check.csv").row.tolist() == result.to_check.row.tolist()
+
+
+def test_the_page_in_a_browser(audited):
+    events, summary = [], json.loads((audited / "out/summary.json").read_text())
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=program("chromium"), args=BROWSER_FLAGS).new_page()
+        for event in ("dialog", "pageerror", "console"):
+            page.on(event, lambda happened: events.append(happened))
+        page.goto((audited / "out/index.html").as_uri())
+        assert page.locator(".finding p").inner_text() == summary["headline"]
+        assert NAME in page.locator("main").inner_text() and page.locator("script").count() == 0
+        assert page.locator("#faults tbody tr").nth(1).locator("td").all_inner_texts()[:2] == [
+            "Dropouts",
+            str(summary["faults"]["dropout"]["rows"]),
+        ]
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [True] * 2
+    assert not events
+
+
+def test_a_filled_in_list_is_read_as_a_spreadsheet_saves_it_and_never_replaced(copy):
+    listed = pd.read_csv(path := copy / "out/to_check.csv")
+    listed.assign(true_reward=CLEAN.reward[listed.row].to_numpy()).to_csv(
+        path, sep=";", decimal=",", encoding="utf-8-sig"
+    )
+    saved = path.read_bytes()
+    with pytest.raises(InputError, match="has been filled in, and would be replaced"):
+        audit(copy / "log.csv", copy / "out")
+    assert "Mean absolute error, by 100 random rows" in audit(copy / "log.csv", copy / "out", "--trusted", path)
+    assert path.read_bytes() == saved
+    other = pd.read_csv(copy / "log.csv")
+    other.assign(**{NAME: other[NAME] + 1}).to_csv(copy / "other.csv")
+    with pytest.raises(InputError, match="Give the file that this log's audit wrote"):
+        audit(copy / "other.csv", copy / "out", "--trusted", path)
+
+
+@pytest.mark.parametrize(
+    ("log", "output", "more", "message"),
+    [
+        ("absent.csv", "new", [], "there is no file"),
+        ("out", "new", [], "no Minari dataset"),
+        ("log.csv", "log.csv/new", [], "is a file, or lies in one"),
+        ("out/cleaned.csv", "out", [], "would replace its own input"),
+        ("log.csv", ".", [], "index.html is not from an audit"),
+        ("log.csv", "new", ["--trusted", "remak"], "neither a file nor a column of log.csv. Did you mean 'remark'"),
+        ("log.csv", "new", ["--trusted-random"], "is for a --trusted column"),
+    ],
+)
+def test_a_refusal_writes_nothing(copy, log, output, more, message):
+    (copy / "index.html").write_text("mine")
+    before = {file: file.is_file() and file.read_bytes() for file in copy.rglob("*")}
+    with pytest.raises(InputError, match=message):
+        audit(copy / log, copy / output, *more)
+    assert before == {file: file.is_file() and file.read_bytes() for file in copy.rglob("*")}
+
+
+def test_the_readmes_lines_need_neither_ray_nor_mlflow(tmp_path):
+    (line,) = re.findall(r"^robust-rllib (audit .*)$", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
+    subprocess.run([sys.executable, ROOT / "examples/faulty_log.py"], cwd=tmp_path, check=True)
+    script = "import sys; sys.modules['ray'] = sys.modules['mlflow'] = None; from robust_rllib.cli import main; main()"
+    ran = subprocess.run(
+        [sys.executable, "-c", script, *shlex.split(line)], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (ran.returncode, ran.stderr) == (0, "")
+    assert re.search("Found: missing.*dropouts.*stuck runs.*spikes.*sign flips", ran.stdout)

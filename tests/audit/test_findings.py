@@ -1,0 +1,150 @@
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from logs import COLUMNS, clean_log, error_of, with_faults
+from sklearn.metrics import average_precision_score
+from streams import rng
+
+from robust_rllib import audit_log
+
+CLEAN = clean_log()
+
+
+def audit(rewards, **options):
+    return audit_log(CLEAN.assign(reward=rewards), **COLUMNS | options)
+
+
+def found(result):
+    return {kind: each["rows"] for kind, each in result.summary["faults"].items() if each["rows"]}
+
+
+def test_a_clean_log_is_called_clean_and_nothing_is_changed():
+    log, threads = CLEAN.set_axis(np.arange(len(CLEAN))[::-1]).assign(remark="=1"), torch.get_num_threads()
+    before, result = log.copy(), audit_log(log, **COLUMNS)
+    assert (result.summary["verdict"], found(result), result.summary["suspect_rows"]) == ("clean", {}, 0)
+    assert str(result).startswith("The log is clean")
+    pd.testing.assert_frame_equal(log, before)
+    expected = before.assign(corrected_reward=before.reward)
+    pd.testing.assert_frame_equal(result.cleaned.drop(columns="suspicion"), expected, check_exact=True)
+    assert torch.get_num_threads() == threads
+
+
+def test_each_kind_of_fault_is_named_ranked_and_corrected():
+    log, kinds = with_faults(CLEAN)
+    result = audit_log(log, **COLUMNS)
+    assert result.summary["verdict"] == "faulty"
+    planted = {kind: np.sum(kinds == kind) for kind in ("missing", "dropout", "stuck", "spike", "flip", "odd")}
+    assert {"odd": 0} | found(result) == pytest.approx(planted, abs=16)
+    assert average_precision_score(kinds != "", result.cleaned.suspicion) > 0.98
+    assert np.abs(result.cleaned.corrected_reward - CLEAN.reward)[kinds != ""].mean() < 0.3
+    assert np.mean((result.cleaned.corrected_reward == CLEAN.reward)[kinds == ""]) > 0.998
+
+
+def test_plain_noise_is_measured_and_removed():
+    result = audit(CLEAN.reward + rng().normal(0, 0.5, len(CLEAN)))
+    assert (set(found(result)), result.summary["scatter"]) == ({"noise"}, pytest.approx(0.5, rel=0.1))
+    assert error_of(result, CLEAN) < 0.1
+
+
+def test_drift_is_found_where_it_is_and_left_in():
+    drifted = CLEAN.index >= 6500
+    result = audit(CLEAN.reward + drifted)
+    assert (result.summary["verdict"], result.summary["changed_rows"]) == ("drifting", 0)
+    assert np.mean((result.cleaned.suspicion > 0.5) == drifted) > 0.98
+
+
+def test_rare_spikes_and_a_surge_are_suspect_but_left_alone():
+    added = 30.0 * (CLEAN.index % 1000 == 77)
+    added[2010:2090] = np.linspace(20, 30, 80)
+    result = audit(CLEAN.reward + added)
+    assert (result.summary["verdict"], result.summary["changed_rows"]) == ("doubtful", 0)
+    assert np.mean((result.cleaned.suspicion > 0.5)[added > 0]) > 0.8
+
+
+@pytest.mark.parametrize(
+    "rewards",
+    [rng().normal(size=8000), rng().random(8000) < 0.1, (rng().random(8000) < 0.05) * rng(2).exponential(size=8000)],
+    ids=["normal", "clicks", "sales"],
+)
+def test_a_reward_that_the_inputs_do_not_explain_is_left_alone(rewards):
+    result = audit(rewards)
+    assert (result.summary["verdict"], result.summary["suspect_rows"]) == ("unexplained", 0)
+    assert np.array_equal(result.cleaned.corrected_reward, rewards)
+
+
+@pytest.mark.parametrize("rows", [1000, 8000])
+def test_a_score_in_whole_points_is_not_taken_for_a_stuck_sensor(rows):
+    assert audit_log(CLEAN[:rows].assign(reward=CLEAN.reward.round()), **COLUMNS).summary["changed_rows"] == 0
+
+
+@pytest.mark.parametrize("later", [0, 1])
+def test_a_reward_of_one_observation_alone_is_not_called_shifted(later):
+    log = CLEAN.assign(reward=np.roll(np.sin(2 * CLEAN.obs_x) + CLEAN.obs_y, -later), episode=CLEAN.index // 8)
+    assert audit_log(log, **COLUMNS).summary["shift"] == 0
+
+
+def test_episodes_of_one_step_with_a_wild_input_and_objects_of_any_type():
+    log, kinds = with_faults(CLEAN[:1000])
+    log = log.assign(episode=log.index, obs_x=log.obs_x.mask(log.index == 5, 1e25), any=[1, "a", None, (1, 2)] * 250)
+    assert found(audit_log(log, **COLUMNS))["missing"] == np.sum(kinds == "missing")
+
+
+def test_a_sensor_that_is_dead_for_most_of_the_log_is_pointed_out():
+    assert "stays at 3.3 for 5,000 rows from row 3,000" in str(audit(CLEAN.reward.mask(CLEAN.index >= 3000, 3.3)))
+
+
+def test_a_constant_reward_is_clean():
+    assert audit(1.0).summary["verdict"] == "clean"
+
+
+def test_a_penalty_that_looks_like_a_marker_is_kept_where_episodes_end():
+    result = audit(CLEAN.reward.mask(CLEAN.index % 100 == 99, -9999))
+    assert (result.summary["changed_rows"], result.summary["notes"]) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("rewards", "shift"),
+    [(np.roll(CLEAN.reward, 1), 1), (np.roll(CLEAN.reward, -1), -1), (CLEAN.groupby("episode").reward.shift(), 1)],
+    ids=["late", "early", "late in each episode"],
+)
+def test_shifted_rewards_are_put_back(rewards, shift):
+    result = audit(rewards)
+    assert (result.summary["verdict"], result.summary["shift"]) == ("shifted", shift)
+    assert np.mean(result.cleaned.corrected_reward == CLEAN.reward) >= 0.99
+    assert error_of(result, CLEAN) < 0.005
+
+
+def test_interleaved_episodes_give_each_row_its_own_next_observation():
+    log = CLEAN.assign(reward=CLEAN.groupby("episode").obs_x.shift(-1).fillna(0) * 3 + CLEAN.push)
+    log = log.assign(reward=log.reward + 20 * (rng().random(len(log)) < 0.03))
+    mixed = log.iloc[np.argsort(log.index % 100 + log.episode // 8 * 100, kind="stable")]
+    result = audit_log(mixed, **COLUMNS)
+    assert result.summary["explained"] > 0.99
+    pd.testing.assert_frame_equal(result.cleaned.sort_index(), audit_log(log, **COLUMNS).cleaned)
+
+
+def test_text_is_categories_and_a_row_that_lacks_an_input_is_not_judged():
+    tariff = rng().choice(["night", "day", "peak"], len(CLEAN))
+    true = CLEAN.reward * pd.Series(tariff).map({"night": 1, "day": 3, "peak": 2})
+    gaps = CLEAN.index % 400 == 7
+    log = CLEAN.assign(obs_tariff=tariff, push=CLEAN.push.mask(gaps), reward=true.mask(CLEAN.index % 20 == 1))
+    result = audit_log(log, **COLUMNS)
+    assert result.summary["notes"] == ["Read 'obs_tariff' as categories.", "Not judged, for lack of an input: 20 rows."]
+    assert np.abs(result.cleaned.corrected_reward - true)[log.reward.isna()].mean() < 0.3
+    assert np.array_equal(result.cleaned.corrected_reward[gaps], true[gaps])
+
+
+def test_a_mujoco_log_with_vectors_in_its_cells():
+    env, rows = gym.make("Reacher-v5"), []
+    env.action_space.seed(0)
+    for episode in range(160):
+        state = env.reset(seed=episode)[0]
+        for _ in range(50):
+            following, reward, *_ = env.step(action := env.action_space.sample())
+            rows.append({"s": state, "a": action, "s2": following, "reward": reward})
+            state = following
+    log, kinds = with_faults(pd.DataFrame(rows))
+    result = audit_log(log, reward="reward", observations="s", actions="a", next_observations="s2")
+    assert average_precision_score(kinds != "", result.cleaned.suspicion) > 0.95

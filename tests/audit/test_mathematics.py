@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from streams import rng
+
+from robust_rllib.audit.analysis.faults import Faults
+from robust_rllib.audit.analysis.folds import Folds
+from robust_rllib.audit.analysis.markers import USUAL_MARKERS, markers_among
+from robust_rllib.audit.analysis.shift import realigned
+from robust_rllib.audit.analysis.steps import Inputs, Steps
+from robust_rllib.audit.analysis.trust import Trust
+from robust_rllib.audit.checking import random_rows, random_sample
+
+NAN = np.nan
+
+
+def steps_of(values, ends=None, levels=0):
+    observations = Inputs(np.float32(values)[:, None], np.array([levels]))
+    ends = np.arange(len(values)) == len(values) - 1 if ends is None else np.array(ends, bool)
+    return Steps(observations, Inputs(np.zeros((len(values), 0), np.float32), np.zeros(0, int)), None, ends)
+
+
+def test_the_next_observation_is_never_another_episodes():
+    features = steps_of([1, 3, 10, 14], [0, 1, 0, 1]).features(np.arange(4))
+    assert features.tolist() == [[1, 0, 3, 2], [3, 1, 3, 0], [10, 0, 14, 4], [14, 1, 14, 0]]
+    assert steps_of([2, 0], levels=3).features(np.array([0])).tolist() == [[0, 0, 1, 0, 1, 0, 0, 1, 0, -1]]
+    assert steps_of([1, NAN, 2, 3], [0, 0, 0, 1]).complete.tolist() == [False, False, True, True]
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.integers(500, 30_000), st.integers(0, 99), st.integers(100, 40_000))
+def test_every_row_is_judged_by_a_model_that_did_not_train_on_it(count, seed, limit):
+    usable = rng(seed).random(count) < 0.8
+
+    def fit(rows, features, _):
+        assert usable[rows].all() and len(rows) <= limit and np.array_equal(features[:, 0], rows)
+        return lambda others, _: np.isin(others, rows)
+
+    assert (Folds(steps_of(np.arange(count)), seed).predict(fit, usable, limit) == 0).all()
+
+
+@pytest.mark.parametrize(
+    ("logged", "shift", "own"),
+    [
+        ([9, 1, 2, 3, 4, 5], 1, [1, 2, 3, 4, 5, NAN]),
+        ([0, 1, 2, 0, 4, 5], 1, [1, 2, NAN, 4, 5, NAN]),
+        ([2, 3, 4, 5, 6, 9], -1, [NAN, 2, 3, 4, 5, 6]),
+        ([2, 3, NAN, 5, 6, NAN], -1, [NAN, 2, 3, NAN, 5, 6]),
+    ],
+)
+def test_realigning(logged, shift, own):
+    np.testing.assert_array_equal(realigned(np.array(logged, float), np.arange(6) % 3 == 2, shift), own)
+
+
+@pytest.mark.parametrize(
+    ("others", "value", "is_marker"),
+    [(1, -9999, True), (1, float(np.float32(-999.9)), True), (1, np.inf, True), (1, 999, False), (9000, 9999, False)],
+)
+def test_a_marker_must_stand_apart(others, value, is_marker):
+    values = np.append(others * rng().normal(size=1000), value)
+    assert markers_among(values, USUAL_MARKERS, None).tolist() == [False] * 1000 + [is_marker]
+
+
+def test_only_rows_drawn_at_random_count_as_the_sample():
+    trusted = np.full(5000, NAN)
+    drawn = random_rows(trusted, 0)
+    trusted[np.setdiff1d(np.arange(50), drawn)] = 1
+    assert len(random_sample(trusted, 0)) == 0
+    trusted[np.delete(drawn[:40], 20)] = 1
+    assert random_sample(trusted, 0).tolist() == np.delete(drawn[:40], 20).tolist()
+    assert random_rows(trusted, 0)[:2].tolist() == [drawn[20], drawn[40]]
+
+
+def test_the_intervals_cover_errors_that_are_rare_and_large(monkeypatch):
+    monkeypatch.setattr(Trust, "_learn", lambda self, known, wanted: (None, self.faults.corrected[wanted]))
+    draw, count = rng(), 3000
+    true = draw.normal(size=count)
+    corrected = true + draw.normal(0, 0.05, count) + 4 * (draw.random(count) < 0.01)
+    logged = np.where(draw.random(count) < 0.05, true + 50, corrected)
+    faults, covered = Faults(*[None] * 2, corrected, *[None] * 6), []
+    for _ in range(300):
+        sample, trusted = draw.choice(count, 100, replace=False), np.full(count, NAN)
+        trusted[sample] = true[sample]
+        error = Trust(None, logged, faults, trusted, 0).measured(sample, logged)
+        assert error.corrected.value == pytest.approx(np.abs(corrected - true)[sample].mean())
+        pairs = (error.logged, logged), (error.corrected, corrected)
+        covered.append([each.low <= np.abs(rewards - true).mean() <= each.high for each, rewards in pairs])
+    assert np.mean(covered, 0).min() >= 0.95

@@ -1,0 +1,165 @@
+import gzip
+import json
+import re
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+from logs import clean_log
+from minari.data_collector.episode_buffer import EpisodeBuffer
+from minari.dataset.minari_storage import MinariStorage
+
+from robust_rllib.audit.logs import log as limits
+from robust_rllib.audit.logs.contents import read_contents
+from robust_rllib.audit.logs.log import of_frame
+from robust_rllib.audit.logs.minari_datasets import ROLES
+from robust_rllib.audit.logs.opening import open_log
+from robust_rllib.audit.logs.roles import Roles
+from robust_rllib.errors import InputError
+
+LOG = clean_log(600).assign(obs_mode=["eco", "full", "off"] * 200, obs_open=[True, False] * 300)
+LOG.loc[5, "reward"] = np.nan
+TEXT = LOG.to_csv(index=False)
+EUROPEAN = LOG.to_csv(index=False, sep=";", decimal=",")
+HEADER, BODY = TEXT.split("\n", 1)
+NAMES = {"reward": "reward", "episode": "episode", "observations": ["obs_*"], "actions": ["push"]}
+
+
+def read(log, missing=(), **names):
+    return read_contents(log, Roles.of(log, **{"trusted": [], "next_observations": []} | NAMES | names), missing)
+
+
+def opened(tmp_path, content, name="log.csv", wanted="reward"):
+    (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return open_log(tmp_path / name, wanted)
+
+
+def assert_is_the_log(contents):
+    np.testing.assert_array_equal(contents.readings, LOG.reward)
+    rows = np.arange(len(LOG))
+    np.testing.assert_array_equal(contents.steps.features(rows), read(of_frame(LOG)).steps.features(rows))
+
+
+AS_SAVED = {
+    "plain": TEXT,
+    "semicolons and decimal commas": EUROPEAN,
+    "quoted decimal commas": LOG.to_csv(index=False, decimal=","),
+    "tabs": LOG.to_csv(index=False, sep="\t"),
+    "byte-order mark and CRLF": "\ufeff" + TEXT.replace("\n", "\r\n"),
+    "title": f"Plant 3, reward, May\n\nExported by Ana,,,,,,\n{TEXT}",
+    "everything": "\ufeffsep=;\r\nAnlage;;;;;;\r\n;;;;;;\r\n" + EUROPEAN.replace("\n", "\r\n") + ";;;;;;\r\n",
+    "empty rows": f"\n{HEADER}\n\n" + BODY.replace("\n", "\n,,,,,,\n  \n\n", 3) + "\n\n",
+    "spaces": TEXT.replace(",", ", "),
+    "quotes": LOG.to_csv(index=False, quoting=1),
+    "index": LOG.to_csv(),
+    "words for missing": LOG.to_csv(index=False, na_rep="#N/A"),
+    "marker": LOG.to_csv(index=False, na_rep="-9999"),
+    "minus sign": TEXT.replace("-", "\N{MINUS SIGN}"),
+}
+
+
+@pytest.mark.parametrize("text", AS_SAVED.values(), ids=AS_SAVED)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, text):
+    assert_is_the_log(read(opened(tmp_path, text)))
+
+
+def test_parquet_gzip_and_a_declared_marker(tmp_path):
+    assert_is_the_log(read(opened(tmp_path, LOG.astype({"obs_mode": "category"}).to_parquet(), "log.parquet")))
+    assert_is_the_log(read(opened(tmp_path, gzip.compress(TEXT.encode()), "log.csv.gz")))
+    for marker in ("ERR", "-6"):
+        assert_is_the_log(read(opened(tmp_path, LOG.to_csv(na_rep=marker)), [marker]))
+
+
+def with_cell(column, text):
+    return LOG.astype(object).assign(**{column: lambda log: log[column].mask(log.index == 9, text)}).to_csv(index=False)
+
+
+REFUSED = {
+    "is empty": "",
+    "has 0 rows": HEADER,
+    "has 3 rows, too few": LOG[:3].to_csv(),
+    "is not UTF-8": TEXT.encode("utf-16"),
+    "row 9 of 'reward', counting from 0, is 'ERR'": with_cell("reward", "ERR"),
+    "row 9 of 'obs_x', counting from 0, is '3 kW'": with_cell("obs_x", "3 kW"),
+    "is '1,234.5', which is not a number": with_cell("reward", "1,234.5"),
+    "a comma, as 1,234 in row 9 of 'push', and with a point": with_cell("push", "1,234"),
+    "1,234 in row 0 of 'reward' may be a decimal or thousands": "episode;obs_x;push;reward\n" + "1;2;3;1,234\n" * 600,
+    "7 columns, and 2 values in the line 'Total,12'": TEXT + "Total,12\n",
+    "2 columns named 'obs_x'": TEXT.replace("obs_y", "obs_x"),
+    "already has a column 'suspicion'": LOG.assign(suspicion=0).to_csv(),
+    "'obs_time' has over 500 different texts": LOG.assign(obs_time=pd.date_range("2020", periods=600)).to_csv(),
+    "row 9 of 'episode', counting from 0, is empty": with_cell("episode", ""),
+    "looks like a flag": LOG.assign(episode=LOG.index % 100 == 99).to_csv(),
+    "'obs_x' has no values": LOG.assign(obs_x=None).to_csv(),
+    "The emptiest column is 'obs_y'": LOG.assign(obs_y=LOG.obs_y[:50]).to_csv(),
+}
+
+
+@pytest.mark.parametrize(("message", "content"), REFUSED.items(), ids=REFUSED)
+def test_a_file_that_cannot_be_read_surely_is_refused(tmp_path, message, content):
+    with pytest.raises(InputError, match=re.escape(message)):
+        read(opened(tmp_path, content))
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ({"reward": "rewrad"}, "no column 'rewrad' for the reward. Did you mean 'reward'?"),
+        ({"actions": ["Push"]}, "Did you mean 'push'?"),
+        ({"observations": ["ob_x*"]}, "Did you mean 'obs_x'?"),
+        ({"observations": ["obs_x,reward"]}, "'reward' is given both for the reward and for the observations"),
+        ({"next_observations": ["obs_y"]}, "3 observations and 1 next ones"),
+    ],
+)
+def test_columns_that_do_not_fit_are_refused(tmp_path, names, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        read(opened(tmp_path, f"Anlage 3, Mai\n{EUROPEAN}", wanted=names.get("reward", "reward")), **names)
+
+
+def test_a_glob_passes_over_the_columns_with_another_role():
+    log = of_frame(pd.DataFrame(columns=["s[0]", "s[1]", "s[0]_next", "s[1]_next", "a", "r", "true", "run"]))
+    given = {"reward": "r", "episode": "run", "trusted": ["true"], "actions": ["a"]}
+    roles = Roles.of(log, **given, observations=["*"], next_observations=["s[?]_next"])
+    assert (roles.observations, roles.next_observations) == ([0, 1], [2, 3])
+
+
+def test_the_limits_of_size(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_VALUES", 4000)
+    for content, name in (TEXT, "log.csv"), (LOG.to_parquet(), "log.parquet"):
+        with pytest.raises(InputError, match=r"too large.*4,000 values"):
+            read(opened(tmp_path, content, name))
+
+
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
+def test_a_minari_dataset(tmp_path, data_format):
+    env, episodes = gym.make("Blackjack-v1"), []
+    env.action_space.seed(0)
+    for seed in range(400):
+        seen, steps = [env.reset(seed=seed)[0]], []
+        while not (steps and steps[-1][2]):
+            observation, *rest, _ = env.step(action := env.action_space.sample())
+            seen.append(observation)
+            steps.append((action, *rest))
+        episodes.append(
+            EpisodeBuffer(
+                seed,
+                seed,
+                None,
+                tuple(map(np.array, zip(*seen, strict=True))),
+                *map(np.array, zip(*steps, strict=True)),
+            )
+        )
+    storage = MinariStorage.new(tmp_path / "data", env.observation_space, env.action_space, data_format=data_format)
+    storage.update_episodes(episodes)
+    described = json.loads((tmp_path / "data/metadata.json").read_text())
+    described |= {"dataset_id": "cards/random-v0", "minari_version": "0.5.0"}
+    (tmp_path / "data/metadata.json").write_text(json.dumps(described))
+
+    log = open_log(tmp_path, "reward")
+    table = pd.concat(batch.to_pandas() for batch in log.batches())
+    assert table["observation.0"].tolist() == [value for each in episodes for value in each.observations[0][:-1]]
+    assert table["next_observation.0"].tolist() == [value for each in episodes for value in each.observations[0][1:]]
+    contents = read(log, **ROLES)
+    assert contents.readings.tolist() == [reward for each in episodes for reward in each.rewards]
+    assert (contents.steps.ends.sum(), contents.steps.observations.width, contents.steps.actions.width) == (400, 3, 2)

@@ -1,0 +1,14 @@
+"""The programs that tests run, beside Python."""
+
+import os
+import shutil
+
+import pytest
+
+BROWSER_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+def program(name):
+    if path := shutil.which(name):
+        return path
+    return (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
