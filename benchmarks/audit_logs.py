@@ -1,7 +1,7 @@
 """Audits recorded logs with mixed faults, beside cleanlab, and prints the table of docs/audit-measured.md.
 
     pip install cleanlab box2d
-    python benchmarks/audit_logs.py --cache /tmp/trust
+    python benchmarks/audit_logs.py --cache /tmp/trust [--tasks all --peers]
 
 The recordings are those of trust.py. Both tools get the same rows and inputs, and one thread.
 """
@@ -17,13 +17,14 @@ from mixed_faults import with_mixed_faults
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import average_precision_score
-from unseen_tasks import TASKS, recording
+from unseen_tasks import TASKS, Task, recording
 
 from robust_rllib import audit_log
 from robust_rllib.nets.kernels import limit_threads
 from robust_rllib.seeding import stream
 
-UNSEEN = ("Pusher", "LunarLander", "BipedalWalker", "InvertedPendulum")
+LOGS = TASKS | {"Hopper": Task("Hopper-v5"), "Walker2d": Task("Walker2d-v5")}
+UNSEEN = ("Hopper", "Walker2d", "Pusher", "InvertedPendulum")
 PEERS = {"linear": LinearRegression, "boosted": HistGradientBoostingRegressor}
 
 
@@ -43,7 +44,7 @@ def audit(log):
 
 
 def measure(task, cache, peers):
-    *transitions, clean, ends = recording(task, cache)
+    *transitions, clean, ends = recording(task, cache, LOGS)
     inputs, clean = inputs_of(*transitions), clean.astype(float)
     log = inputs.assign(episode=np.cumsum(ends) - ends)
     untouched = audit(log.assign(reward=clean)).summary
@@ -67,7 +68,7 @@ def measure(task, cache, peers):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cache", type=Path, required=True, help="folder for the recordings")
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=UNSEEN)
+    parser.add_argument("--tasks", nargs="+", choices=[*LOGS, "all"], default=UNSEEN)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     options = parser.parse_args()
     limit_threads(1)
@@ -75,7 +76,7 @@ def main():
     header = ["Task", "Clean log: verdict, rows changed", "Faulty rows", "Error left", "`audit`"]
     header += [f"cleanlab, {peer}" for peer in options.peers]
     print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
-    for task in options.tasks:
+    for task in LOGS if "all" in options.tasks else options.tasks:
         print(f"| {' | '.join(measure(task, options.cache, options.peers))} |", flush=True)
 
 

@@ -79,9 +79,9 @@ def train(task):
     return [np.concatenate(column) for column in zip(*kept, strict=True)]
 
 
-def recording(name, cache):
+def recording(name, cache, tasks=TASKS):
     """Observations, actions, next observations, clean rewards and episode ends."""
-    path, task = cache / f"{name}.npz", TASKS[name]
+    path, task = cache / f"{name}.npz", tasks[name]
     if not path.exists():
         np.savez(path, *(train if task.trained else play_randomly)(task))
     with np.load(path) as columns:

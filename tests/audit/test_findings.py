@@ -95,6 +95,18 @@ def test_a_sensor_that_is_dead_for_most_of_the_log_is_pointed_out():
     assert "stays at 3.3 for 5,000 rows from row 3,000" in str(audit(CLEAN.reward.mask(CLEAN.index >= 3000, 3.3)))
 
 
+def test_crashes_that_nothing_predicts_do_not_hide_the_other_faults():
+    true = CLEAN.reward.mask((CLEAN.index % 100 == 99) & (rng().random(len(CLEAN)) < 0.5), -1000)
+    result = audit(true.mask(dropped := CLEAN.index % 20 == 3, 0))
+    assert np.abs(result.cleaned.corrected_reward - true)[dropped].mean() < 0.3
+    assert np.array_equal(result.cleaned.corrected_reward[99::100], true[99::100])
+
+
+def test_a_bonus_of_either_sign_is_not_taken_for_flips():
+    bonus = rng().uniform(-12, 12, len(CLEAN)) * (rng(2).random(len(CLEAN)) < 0.1)
+    assert "flip" not in found(audit(CLEAN.reward + bonus))
+
+
 def test_a_constant_reward_is_clean():
     assert audit(1.0).summary["verdict"] == "clean"
 

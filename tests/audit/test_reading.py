@@ -86,6 +86,7 @@ REFUSED = {
     "a comma, as 1,234 in row 9 of 'push', and with a point": with_cell("push", "1,234"),
     "1,234 in row 0 of 'reward' may be a decimal or thousands": "episode;obs_x;push;reward\n" + "1;2;3;1,234\n" * 600,
     "7 columns, and 2 values in the line 'Total,12'": TEXT + "Total,12\n",
+    "Remove that row of totals": f"{TEXT}15,1,2,3,{LOG.reward.sum():.2f},Total,\n",
     "2 columns named 'obs_x'": TEXT.replace("obs_y", "obs_x"),
     "already has a column 'suspicion'": LOG.assign(suspicion=0).to_csv(),
     "'obs_time' has over 500 different texts": LOG.assign(obs_time=pd.date_range("2020", periods=600)).to_csv(),

@@ -69,7 +69,11 @@ def _explained(readings: np.ndarray, errors: np.ndarray, sound: np.ndarray, judg
         level = np.median(readings[sound])
         share = np.mean(readings[judged] == level)
         return float(share == 1 or (level != 0 and share >= _CONSTANT_SHARE))
-    return max(0.0, float(1 - np.mean(errors[sound] ** 2) / readings[sound].var()))
+    readings, expected = readings[sound], (readings - errors)[sound]
+    low, high = np.quantile(readings, [0.01, 0.99])
+    if high - low > 0.05 * spread:  # a few crashes that nothing predicts must not outweigh all the other rows
+        readings, expected = readings.clip(low, high), expected.clip(low, high)
+    return max(0.0, float(1 - np.mean((readings - expected) ** 2) / readings.var()))
 
 
 def _on_levels(estimates: np.ndarray, sound_readings: np.ndarray) -> np.ndarray:
@@ -81,7 +85,7 @@ def _on_levels(estimates: np.ndarray, sound_readings: np.ndarray) -> np.ndarray:
 
 
 def _name_faults(
-    readings: np.ndarray, expected: np.ndarray, misses: Misses, blame: np.ndarray, may_judge: bool
+    readings: np.ndarray, expected: np.ndarray, misses: Misses, blame: np.ndarray, ends: np.ndarray, may_judge: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's kind and suspicion. Without evidence of a fault, the rows are ranked all the same, below SUSPECT."""
     has_spikes = may_judge and misses.rate(misses.far & ~misses.excused, misses.judged, _FEWEST_SPIKES) > 0
@@ -93,8 +97,9 @@ def _name_faults(
     for kind, signature in signatures.items():
         pattern = signature(readings, expected, misses)
         if may_judge and (rate := pattern.rate(misses)):
-            # However unsure the model is, a reward of many values will not mirror or repeat by chance. It may be zero.
-            shown = pattern.suspicion(misses, rate, blame if is_coarse or kind is Kind.DROPOUT else 1)
+            # However unsure the model is, a reward of many values seldom mirrors or repeats by chance. It may be
+            # zero, and a last step may pay for a success what it costs for a failure.
+            shown = pattern.suspicion(misses, rate, np.where(ends | (is_coarse or kind is Kind.DROPOUT), blame, 1))
             suspicion = np.maximum(suspicion, shown * (0.9 + 0.1 * distance))
         elif kind is Kind.FLIP:  # a spike may land there by chance
             continue
@@ -133,7 +138,7 @@ def find_faults(folds: Folds, readings: np.ndarray, expectation: Expectation) ->
 
     miss_rate = misses.rate(misses.far, misses.judged)
     blame = misses.blame(miss_rate)
-    kinds, suspicion = _name_faults(readings, expected, misses, blame, may_judge)
+    kinds, suspicion = _name_faults(readings, expected, misses, blame, steps.ends, may_judge)
     if may_judge:
         kinds[dead], suspicion[dead] = np.where(readings[dead] == 0, Kind.DROPOUT, Kind.STUCK), 1
     kinds[np.isnan(readings)], suspicion[np.isnan(readings)] = Kind.MISSING, 1

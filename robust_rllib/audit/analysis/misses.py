@@ -56,7 +56,7 @@ class Misses:
         # A first look finds the faults, so that the second does not count them into what is typical.
         rough = np.exp(_boosted(folds, modes, logs, judged))
         far = judged & (np.abs(errors) > FAR * rough)
-        proneness = _boosted(folds, modes, far.astype(float), judged)
+        proneness = _boosted(folds, modes, far.astype(float), judged).clip(0)
         if (ends := judged & folds.steps.ends).any():  # they may be too few for the trees, and often pay differently
             proneness[ends] = np.maximum(proneness[ends], far[ends].mean())
         usual = judged & ~(far & (proneness < 2 * _allowed(far[judged].mean())))

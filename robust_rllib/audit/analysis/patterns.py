@@ -13,6 +13,7 @@ _BANDS = (0.25, 1, 3, FAR)  # of contrast
 _FEWEST_WITNESSES = 100
 _LEEWAY = 1.5  # faults come in runs, so their share differs between bands by chance
 _ISOLATED = 10  # times as frequent as the values next to it
+_STANDS_OUT = 3  # times as frequent as the band beside it
 _LONG_RUN, _RUN_ERROR = 20, 0.5  # rows; spreads
 
 
@@ -23,10 +24,15 @@ class Pattern:
     contrast: np.ndarray
     #: The readings that miss an exact signature by one step of the sensor.
     nearly: np.ndarray | None = None
+    #: For a signature that is not exact, the readings in as wide a band beside it.
+    beside: np.ndarray | None = None
 
     def rate(self, misses: Misses) -> float:
         """Of the fault, or 0 if there is no evidence for it."""
         clear, judged = misses.judged & (self.contrast > FAR), misses.judged
+        sure = np.sum(self.shown & misses.far & clear & ~misses.excused)
+        if self.beside is not None and sure < _STANDS_OUT * max(np.sum(self.beside & clear), 1):
+            return 0.0  # the model's own errors land in such a band too
         if clear.sum() >= _FEWEST_WITNESSES and (rate := misses.rate(self.shown & misses.far, clear)):
             return rate
         # Under wide noise nothing is far off, but noise would not meet one exact value so often, nor on any row.
@@ -35,7 +41,7 @@ class Pattern:
         rate = misses.rate(self.shown, self.contrast >= np.quantile(self.contrast[judged], 0.75))
         return rate if rate > self.shown[judged].mean() / 2 else 0.0
 
-    def suspicion(self, misses: Misses, rate: float, blame: np.ndarray | float) -> np.ndarray:
+    def suspicion(self, misses: Misses, rate: float, blame: np.ndarray) -> np.ndarray:
         """For the rows that show it: the fault's rate, over how often rows of that contrast show it."""
         bands = np.digitize(self.contrast, _BANDS)
         counts, shown = (np.bincount(bands, rows) for rows in (misses.judged, self.shown & misses.judged))
@@ -66,8 +72,9 @@ def flips(readings: np.ndarray, expected: np.ndarray, misses: Misses) -> Pattern
     usual = np.sign(np.median(expected))
     clear = np.abs(expected) > FAR * misses.typical
     signs = usual if clear.any() and np.mean(np.sign(expected[clear]) == usual) > 0.99 else np.sign(expected)
-    mirrored = np.abs(readings + expected) < np.maximum(FAR / 2 * misses.typical, 0.1 * np.abs(expected))
-    return Pattern((readings * signs < 0) & mirrored, 2 * np.abs(expected) / misses.typical)
+    bands = np.abs(readings + expected) // np.maximum(FAR / 2 * misses.typical, 0.1 * np.abs(expected))
+    beside = (bands == 1) & misses.far
+    return Pattern((readings * signs < 0) & (bands == 0), 2 * np.abs(expected) / misses.typical, beside=beside)
 
 
 def runs_of(readings: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A column's cells as numbers or categories."""
 
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -130,7 +131,10 @@ class ColumnReader:
 
     def _add_words(self, words: pa.Array, rows: np.ndarray) -> None:
         encoded = words.dictionary_encode()
-        codes = np.array([self._words.setdefault(word, len(self._words)) for word in encoded.dictionary.to_pylist()])
+        texts = [
+            unicodedata.normalize("NFKC", word) if self._is_input else word for word in encoded.dictionary.to_pylist()
+        ]
+        codes = np.array([self._words.setdefault(text, len(self._words)) for text in texts])
         self._word_rows.append(rows)
         self._word_codes.append(codes[encoded.indices.to_numpy()])
         if not self._is_input:

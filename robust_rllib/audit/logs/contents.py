@@ -134,6 +134,12 @@ def _without(column: Column, marked: np.ndarray, notes: list[str]) -> Column:
     return column
 
 
+def _refuse_a_total(reward: Column) -> None:
+    others, last = reward.values[:-1][np.isfinite(reward.values[:-1])], reward.values[-1]
+    if np.isclose(others.sum(), last, 1e-4, 0) and last not in others and np.count_nonzero(others) > 1:
+        raise InputError(f"the last {reward.name!r}, {last:.7g}, is the sum of the others. Remove that row of totals.")
+
+
 def merged(known: np.ndarray, more: np.ndarray) -> np.ndarray:
     """Two sets of trusted rewards, in the log's order."""
     if len(rows := np.flatnonzero(np.abs(known - more) > 1e-9 * np.abs(known))):
@@ -157,6 +163,7 @@ def read_contents(log: Log, roles: Roles, missing: Sequence[str]) -> Contents:
         return column
 
     reward = columns[roles.reward][0]
+    _refuse_a_total(reward)
     marked = np.empty(len(rows), bool)
     marked[rows] = markers_among(reward.values[rows], candidates, ends)
     readings = _without(reward, marked | np.isin(reward.values, _numbers_in(missing)), notes).values
