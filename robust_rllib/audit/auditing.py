@@ -100,4 +100,6 @@ def run_audit(log: Log, request: Request) -> Result:
             drawn = checking.random_sample(contents.in_log_order(contents.trusted), request.seed)
             sample = np.flatnonzero(np.isin(contents.rows, drawn))
         method, faults = trust.improved()
-        return replace(result, faults=faults, method=method, error=trust.measured(sample, contents.readings))
+        return replace(
+            result, faults=faults, method=method, error=trust.measured(sample, contents.readings, faults.corrected)
+        )

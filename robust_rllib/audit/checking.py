@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 
-from robust_rllib.audit.analysis.faults import Faults, Kind
+from robust_rllib.audit.analysis.faults import Faults
+from robust_rllib.audit.analysis.naming import Kind
 from robust_rllib.audit.analysis.patterns import runs_of
 from robust_rllib.audit.logs.cells import ColumnReader, Notation
 from robust_rllib.audit.logs.log import Log, require_size

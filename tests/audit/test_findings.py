@@ -92,7 +92,7 @@ def test_episodes_of_one_step_with_a_wild_input_and_objects_of_any_type():
 
 
 def test_a_sensor_that_is_dead_for_most_of_the_log_is_pointed_out():
-    assert "stays at 3.3 for 5,000 rows from row 3,000" in str(audit(CLEAN.reward.mask(CLEAN.index >= 3000, 3.3)))
+    assert "62.5% of the readings are exactly 3.3" in str(audit(CLEAN.reward.mask(CLEAN.index >= 3000, 3.3)))
 
 
 def test_crashes_that_nothing_predicts_do_not_hide_the_other_faults():
@@ -107,19 +107,45 @@ def test_a_bonus_of_either_sign_is_not_taken_for_flips():
     assert "flip" not in found(audit(CLEAN.reward + bonus))
 
 
+def test_sales_that_depend_on_the_price_are_not_dropouts():
+    sold = rng().random(len(CLEAN)) < 1 / (1 + np.exp(3.5 * CLEAN.push))
+    result = audit((2 + CLEAN.push) * sold)
+    assert result.summary["changed_rows"] == 0 and result.summary["verdict"] != "faulty"
+
+
+def test_no_huge_spike_is_left_in_a_short_log():
+    spikes = rng(2).uniform(100, 1000, 3000) * (rng().random(3000) < 0.05)
+    result = audit_log(CLEAN[:3000].assign(reward=CLEAN.reward[:3000] + spikes, episode=0), **COLUMNS)
+    assert result.cleaned.corrected_reward[:-1].max() < 0
+
+
+@pytest.mark.parametrize("fault", ["dropout", "spike"])
+def test_a_fault_on_a_third_of_the_rows(fault):
+    read = 0 if fault == "dropout" else rng(2).uniform(-12, 0, len(CLEAN))
+    result = audit(rewards := CLEAN.reward.mask(rng().random(len(CLEAN)) < 1 / 3, read))
+    assert error_of(result, CLEAN) < np.abs(rewards - CLEAN.reward).mean() / 8
+    assert set(found(result)) - {"odd"} == {fault}
+
+
 def test_a_constant_reward_is_clean():
     assert audit(1.0).summary["verdict"] == "clean"
 
 
 def test_a_penalty_that_looks_like_a_marker_is_kept_where_episodes_end():
     result = audit(CLEAN.reward.mask(CLEAN.index % 100 == 99, -9999))
-    assert (result.summary["changed_rows"], result.summary["notes"]) == (0, [])
+    (note,) = result.summary["notes"]
+    assert result.summary["changed_rows"] == 0 and "80 episodes lies far beyond all others, as -9999 does" in note
 
 
 @pytest.mark.parametrize(
     ("rewards", "shift"),
-    [(np.roll(CLEAN.reward, 1), 1), (np.roll(CLEAN.reward, -1), -1), (CLEAN.groupby("episode").reward.shift(), 1)],
-    ids=["late", "early", "late in each episode"],
+    [
+        (np.roll(CLEAN.reward, 1), 1),
+        (np.roll(CLEAN.reward, -1), -1),
+        (np.roll(CLEAN.reward, 2), 2),
+        (CLEAN.groupby("episode").reward.shift(), 1),
+    ],
+    ids=["late", "early", "two late", "late in each episode"],
 )
 def test_shifted_rewards_are_put_back(rewards, shift):
     result = audit(rewards)

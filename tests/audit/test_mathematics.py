@@ -82,7 +82,7 @@ def test_the_intervals_cover_errors_that_are_rare_and_large(monkeypatch):
     for _ in range(300):
         sample, trusted = draw.choice(count, 100, replace=False), np.full(count, NAN)
         trusted[sample] = true[sample]
-        error = Trust(None, logged, faults, trusted, 0).measured(sample, logged)
+        error = Trust(None, logged, faults, trusted, 0).measured(sample, logged, corrected)
         assert error.corrected.value == pytest.approx(np.abs(corrected - true)[sample].mean())
         pairs = (error.logged, logged), (error.corrected, corrected)
         covered.append([each.low <= np.abs(rewards - true).mean() <= each.high for each, rewards in pairs])

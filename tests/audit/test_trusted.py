@@ -58,6 +58,13 @@ def test_checks_save_a_gamble_that_looks_like_spikes():
     assert (second.summary["changed_rows"], second.summary["faults"]["spike"]["rows"]) == (0, 0)
 
 
+def test_checks_show_that_a_random_reward_is_no_noise():
+    log = CLEAN.assign(reward=CLEAN.reward + rng().normal(0, 0.5, len(CLEAN)))
+    listed = audit_log(log, **COLUMNS).to_check
+    summary = audit_log(log, **COLUMNS, trusted=listed.assign(true_reward=listed.reward)).summary
+    assert summary["verdict"] != "faulty" and summary["changed_rows"] == summary["error"]["logged"]["value"] == 0
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -27,7 +27,7 @@ def test_the_constants_are_those_of_this_revision():
         for name, value in vars(module).items()
         if name.isupper() and isinstance(value, int | float | tuple)
     }
-    assert (revision_of("corrector.mrc"), fingerprint(sorted(numbers))) == (3, "fc58c49b37690ac3")
+    assert (revision_of("corrector.mrc"), fingerprint(sorted(numbers))) == (3, "4af04f3ae257eb18")
 
 
 def stairs():

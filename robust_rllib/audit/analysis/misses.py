@@ -1,6 +1,7 @@
 """How far each reading is from its mode, and how surprising that is on such a transition."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -14,7 +15,10 @@ FAR = 12  # typical errors, which makes 6.4 standard deviations of normal noise
 LEAST_RATE = 0.005  # rarer misses may be jackpots
 _FINEST = 0.002  # spreads: no error is typically smaller
 _TRAINING_ROWS, _COLUMNS = 12_000, 32
-_FEWEST_MISSES = 5
+FEWEST_MISSES = 5
+_LEAST_SHARE = 0.35  # of the rate on all transitions
+_MANY_LARGE, _FEWEST_RUNS, _GAMBLE_SHARE = 0.03, 40, 0.5
+_FEWEST_TESTED = 400
 _MOST_UNEVEN = 1.5
 
 
@@ -37,6 +41,26 @@ def _boosted(folds: Folds, modes: np.ndarray, targets: np.ndarray, usable: np.nd
     return folds.predict(fit, usable, _TRAINING_ROWS)
 
 
+def is_a_gamble(folds: Folds, modes: np.ndarray, large: np.ndarray, judged: np.ndarray) -> bool:
+    """Whether these misses are many, and depend on the transition, as lost sales do on the price.
+
+    Their rate may fall smoothly to a few percent, which would otherwise pass for a fault's.
+    """
+    if judged.sum() < _FEWEST_TESTED or large[judged].mean() < _MANY_LARGE:
+        return False
+    rows = np.flatnonzero(judged)
+    surest = rows[np.argsort(_boosted(folds, modes, large.astype(float), judged)[rows])[: len(rows) // 4]]
+    runs = np.sum(large & ~np.roll(large, 1) & judged)  # a few long ones may miss those rows by chance
+    return bool(runs >= _FEWEST_RUNS and large[surest].mean() < _GAMBLE_SHARE * large[judged].mean())
+
+
+def _rows_sharing(errors: np.ndarray) -> np.ndarray:
+    """For each row, the length of the stretch in which no error differs from the last by over a third."""
+    alike = np.abs(np.diff(errors)) < np.maximum(np.abs(errors[1:]), np.abs(errors[:-1])) / 3
+    stretches = np.cumsum(np.append(False, ~alike))
+    return np.bincount(stretches)[stretches]
+
+
 @dataclass(frozen=True)
 class Misses:
     #: The size of the error that is usual on each transition.
@@ -45,8 +69,12 @@ class Misses:
     sizes: np.ndarray
     #: How often readings are far off on such a transition.
     proneness: np.ndarray
-    #: Whether a miss may be no spike: a neighbouring row shares it, as in a real surge, or trees dispute it.
+    #: Whether a miss may be no spike: three rows in a row share it, as in a real surge, or trees dispute it.
     excused: np.ndarray
+    #: The far misses that are not excused, and that no neighbouring row shares.
+    isolated: np.ndarray
+    #: What trees expect each reading to be.
+    second_opinion: np.ndarray
     judged: np.ndarray
 
     @classmethod
@@ -61,16 +89,20 @@ class Misses:
             proneness[ends] = np.maximum(proneness[ends], far[ends].mean())
         usual = judged & ~(far & (proneness < 2 * _allowed(far[judged].mean())))
         typical = np.maximum(np.exp(_boosted(folds, modes, logs, usual)), finest)
-        steps = np.abs(np.diff(errors, prepend=np.nan, append=np.nan))
-        lasts = np.fmin(steps[:-1], steps[1:]) < np.abs(errors) / 3
         readings = modes + errors
         second_opinion = _boosted(folds, np.zeros(len(modes)), readings, judged & ~far)
         disputed = np.abs(readings - second_opinion) < np.abs(errors) / 2
-        return cls(typical, np.where(judged, np.abs(errors) / typical, 0), proneness, lasts | disputed, judged)
+        sizes, sharing = np.where(judged, np.abs(errors) / typical, 0), _rows_sharing(errors)
+        isolated = (sizes > FAR) & ~disputed & (sharing == 1)
+        return cls(typical, sizes, proneness, disputed | (sharing >= 3), isolated, second_opinion, judged)
 
     @property
     def far(self) -> np.ndarray:
         return self.sizes > FAR
+
+    @cached_property
+    def far_rate(self) -> float:
+        return self.rate(self.far, self.judged)
 
     @property
     def are_even(self) -> bool:
@@ -79,7 +111,7 @@ class Misses:
         fifths = np.array_split((self.sizes * self.typical)[rows[np.argsort(self.typical[rows])]], 5)
         return bool(np.median(fifths[-1]) < _MOST_UNEVEN * np.median(fifths[0]))
 
-    def rate(self, events: np.ndarray, among: np.ndarray, fewest: int = _FEWEST_MISSES) -> float:
+    def rate(self, events: np.ndarray, among: np.ndarray, fewest: int = FEWEST_MISSES) -> float:
         """The share of `events` on the most predictable of those rows; or 0, if that is no evidence of a fault.
 
         A fault strikes any transition, whereas a true reward that the model misses belongs to some.
@@ -92,7 +124,9 @@ class Misses:
         foreseen = half.mean() * len(tenth)
         witnesses = tenth if tenth.sum() < foreseen / 2 - np.sqrt(foreseen) else half
         rate = float(witnesses.mean())
-        return rate if rate >= LEAST_RATE and witnesses.sum() >= _FEWEST_MISSES else 0.0
+        return (
+            rate if rate >= max(LEAST_RATE, _LEAST_SHARE * ranked.mean()) and witnesses.sum() >= FEWEST_MISSES else 0.0
+        )
 
     def blame(self, rate: float) -> np.ndarray:
         """The share of such a transition's misses that a fault at that rate accounts for."""

@@ -30,7 +30,7 @@ class Pattern:
     def rate(self, misses: Misses) -> float:
         """Of the fault, or 0 if there is no evidence for it."""
         clear, judged = misses.judged & (self.contrast > FAR), misses.judged
-        sure = np.sum(self.shown & misses.far & clear & ~misses.excused)
+        sure = np.sum(self.shown & clear & misses.isolated)
         if self.beside is not None and sure < _STANDS_OUT * max(np.sum(self.beside & clear), 1):
             return 0.0  # the model's own errors land in such a band too
         if clear.sum() >= _FEWEST_WITNESSES and (rate := misses.rate(self.shown & misses.far, clear)):

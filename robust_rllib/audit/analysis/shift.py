@@ -10,9 +10,9 @@ from robust_rllib.rewards.screening import telling_columns
 from robust_rllib.seeding import stream
 
 #: By how many rows a reward comes after its transition.
-SHIFTS = (0, 1, -1)
+SHIFTS = (0, 1, -1, 2, -2)
 _SAMPLED_ROWS, _COLUMNS, _RANDOM_FEATURES = 4000, 48, 150
-_FEWEST_ROWS = 200
+_FEWEST_ROWS, _MOST_TRIED = 200, 2
 _PROMISING, _CONVINCING = 0.9, 0.7  # of the error as logged
 _LEAST_GAIN = 0.005  # spreads: two close fits differ by luck
 _SIGNIFICANCE = 5  # standard errors
@@ -23,7 +23,8 @@ def realigned(readings: np.ndarray, ends: np.ndarray, shift: int) -> np.ndarray:
     """Each row's own reading, or NaN if the log lost it."""
     if not shift:
         return readings
-    moved = np.roll(readings, -shift)
+    step = 1 if shift > 0 else -1
+    moved = np.roll(realigned(readings, ends, shift - step), -step)
     edges = ends if shift > 0 else np.roll(ends, 1)
     # A logger that shifts each episode on its own pads it. One that shifts the whole file loses a single reward.
     if not np.nan_to_num(moved[edges]).any():
@@ -56,6 +57,12 @@ def _quick_errors(features: np.ndarray, targets: np.ndarray, seed: int) -> np.nd
     return np.array(errors)
 
 
+def _ratio(errors: np.ndarray, logged: np.ndarray) -> float:
+    """Of the total errors on the rows that both have, by the model that favours the first most."""
+    rows = ~np.isnan(errors[0])
+    return float(np.min((errors[:, rows].sum(1) + 1) / (logged[:, rows].sum(1) + 1)))
+
+
 def _promising(steps: Steps, readings: np.ndarray, spread: float, seed: int) -> list[int]:
     """The shifts that are worth a full fit."""
     choices = np.column_stack([realigned(readings, steps.ends, shift) for shift in SHIFTS])
@@ -64,11 +71,11 @@ def _promising(steps: Steps, readings: np.ndarray, spread: float, seed: int) -> 
     usable = np.sum(~np.isnan(choices[rows]), 0) >= _FEWEST_ROWS
     targets = np.clip((choices[rows][:, usable] - np.median(readings[rows])) / spread, -5, 5)
     logged, *moved = _quick_errors(steps.features(rows), targets, seed)
-    return [
-        shift
+    ratios = {
+        shift: _ratio(errors, logged)
         for shift, errors in zip(np.array(SHIFTS)[usable][1:].tolist(), moved, strict=True)
-        if (np.nansum(errors - _PROMISING * logged, 1) < 0).any()
-    ]
+    }
+    return [shift for shift in sorted(ratios, key=ratios.__getitem__)[:_MOST_TRIED] if ratios[shift] < _PROMISING]
 
 
 def _errors(readings: np.ndarray, expectation: Expectation, spread: float) -> np.ndarray:

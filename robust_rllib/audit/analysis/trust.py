@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robust_rllib.audit.analysis.faults import ODD_SPREADS, SUSPECT, Faults, Kind, soft_step
+from robust_rllib.audit.analysis.faults import Faults
+from robust_rllib.audit.analysis.naming import ODD_SPREADS, SUSPECT, Kind, soft_step
 from robust_rllib.audit.analysis.steps import Steps
 from robust_rllib.rewards.auto.choice import choose
 from robust_rllib.rewards.auto.methods import AS_READ, MODE, MRC, NOTHING, Method, Rows
@@ -78,7 +79,8 @@ class Trust:
         cleared = (is_known | (faults.corrected != self.readings)) & (
             np.abs(corrected - self.readings) <= _ROUNDING * faults.spread
         )
-        cleared &= kinds != Kind.NOISE
+        if (noisy := is_known & (kinds == Kind.NOISE)).any() and cleared[noisy].mean() < 0.5:
+            cleared &= kinds != Kind.NOISE  # those few were right by chance
         checks = wrongness[is_known & (faults.kinds == Kind.DRIFT)]
         if in_time or (len(checks) >= _FEWEST_CHECKS and np.median(checks) < SUSPECT):
             cleared |= (kinds == Kind.DRIFT) & (wrongness <= SUSPECT)
@@ -87,12 +89,15 @@ class Trust:
         kinds[cleared], suspicion[cleared] = Kind.SOUND, np.where(is_known, 0, SUSPECT * suspicion)[cleared]
         return method, replace(faults, kinds=kinds, suspicion=suspicion, corrected=corrected)
 
-    def measured(self, sample: np.ndarray, logged: np.ndarray) -> MeasuredError | None:
-        """Each row of the `sample` is corrected by a method that was chosen and fitted without it."""
+    def measured(self, sample: np.ndarray, logged: np.ndarray, improved: np.ndarray) -> MeasuredError | None:
+        """Each row of the `sample` is corrected by a method that was chosen and fitted without it.
+
+        `improved` are the rewards that all the trusted rows led to.
+        """
         sample = sample[~np.isnan(self.faults.corrected[sample])]
         if len(sample) < FEWEST_MEASURED:
             return None
-        known, guesses = np.flatnonzero(~np.isnan(self.trusted)), self.faults.corrected.copy()
+        known, guesses = np.flatnonzero(~np.isnan(self.trusted)), improved.copy()
         for fold in range(_FOLDS):
             held = sample[fold::_FOLDS]
             guesses[held] = self._learn(np.setdiff1d(known, held), held)[1]
@@ -102,7 +107,7 @@ class Trust:
         corrected = _mean_size(np.where(np.isnan(guesses), np.nan, 0), np.abs(guesses - true), span)
         assert corrected
         # What the audit changed is known for every row, so the sample need only tell how far that is off.
-        changes = np.abs(logged - self.faults.corrected)
+        changes = np.abs(logged - guesses)
         return MeasuredError(len(sample), _mean_size(changes, np.abs(logged - true), span), corrected)
 
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator
 
-from robust_rllib.audit.analysis.faults import Kind
+from robust_rllib.audit.analysis.naming import Kind
 from robust_rllib.audit.auditing import Result
 from robust_rllib.audit.output.verdict import NAMES
 from robust_rllib.report.figures.canvas import DPI, PALETTE, step_axis, styled, wrapped

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from robust_rllib.audit.analysis.faults import Kind
+from robust_rllib.audit.analysis.naming import Kind
 from robust_rllib.audit.auditing import Result
 from robust_rllib.audit.output import charts
 from robust_rllib.audit.output.verdict import NAMES, percent

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from robust_rllib.audit.analysis.faults import SUSPECT, Kind
-from robust_rllib.audit.analysis.patterns import runs_of
+from robust_rllib.audit.analysis.faults import Faults
+from robust_rllib.audit.analysis.naming import MAX_LEVELS, ODD_SPREADS, SUSPECT, Kind
 from robust_rllib.audit.analysis.trust import FEWEST_MEASURED
 from robust_rllib.audit.auditing import Result
 from robust_rllib.report.text import counted, listed
@@ -27,8 +27,8 @@ NAMES = {
     Kind.OTHER: "errors that only trusted rewards show",
 }
 _WELL_EXPLAINED = 0.85
-_MANY_KEPT = 0.02
-_LONG_RUN = 200  # rows
+_MANY_KEPT = 0.03
+_PINNED = 0.05  # of the readings, at one value
 
 
 def percent(share: float) -> str:
@@ -43,11 +43,16 @@ def _changed(result: Result) -> int:
     return int(np.sum((corrected != logged) & ~(np.isnan(corrected) & np.isnan(logged))))
 
 
+def _kept_share(faults: Faults) -> float:
+    return float(np.mean(faults.kept_misses & (faults.kinds == Kind.SOUND)))
+
+
 def _verdict(result: Result) -> tuple[str, str]:
     faults = result.faults
     if result.shift:
         side = "below" if result.shift > 0 else "above"
-        return "shifted", f"The rewards are shifted by one step: each is logged a row {side} its transition."
+        steps, rows = ("one step", "a row") if abs(result.shift) == 1 else ("two steps", "two rows")
+        return "shifted", f"The rewards are shifted by {steps}: each is logged {rows} {side} its transition."
     learnt = result.method is not None and (result.method.window or result.method.overrules_gate)
     if not faults.is_explained:
         fate = "only the trusted rewards correct it" if learnt else "it is left alone"
@@ -62,7 +67,7 @@ def _verdict(result: Result) -> tuple[str, str]:
         )
         parts += [f"{'the rest have' if suspect else 'every reading has'} plain noise"] * (Kind.NOISE in found)
         return "faulty", f"The reward is faulty: {', and '.join(parts)}."
-    if Kind.ODD in faults.kinds or faults.explained < _WELL_EXPLAINED:
+    if Kind.ODD in faults.kinds or faults.explained < _WELL_EXPLAINED or _kept_share(faults) > _MANY_KEPT:
         return "doubtful", "No fault is certain, but the log cannot be called clean."
     return "clean", "The log is clean: no fault was found."
 
@@ -105,14 +110,14 @@ def _details(result: Result) -> list[str]:
         lines.append(f"Found: {listed(found)}.")
     if faults.is_explained:
         lines.append(
-            f"The inputs explain {percent(faults.explained)} of the sound readings' variance, "
+            f"The inputs explain {percent(faults.explained)} of the variance of the readings that are not far off, "
             f"and leave a scatter of {faults.scatter:.3g}."
         )
         if faults.explained < _WELL_EXPLAINED and Kind.NOISE not in faults.kinds:
             lines.append("That scatter may be noise, or come of an input that is not logged, or of too few rows.")
         if Kind.ODD in faults.kinds:
             lines.append("Odd readings are left alone: they may be rare faults, or true rewards.")
-        if (kept := np.mean(faults.kept_misses & (faults.kinds == Kind.SOUND))) > _MANY_KEPT:
+        if (kept := _kept_share(faults)) > _MANY_KEPT:
             lines.append(
                 f"Taken for true: the {percent(kept)} of readings that are far off where the reward is unsure."
             )
@@ -128,17 +133,31 @@ def _details(result: Result) -> list[str]:
     return lines + _of_trusted(result)
 
 
+def _taken_for_true(result: Result) -> list[str]:
+    """What a model learns as readily from a faulty sensor as from a sound one."""
+    faults, readings, notes = result.faults, result.readings, []
+    kept, ends = faults.corrected == readings, result.contents.steps.ends
+    values, counts = np.unique(readings[kept], return_counts=True)
+    if len(values) > MAX_LEVELS and (share := counts.max() / len(readings)) > _PINNED:
+        notes.append(
+            f"{percent(share)} of the readings are exactly {values[counts.argmax()]:.7g}, and were taken for true. "
+            "Check that the sensor is not saturated or dead there."
+        )
+    if len(others := faults.corrected[faults.judged & ~ends]):
+        beyond = np.maximum(others.min() - readings, readings - others.max()) > ODD_SPREADS * np.std(others)
+        if len(extremes := readings[beyond & ends & kept]):
+            notes.append(
+                f"The last reward of {counted(len(extremes), 'episode')} lies far beyond all others, as "
+                f"{extremes[np.abs(extremes).argmax()]:.7g} does, and was taken for a true bonus or penalty."
+            )
+    return notes
+
+
 def _notes(result: Result) -> list[str]:
     notes, roles = list(result.contents.notes), result.roles
     if lacking := np.sum(~result.contents.steps.complete):
         notes.append(f"Not judged, for lack of an input: {counted(lacking, 'row')}.")
-    runs = runs_of(result.readings)
-    longest = np.flatnonzero(runs == np.bincount(runs).argmax())
-    if len(longest) >= _LONG_RUN and runs[-1] > len(runs) / 4 and not result.faults.kinds[longest].all():
-        notes.append(
-            f"The reading stays at {result.readings[longest[0]]:.7g} for {len(longest):,} rows from row "
-            f"{result.contents.rows[longest[0]]:,}. If the sensor was dead, blank them."
-        )
+    notes += _taken_for_true(result)
     if roles.episode is None and not roles.next_observations:
         notes.append("The log was read as one episode. If it has more, give --episode.")
     return notes

@@ -22,7 +22,6 @@ _OCTAVES = 2.0 ** np.arange(-2, 4)
 _EDGES = np.concatenate([-_OCTAVES[::-1], [0], _OCTAVES])
 _HIT = 2 * (len(_EDGES) + 1)
 _CLASSES = _HIT + 1
-_IS_WILD = np.isin(np.arange(_CLASSES), [0, _HIT - 2])  # beyond the last octave, on no tooth
 
 _NET = Training(lr=5e-3, ridge=3, lasso=4, averaged_steps=30)
 _LEVELS = 16
@@ -32,8 +31,8 @@ _SMALLER_SHARES, _BY_CHANCE = (0.25, 0.1, 0.04), 0.001
 _CLEAN_RATE, _FEWEST_MISSES = 0.005, 3  # fewer are no evidence of noise
 _SIGNAL_ROWS = 8000
 _LIFT = 8  # a miss is true if its transition makes its class this many times likelier than usual
-_SPIKE_LIFT = 3
 _HIT_POWER = 2.5  # or if it makes a hit rare: where noise leaves 80% of hits, under 0.8^2.5 = 57%
+_SPIKE_SHARE, _SPIKE_LIFT = 0.02, 3
 
 
 def _classes(reading: Reading) -> np.ndarray:
@@ -126,6 +125,12 @@ class Gate:
         """The mean deviation that would be kept as a true reward, such as a click's chance."""
         return self._mean_signals @ self._chances(self._net.predict(inputs), np.digitize(modes, self._level_edges))
 
+    def _is_common_spike(self, reading: Reading, classes: np.ndarray) -> np.ndarray:
+        """Far beyond every level of f, in a class that is common at the mean reward's level."""
+        targets = reading.modes + reading.deviations
+        is_wild = np.abs(targets - targets.clip(self._level_edges[0], self._level_edges[-1])) > _OCTAVES[-1]
+        return is_wild & (np.exp(self._log_shares[np.digitize(0, self._level_edges), classes]) > _SPIKE_SHARE)
+
     def is_signal(self, inputs: np.ndarray, reading: Reading, nearby_misses: np.ndarray | float = 0) -> np.ndarray:
         """Which rows deviate from f in a way that noise does not explain. `nearby_misses` is a second opinion."""
         if self.noise_rate == 0:
@@ -134,8 +139,7 @@ class Gate:
         chances = self._chances(self._net.predict(inputs), levels)
         own, thresholds = chances[classes, np.arange(len(classes))], self._thresholds[levels, classes]
         # Where f is unreliable its misses are kept, but that is no reason to keep a spike that is common everywhere.
-        shares = thresholds / _LIFT
-        is_spike = _IS_WILD[classes] & (shares > _CLEAN_RATE) & (own < _SPIKE_LIFT * shares)
+        is_spike = self._is_common_spike(reading, classes) & (own < _SPIKE_LIFT * thresholds / _LIFT)
         hits = np.minimum(np.where(is_spike, 1, chances[_HIT]), 1 - nearby_misses)
         return ~reading.hit & ((own > thresholds) | (hits < (1 - self.noise_rate) ** _HIT_POWER))
 
