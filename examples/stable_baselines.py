@@ -11,6 +11,9 @@ from robust_rllib import AutoCorrector, CorrectedEnv
 
 name, steps, corrector = sys.argv[1], int(sys.argv[2]), AutoCorrector()  # the four copies share the corrector
 envs = make_vec_env(lambda: CorrectedEnv(gym.wrappers.RescaleAction(gym.make(name), -1, 1), corrector), 4)
+envs.reset()
+for _ in range(500):  # it learns first, so that no spike reaches VecNormalize's statistics
+    envs.step([envs.action_space.sample() for _ in range(4)])
 policy = "MultiInputPolicy" if isinstance(envs.observation_space, gym.spaces.Dict) else "MlpPolicy"
 model = PPO(policy, VecNormalize(envs), n_steps=512).learn(steps)
 print(corrector.diagnosis())
