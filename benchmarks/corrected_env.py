@@ -51,7 +51,9 @@ def main():
     limit_threads(1)
     print("| Rewards | Mean return | Each seed |\n|---|---|---|")
     for rewards in options.rewards:
-        returns = [true_return(options.env, rewards, options.steps, options.warm_up, seed) for seed in range(options.seeds)]
+        returns = [
+            true_return(options.env, rewards, options.steps, options.warm_up, seed) for seed in range(options.seeds)
+        ]
         each = ", ".join(f"{value:,.0f}" for value in returns)
         print(f"| {rewards} | {np.mean(returns):,.0f} | {each} |", flush=True)
 
