@@ -31,7 +31,7 @@ def test_finished_trials_open_and_checkpoints_resume(stored, tmp_path, ray_sessi
     plan = Plan(load_experiment(str(folder / "study.yaml")), store)
     assert {member.id for member in store.members("study")} == plan.ids
     assert (len(plan.records), len(plan.missing)) == (2, 2)
-    assert len(plan.outdated) == (2 if stored.name == "format-1-sac" else 0)
+    assert len(plan.outdated) == {"format-1-sac": 2, "format-5": 1}.get(stored.name, 0)  # SAC, and `auto`, have changed
     for trial_id, record in plan.records.items():
         written = json.loads((folder / f"records/{trial_id}.json").read_text())
         assert (
