@@ -13,7 +13,8 @@ from robust_rllib.errors import InputError
 MAX_CATEGORIES = 500
 _MAX_NUMBERS_AMONG_WORDS = 20
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "none", "-")
-_NUMBER = r"^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)$"
+UNSIGNED_NUMBER = r"(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity"
+_NUMBER = rf"^[-+]?({UNSIGNED_NUMBER})$"
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 _PLAIN = "Write plain numbers, with no units or thousands separators"
 

@@ -11,11 +11,11 @@ import pyarrow.parquet
 
 from robust_rllib.audit.auditing import Result
 from robust_rllib.audit.checking import ROW, TRUE_REWARD, WHY, beside_own_columns
-from robust_rllib.audit.logs.cells import as_text
+from robust_rllib.audit.logs.cells import UNSIGNED_NUMBER, as_text
 from robust_rllib.errors import InputError
 from robust_rllib.report.formats import FORMULA_START, to_csv
 
-_NUMBER = r"(?i)^\s*[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity|nan)?\s*$"
+_NUMBER = rf"(?i)^\s*[-+]?({UNSIGNED_NUMBER}|nan)?\s*$"
 _WITH_COMMA = r"^\s*([-+]?\d*),(\d+([eE][-+]?\d+)?)\s*$"
 _QUOTED = r'[,"\r\n]'
 
