@@ -6,8 +6,10 @@ started, and nothing else.
 
 import argparse
 import contextlib
+import http.client
 import itertools
 import os
+import random
 import secrets
 import shlex
 import signal
@@ -28,6 +30,10 @@ import psutil
 HOST = "127.0.0.1"
 HEAD_HOST = "127.0.0.2"  # Ray would replace 127.0.0.1 with the machine's outside address
 START_SECONDS, STOP_SECONDS = 180, 30
+# Above Ray's fixed ports, and below those that the system gives to whoever asks for any. Ray's own servers
+# ask so, and could take a port of that range between our choosing it and its service starting.
+OWN_PORTS = range(20_000, 32_768)
+_untried_ports = iter(random.SystemRandom().sample(OWN_PORTS, len(OWN_PORTS)))
 
 
 class StartError(RuntimeError):
@@ -35,8 +41,12 @@ class StartError(RuntimeError):
 
 
 def free_port() -> int:
-    with socket.create_server((HOST, 0)) as server:
-        return server.getsockname()[1]
+    """One that is free on every address of this machine, and has not been given before."""
+    for port in _untried_ports:
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            probe.bind(("", port))
+            return port
+    raise StartError(f"no port from {OWN_PORTS[0]} to {OWN_PORTS[-1]} is free.")
 
 
 def _require_free(port: int, option: str) -> None:
@@ -50,7 +60,7 @@ def _answers(url: str) -> bool:
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=5):
             return True
-    except OSError:
+    except (OSError, http.client.HTTPException):
         return False
 
 
@@ -106,6 +116,7 @@ class LocalCluster:
         deadline = time.monotonic() + START_SECONDS
         while not ready():
             if self.processes[name].poll() is not None or time.monotonic() > deadline:
+                self.stop(name, abruptly=True)
                 raise StartError(f"{name} did not start. See {log}.")
             time.sleep(0.2)
 

@@ -10,7 +10,7 @@ import urllib.request
 import psutil
 import pytest
 from jobs import ROOT, until
-from local_cluster import free_port
+from local_cluster import LocalCluster, StartError, free_port
 
 SCRIPT = [sys.executable, ROOT / "cluster/local_cluster.py"]
 
@@ -38,3 +38,23 @@ def test_a_port_in_use_is_named(tmp_path):
         result = subprocess.run([*SCRIPT, tmp_path, option], capture_output=True, text=True)
     assert result.returncode == 1
     assert "Choose another with --dashboard-port" in result.stderr
+
+
+def test_a_free_port_is_given_once_and_never_by_the_system():
+    ports = [free_port() for _ in range(500)]
+    assert len(set(ports)) == len(ports)
+    assert max(ports) < 32_768  # where Linux starts by default; macOS and Windows start higher
+
+
+def test_a_port_in_use_on_another_address_is_passed_over(monkeypatch):
+    taken, free = free_port(), free_port()
+    monkeypatch.setattr("local_cluster._untried_ports", iter([taken, free]))
+    with socket.create_server(("127.0.0.2", taken)):
+        assert free_port() == free
+
+
+def test_a_service_that_did_not_start_is_not_listed(tmp_path):
+    with LocalCluster(tmp_path, free_port(), free_port()) as cluster:
+        with pytest.raises(StartError, match="broken did not start"):
+            cluster.start("broken", [sys.executable, "-c", "exit(1)"], lambda: False)
+        assert not cluster.processes
