@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robust_rllib.errors import InputError
+
 # A reward on an edge must keep its label after a shift by whole bins, despite rounding.
 _EDGE_TOLERANCE = 1e-6
 
@@ -39,3 +41,11 @@ class Bins:
     def move(self, rewards: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The rewards shifted by whole bins into `labels`, each keeping its offset."""
         return rewards + (labels - self.label(rewards)) * self.width
+
+
+def require_bins(bins: object) -> None:
+    """An experiment file's `bins` is a count, so a caller may well give one."""
+    if not hasattr(bins, "label"):
+        raise InputError(
+            f"bins must hold the rewards' range too, and {bins!r:.60} does not. Give Bins(low, high, count)."
+        )

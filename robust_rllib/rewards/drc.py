@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from robust_rllib.nets.full_batch import Loss
-from robust_rllib.rewards.bins import Bins
+from robust_rllib.rewards.bins import Bins, require_bins
 from robust_rllib.rewards.critic import Critic
 from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.rewards.transitions import Transitions
@@ -47,6 +47,7 @@ class DRC(Corrector):
     rehearses = True
 
     def __init__(self, bins: Bins, *, loss: LossName = "ordinal", **critic: Any) -> None:
+        require_bins(bins)
         self.bins = bins
         self._ordinal = loss == "ordinal"
         self._critic = Critic(bins.count, **critic)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from robust_rllib.rewards.bins import Bins
+from robust_rllib.rewards.bins import Bins, require_bins
 from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.rewards.transitions import Transitions
 
@@ -46,6 +46,7 @@ class SRW(Corrector):
     """Surrogate rewards from a known confusion matrix. It learns nothing."""
 
     def __init__(self, bins: Bins, matrix: np.ndarray, *, values: Values = "centres", scale: float = 1) -> None:
+        require_bins(bins)
         self._bins = bins
         self._surrogates = surrogate_rewards(bins, matrix, values, scale)
 
@@ -89,6 +90,7 @@ class SR(Corrector):
         values: Values = "centres",
         scale: float = 1,
     ) -> None:
+        require_bins(bins)
         self._bins, self._values, self._scale = bins, values, scale
         self._state_cells, self._action_cells, self._warmup_steps = state_cells, action_cells, warmup_steps
         self._waiting: list[tuple[np.ndarray, np.ndarray]] = []

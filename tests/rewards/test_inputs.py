@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from streams import corrected, observed, smooth
 
-from robust_rllib import MRC, RE, Transitions
+from robust_rllib import DRC, MRC, RE, SR, SRW, Transitions
 from robust_rllib.errors import InputError, NonFiniteError
 from robust_rllib.parts import build_corrector
 from robust_rllib.spec.correctors import CORRECTORS
@@ -80,3 +80,10 @@ def test_a_column_that_is_not_read_may_hold_anything():
     batch = smooth(100)
     unread = dataclasses.replace(batch, next_observations=np.full(100, np.nan))
     assert_array_equal(corrected(RE(inputs="sa"), unread), corrected(RE(inputs="sa"), batch))
+
+
+@pytest.mark.parametrize("bins", [10, (-2, 2, 10)])
+@pytest.mark.parametrize("make", [DRC, SR, lambda bins: SRW(bins, np.eye(10))])
+def test_a_count_in_place_of_bins_is_refused_with_the_remedy(make, bins):
+    with pytest.raises(InputError, match=r"Give Bins\(low, high, count\)"):
+        make(bins)
