@@ -13,6 +13,7 @@ import onnx
 import pytest
 from command import cli
 from jobs import until
+from local_cluster import free_port
 from mirrored import Mirrored
 
 from robust_rllib.errors import InputError
@@ -89,8 +90,7 @@ def test_a_store_moves_between_odd_paths_and_its_dashboard_opens(study_at, tmp_p
     assert list((tmp_path / "from").iterdir()) == [moved.folder]
     assert read_back(moved, *models) == ["first", "-2.0", "-2.0"]
 
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     command = result.stdout.partition("Dashboard: ")[2].splitlines()[0]
     [summary] = moved.runs(query="run_name = 'Summary'")
     variables = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
