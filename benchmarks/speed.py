@@ -1,29 +1,28 @@
-"""Environment steps per CPU-second on one core, as a ratio to Stable-Baselines3 in the same run.
+"""Environment steps per CPU-second on one core, as a ratio to the peers' and an earlier commit's in the same run.
 
-Every contender is built and warmed up first. They then take turns at short stretches of training,
-so that a slow minute of the machine falls on all alike. Keep the other cores quiet.
+SBX takes part if it is installed. Linux only. Keep the other cores quiet.
 """
 
 import argparse
-import logging
+import contextlib
+import importlib.util
+import os
 import statistics
+import subprocess
 import tempfile
-import time
+from pathlib import Path
 
-import gymnasium as gym
-from peers import sb3_dqn, sb3_ppo, sb3_td3
+from race import ROOT, Side, race
+from rows import GROUPS, ROWS
 
-from robust_rllib.nets.kernels import limit_threads
-from robust_rllib.runner.cluster.connection import connected
+# race.py finds these three here, in this commit and in earlier ones.
+from robust_rllib.nets.kernels import limit_threads  # noqa: F401
+from robust_rllib.runner.cluster.connection import connected  # noqa: F401
 from robust_rllib.spec.trial import Setting, Trial
-from robust_rllib.store.store import Store
-
-NOISE = {"reward_range": [0.5, 6.5], "perturbation": {"type": "gcm", "bins": 10, "rate": 0.5}}
-# Without the KL stop, PPO takes all 80 policy steps, as Stable-Baselines3 does.
-PPO = {"type": "ppo", "max_kl": None}
+from robust_rllib.store.store import Store  # noqa: F401
 
 
-def ours(store, env, algorithm, iterations=1, **rewards):
+def ours(store, env, algorithm, **rewards):
     """A trial as `run` trains it: RLlib's Algorithm, the connectors, the learner and the metrics."""
     from robust_rllib.runner.trial.run import TrialRun
 
@@ -32,86 +31,54 @@ def ours(store, env, algorithm, iterations=1, **rewards):
 
     def stretch():
         before = run.env_steps
-        for _ in range(iterations):
-            run.iterate()
+        run.iterate()
         return run.env_steps - before
 
     return stretch
 
 
-def peer(agent, steps):
-    def stretch():
-        before = agent.num_timesteps
-        agent.learn(steps, reset_num_timesteps=False)
-        return agent.num_timesteps - before
-
-    return stretch
+def checked_out(commit, folder):
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, stdout=subprocess.PIPE, check=True)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return Path(folder)
 
 
-def stock_rllib_ppo(env):
-    from ray.rllib.algorithms.ppo import PPOConfig
-
-    config = PPOConfig().environment(env).env_runners(num_env_runners=0, num_envs_per_env_runner=16)
-    config.training(train_batch_size_per_learner=4000, minibatch_size=4000, num_epochs=80, use_kl_loss=False)
-    config.training(shuffle_batch_per_epoch=False, lambda_=0.97)
-    config.rl_module(model_config={"fcnet_hiddens": [64, 32], "vf_share_layers": False, "free_log_std": True})
-    algorithm = config.build_algo()
-    return lambda: algorithm.train()["env_runners"]["num_env_steps_sampled"]
+def in_float32(row):
+    return row | {"algorithm": {key: value for key, value in row["algorithm"].items() if key != "precision"}}
 
 
-def bare_environment(env_id):
-    env = gym.make(env_id)
-    env.reset(seed=0)
-    actions = [env.action_space.sample() for _ in range(4000)]
-
-    def stretch():
-        for action in actions:
-            if any(env.step(action)[2:4]):
-                env.reset()
-        return len(actions)
-
-    return stretch
-
-
-def contenders(group, store, env):
-    """The peer comes first."""
-    if group == "ppo":
-        rows = {"SB3 PPO": peer(sb3_ppo(env), 4000), "PPO": ours(store, env, PPO)}
-        for name in ("drc", "gdrc", "mrc"):
-            rows[f"PPO with {name.upper()}"] = ours(store, env, PPO, **NOISE, corrector={"type": name})
-        return rows | {"Stock RLlib PPO": stock_rllib_ppo(env), "The environment alone": bare_environment(env)}
-    if group == "td3":
-        rows = {"SB3 TD3": peer(sb3_td3(env, warmup_steps=1000), 1000)}
-        return rows | {name.upper(): ours(store, env, {"type": name, "warmup_steps": 1000}) for name in ("td3", "ader")}
-    return {"SB3 DQN": peer(sb3_dqn("CartPole-v1"), 2048), "DQN": ours(store, "CartPole-v1", {"type": "dqn"}, 2)}
-
-
-def race(rows, repeats):
-    rates = {name: [] for name in rows}
-    for _ in range(1 + repeats):
-        for name, stretch in rows.items():
-            started = time.process_time()
-            rates[name].append(stretch() / (time.process_time() - started))
-    return {name: measured[1:] for name, measured in rates.items()}
+def ratio(rates, others):
+    ratios = [own / other for own, other in zip(rates, others, strict=True)]
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def main():
+    installed = ["SB3", "SBX"] if importlib.util.find_spec("sbx") else ["SB3"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--groups", nargs="+", choices=["ppo", "td3", "dqn"], default=["ppo", "td3", "dqn"])
-    parser.add_argument("--env", default="Hopper-v5", help="for PPO and TD3")
-    parser.add_argument("--repeats", type=int, default=5)
-    arguments = parser.parse_args()
-    limit_threads(1)
-    logging.disable(logging.WARNING)
-    print("| | Steps per CPU-second | Ratio to SB3 | Lowest and highest ratio |\n|---|---:|---:|---:|")
-    with connected(None), tempfile.TemporaryDirectory() as folder:
-        for group in arguments.groups:
-            rates = race(contenders(group, Store(folder), arguments.env), arguments.repeats)
-            peer_rates = next(iter(rates.values()))
-            for name, measured in rates.items():
-                ratios = [own / other for own, other in zip(measured, peer_rates, strict=True)]
-                medians = f"{statistics.median(measured):,.0f} | {statistics.median(ratios):.2f}"
-                print(f"| {name} | {medians} | {min(ratios):.2f} to {max(ratios):.2f} |", flush=True)
+    parser.add_argument("--against", metavar="COMMIT", help="also race this commit")
+    parser.add_argument("--peers", nargs="*", choices=[*installed, "RLlib"], default=installed, help="RLlib's is PPO")
+    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=["ppo", "td3", "sac", "dqn"])
+    parser.add_argument("--rows", nargs="+", choices=ROWS, help="instead of whole groups")
+    parser.add_argument("--env", default="Hopper-v5", help="for all but DQN")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=8, help="of CPU for each contender in a round, at least")
+    options = parser.parse_args()
+    core = max(os.sched_getaffinity(0))
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as running:
+        earlier = {options.against: Side(core, tree=checked_out(options.against, folder))} if options.against else {}
+        own, rivals = Side(core), {name: Side(core, name) for name in options.peers} | earlier
+        for side in (own, *rivals.values()):
+            running.enter_context(side.process)
+        print("| | Steps per CPU-second |" + "".join(f" Ratio to {name} |" for name in rivals))
+        print("|---|---:|" + "---:|" * len(rivals))
+        for name in options.rows or [name for group in options.groups for name in GROUPS[group]]:
+            row = {"env": options.env} | ROWS[name]
+            entered = [side for rival, side in rivals.items() if rival != "RLlib" or name in GROUPS["ppo"]]
+            rates = race({own: row} | dict.fromkeys(entered, in_float32(row)), options.seconds, options.repeats)
+            ratios = "".join(
+                f" {ratio(rates[own], rates[side]) if side in rates else ''} |" for side in rivals.values()
+            )
+            print(f"| {name} | {statistics.median(rates[own]):,.0f} |{ratios}", flush=True)
 
 
 if __name__ == "__main__":
