@@ -1,36 +1,47 @@
 """Many gradients of one perceptron on the same rows, as the reward critics take, without autograd."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from robust_rllib.nets.buffered_pass import BufferedPass
 from robust_rllib.nets.mlp import Mlp
 
-#: (outputs of some rows, which rows) -> (their summed loss, its gradient by output)
-Loss = Callable[[Tensor, slice], tuple[Tensor, Tensor]]
+CPU_CHUNK_ROWS = 4096  # fewer pay more for each call, and more fall out of the cache
 
-CPU_CHUNK_ROWS = 2000  # fewer pay more for each call, and more fall out of the cache
+
+@dataclass(frozen=True)
+class Loss:
+    """Summed over rows. Both take the outputs of some rows, and which rows those are."""
+
+    value: Callable[[Tensor, slice], Tensor]
+    gradient: Callable[[Tensor, slice], Tensor]  # by output
 
 
 class FullBatch:
     def __init__(self, net: Mlp, inputs: Tensor) -> None:
-        self._net, self._count = net, len(inputs)
+        self._net, self._inputs = net, inputs
         size = CPU_CHUNK_ROWS if inputs.is_cpu else len(inputs)
-        self._rows = [slice(start, start + size) for start in range(0, len(inputs), size)]
-        self._chunks: list[BufferedPass] = []
-        for rows in self._rows:
-            first = self._chunks[0] if self._chunks else None
-            self._chunks.append(BufferedPass(net.with_biases(), net.activation, len(inputs[rows]), first))
-            self._chunks[-1].load(inputs[rows])
+        by_rows = {rows: net.plan_pass(rows) for rows in {len(chunk) for chunk in inputs.split(size)}}
+        chunks = (slice(start, start + size) for start in range(0, len(inputs), size))
+        self._chunks = [(rows, by_rows[len(inputs[rows])]) for rows in chunks]
+        self._loaded: slice | None = None
 
-    def gradient(self, loss: Loss) -> Tensor:
-        """Sets `weights.grad` to the gradient of the mean loss over all rows, and returns that mean."""
-        total, gradient = self._net.weights.new_zeros(()), torch.zeros_like(self._net.weights)
-        for rows, chunk in zip(self._rows, self._chunks, strict=True):
-            value, by_output = loss(chunk.forward(), rows)
-            total += value
-            gradient += chunk.backward(by_output)
-        self._net.weights.grad = gradient.div_(self._count)
-        return total / self._count
+    def _outputs(self, rows: slice, chunk: BufferedPass) -> Tensor:
+        if rows is not self._loaded:
+            chunk.load(self._inputs[rows])
+            self._loaded = rows
+        return chunk.forward()
+
+    def mean(self, loss: Loss) -> float:
+        total = sum(loss.value(self._outputs(rows, chunk), rows) for rows, chunk in self._chunks)
+        return float(total) / len(self._inputs)
+
+    def gradient(self, loss: Loss) -> None:
+        """Sets `weights.grad` to the gradient of the mean loss over all rows."""
+        total = None
+        for rows, chunk in self._chunks:
+            part = chunk.backward(loss.gradient(self._outputs(rows, chunk), rows))[1] / len(self._inputs)
+            total = part if total is None else total.add_(part)
+        self._net.weights.grad = total

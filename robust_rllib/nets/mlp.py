@@ -6,6 +6,7 @@ arithmetic. So the weights are one flat vector, and the backward pass is written
 
 import itertools
 import math
+import threading
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -14,23 +15,34 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from robust_rllib.nets.buffered_pass import BufferedPass
-from robust_rllib.nets.kernels import Activation, activate_, matmul, planned_matmul, through_activation_
+from robust_rllib.nets.buffered_pass import BufferedPass, Layers
+from robust_rllib.nets.kernels import Activation, activate_, matmul, planned_matmul, planned_through_activation
 
-Layers = list[tuple[Tensor, Tensor]]
+MAX_IDLE_PASSES = 6  # of one network
 
 # Apart from the networks, which are copied and pickled.
-_idle_passes: "weakref.WeakKeyDictionary[Mlp, BufferedPass]" = weakref.WeakKeyDictionary()
+_idle_passes: "weakref.WeakKeyDictionary[Mlp, dict[tuple[Any, ...], BufferedPass]]" = weakref.WeakKeyDictionary()
 
 
 class Mlp(nn.Module):
-    """`members` independent networks of one shape, evaluated together; a single one if None."""
+    """`members` independent networks of one shape, evaluated together; a single one if None.
+
+    `inner` is the type of the products between two hidden layers. The first and the last layer are never rounded
+    to it, since bfloat16 holds under three digits of an observation or a value.
+    """
+
+    inner: torch.dtype | None = None
 
     def __init__(
-        self, sizes: Sequence[int], activation: Activation, rng: np.random.Generator, members: int | None = None
+        self,
+        sizes: Sequence[int],
+        activation: Activation,
+        rng: np.random.Generator,
+        members: int | None = None,
+        inner: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        self.activation = activation
+        self.activation, self.inner = activation, inner
         lead = () if members is None else (members,)
         self._shapes: list[tuple[int, ...]] = []
         pieces = []
@@ -43,8 +55,8 @@ class Mlp(nn.Module):
         self._arrays: tuple[Layers, list[tuple[np.ndarray, np.ndarray]]] = [], []
 
     def _split(self, flat: Tensor) -> Layers:
-        pieces = flat.split_with_sizes([math.prod(shape) for shape in self._shapes])
-        shaped = [piece.view(shape) for piece, shape in zip(pieces, self._shapes, strict=True)]
+        pieces = flat.split_with_sizes([math.prod(shape) for shape in self._shapes], -1)
+        shaped = [piece.unflatten(-1, shape) for piece, shape in zip(pieces, self._shapes, strict=True)]
         return list(zip(shaped[::2], shaped[1::2], strict=True))
 
     def _layers_of(self, name: str, flat: Tensor) -> Layers:
@@ -56,12 +68,6 @@ class Mlp(nn.Module):
     def layers(self, member: int | None = None) -> Layers:
         """Each layer's (weight, bias), as views of the flat vector that autograd does not follow."""
         return _of_member(self._layers_of("weights", self.weights), member)
-
-    def with_biases(self) -> list[Tensor]:
-        """A single network's layers as views of its weights, each its weight with its bias as a last row."""
-        shapes = [(fan_in + 1, fan_out) for fan_in, fan_out in self._shapes[::2]]
-        pieces = self.weights.detach().split([math.prod(shape) for shape in shapes])
-        return [piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True)]
 
     def arrays(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """The layers in NumPy. On a CPU they are views, which follow training."""
@@ -77,65 +83,78 @@ class Mlp(nn.Module):
     def forward(self, *columns: Tensor, member: int | None = None) -> Tensor:
         """Reads `columns` side by side. With members, the first axis is theirs, unless one is named."""
         inputs, weights = columns[0] if len(columns) == 1 else torch.cat(columns, 1), self.weights
+        if inputs.ndim != 2 or inputs.shape[1] != self._shapes[0][-2]:
+            return self._plain_forward(inputs, weights, member)
         if torch.is_grad_enabled() and (weights.requires_grad or inputs.requires_grad):
             return _Operation.apply(inputs, weights, self, member)
-        return self.trace(inputs, member)[-1]
+        key, buffers = self._borrow_pass(weights, inputs.shape[0], member, keeps=False)
+        buffers.load(inputs)
+        outputs = buffers.forward().clone()
+        self._return_pass(key, buffers)
+        return outputs
 
-    def trace(self, inputs: Tensor, member: int | None = None) -> list[Tensor]:
-        """The inputs, then every layer's output."""
-        *hidden, (weight, bias) = self.layers(member)
+    def trace(self, inputs: Tensor) -> list[Tensor]:
+        """The inputs, then every layer's output. It plans nothing, which suits a number of rows that keeps changing."""
+        *hidden, (weight, bias) = self.layers()
         trace = [inputs]
         for hidden_weight, hidden_bias in hidden:
             trace.append(activate_(self.activation, matmul(trace[-1], hidden_weight).add_(hidden_bias)))
         return [*trace, matmul(trace[-1], weight).add_(bias)]
 
-    def _carry_back(self, trace: list[Tensor], gradient: Tensor, member: int | None, into: Layers | None) -> Tensor:
-        """Takes a gradient by output to the first layer's output, and writes the layers' own `into`."""
-        layers = self.layers(member)
-        for depth in reversed(range(len(layers))):
-            if into:
-                planned_matmul(trace[depth].mT, gradient, into[depth][0])()
-                torch.sum(gradient, -2, keepdim=True, out=into[depth][1])
-            if depth:
-                gradient = through_activation_(self.activation, matmul(gradient, layers[depth][0].mT), trace[depth])
-        return gradient
-
     def backward(self, trace: list[Tensor], gradient: Tensor) -> Tensor:
         """Sets and returns `weights.grad`, given a loss's gradient by output. For MRC's many tiny steps."""
         if self.weights.grad is None:
             self.weights.grad = torch.empty_like(self.weights)
-        self._carry_back(trace, gradient, None, self._layers_of("gradients", self.weights.grad))
+        layers, into = self.layers(), self._layers_of("gradients", self.weights.grad)
+        for depth in reversed(range(len(layers))):
+            planned_matmul(trace[depth].mT, gradient, into[depth][0])()
+            torch.sum(gradient, -2, keepdim=True, out=into[depth][1])
+            if depth:
+                gradient = matmul(gradient, layers[depth][0].mT)
+                planned_through_activation(self.activation, gradient, trace[depth])()
         return self.weights.grad
 
     def _plain_forward(self, inputs: Tensor, weights: Tensor, member: int | None) -> Tensor:
-        for depth, (weight, bias) in enumerate(_of_member(self._split(weights), member)):
-            inputs = (getattr(torch, self.activation)(inputs) if depth else inputs) @ weight + bias
+        layers = _of_member(self._split(weights), member)
+        for depth, (weight, bias) in enumerate(layers):
+            inputs = getattr(torch, self.activation)(inputs) if depth else inputs
+            if self.inner and 0 < depth < len(layers) - 1:
+                inputs, weight = inputs.to(self.inner), weight.to(self.inner)
+            inputs = inputs @ weight + bias
         return inputs
 
-    def _borrow_pass(self, rows: int, borrower: object) -> BufferedPass:
-        """It is idle again once `borrower` is freed."""
-        found = _idle_passes.pop(self, None)
-        if not (found and found.rows == rows and found.layers[0].data_ptr() == self.weights.data_ptr()):
-            found = BufferedPass(self.with_biases(), self.activation, rows)
-        weakref.finalize(borrower, _idle_passes.__setitem__, self, found)
-        return found
+    def plan_pass(self, rows: int, member: int | None = None, keeps: bool = True) -> BufferedPass:
+        def split(flat: Tensor) -> Layers:
+            return _of_member(self._split(flat), member)
+
+        return BufferedPass(self.weights, split, self.activation, rows, self.inner, keeps=keeps)
+
+    def _borrow_pass(self, weights: Tensor, rows: int, member: int | None, keeps: bool) -> tuple[Any, BufferedPass]:
+        key = weights.data_ptr(), rows, member, keeps, threading.get_ident()
+        return key, _idle_passes.get(self, {}).pop(key, None) or self.plan_pass(rows, member, keeps)
+
+    def _return_pass(self, key: Any, buffers: BufferedPass) -> None:
+        idle = _idle_passes.setdefault(self, {})
+        idle[key] = buffers
+        if len(idle) > MAX_IDLE_PASSES:
+            del idle[next(iter(idle))]
 
 
 def _of_member(layers: Layers, member: int | None) -> Layers:
-    return layers if member is None else [(weight[member], bias[member]) for weight, bias in layers]
+    return (
+        layers if member is None else [(weight[..., member, :, :], bias[..., member, :, :]) for weight, bias in layers]
+    )
 
 
 class _Operation(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weights: Tensor, net: Mlp, member: int | None) -> Tensor:
         ctx.save_for_backward(inputs, weights)
-        ctx.net, ctx.member, ctx.buffers = net, member, None
-        if inputs.ndim == len(net._shapes[0]) == 2 and not ctx.needs_input_grad[0]:
-            ctx.buffers = net._borrow_pass(len(inputs), ctx)
-            ctx.buffers.load(inputs)
-            return ctx.buffers.forward().clone()
-        *ctx.trace, outputs = net.trace(inputs, member)
-        return outputs
+        ctx.net, ctx.member = net, member
+        key, ctx.buffers = net._borrow_pass(weights, inputs.shape[0], member, keeps=True)
+        weakref.finalize(ctx, net._return_pass, key, ctx.buffers)
+        ctx.buffers.load(inputs)
+        return ctx.buffers.forward().clone()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -146,13 +165,7 @@ class _Operation(torch.autograd.Function):
             outputs = net._plain_forward(inputs, weights, member)
             found = iter(torch.autograd.grad(outputs, sources, gradient, create_graph=True))
             return tuple(next(found) if each else None for each in needed)
-        if ctx.buffers:
-            return None, ctx.buffers.backward(gradient).clone(), None, None
-        by_input = by_weights = into = None
-        if needed[1]:
-            by_weights = torch.empty_like(weights) if member is None else torch.zeros_like(weights)
-            into = _of_member(net._split(by_weights), member)
-        gradient = net._carry_back(ctx.trace, gradient.contiguous(), member, into)
+        by_inputs, by_weights = ctx.buffers.backward(gradient, to_weights=needed[1], to_inputs=needed[0])
         if needed[0]:
-            by_input = matmul(gradient, net.layers(member)[0][0].mT).sum_to_size(inputs.shape)
-        return by_input, by_weights, None, None
+            by_inputs = by_inputs.sum(0) if by_inputs.ndim > inputs.ndim else by_inputs.clone()
+        return by_inputs if needed[0] else None, by_weights.clone() if needed[1] else None, None, None

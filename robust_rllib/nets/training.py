@@ -1,6 +1,7 @@
 """Optimisation pieces common to every network."""
 
-from collections.abc import Iterable
+import inspect
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -18,6 +19,10 @@ class _Adam(torch.optim.Adam):
     """Calls torch's fused kernel directly: at these sizes the bookkeeping around it takes longer than it does."""
 
     _steps = 0
+    # torch hides these from its compiler, and takes a second to import that for the purpose.
+    add_param_group = inspect.unwrap(torch.optim.Adam.add_param_group)
+    state_dict = inspect.unwrap(torch.optim.Adam.state_dict)
+    load_state_dict = inspect.unwrap(torch.optim.Adam.load_state_dict)
 
     def step(self, closure: Any = None) -> Any:
         if self._optimizer_step_pre_hooks or self._optimizer_step_post_hooks:
@@ -65,48 +70,42 @@ def adam(parameters: Iterable[Tensor], lr: float, eps: float = 1e-8) -> torch.op
     return _Adam(parameters, lr=lr, eps=eps, fused=True)
 
 
-def squared_error(targets: Tensor) -> Loss:
+def gradients_of(losses: Sequence[Tensor], parameters: Sequence[Tensor]) -> Sequence[Tensor | None]:
+    """`torch.autograd.grad` with `allow_unused`, but without its checks, which take a fortieth of DQN's step."""
+    ones, engine = tuple(map(torch.ones_like, losses)), torch.autograd.Variable._execution_engine
+    return engine.run_backward(tuple(losses), ones, False, False, tuple(parameters), True, accumulate_grad=False)
+
+
+def _of_error(targets: Tensor, value: Callable[[Tensor], Tensor], slope: Callable[[Tensor], Tensor]) -> Loss:
     """The loss of a network with one output against a target per row."""
     column = targets[:, None]
+    return Loss(lambda out, rows: value(out - column[rows]).sum(), lambda out, rows: slope(out - column[rows]))
 
-    def loss(outputs: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
-        error = outputs - column[rows]
-        return error.square().sum(), error.mul_(2)
 
-    return loss
+def squared_error(targets: Tensor) -> Loss:
+    return _of_error(targets, torch.square, lambda error: error.mul_(2))
 
 
 def huber_error(targets: Tensor, delta: float) -> Loss:
     """Half the squared error up to `delta`, and linear beyond it."""
-    column = targets[:, None]
 
-    def loss(outputs: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
-        error = outputs - column[rows]
-        slope = error.clamp(-delta, delta)
-        return (slope * (error - slope / 2)).sum(), slope
+    def slope(error: Tensor) -> Tensor:
+        return error.clamp(-delta, delta)
 
-    return loss
+    return _of_error(targets, lambda error: slope(error) * (error - slope(error) / 2), slope)
 
 
 def absolute_error(targets: Tensor) -> Loss:
-    column = targets[:, None]
-
-    def loss(outputs: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
-        error = outputs - column[rows]
-        return error.abs().sum(), error.sign_()
-
-    return loss
+    return _of_error(targets, torch.abs, torch.sign)
 
 
-def fit(net: Mlp, optimizer: torch.optim.Optimizer, inputs: Tensor, loss: Loss, steps: int) -> None:
+def fit(net: Mlp, optimizer: torch.optim.Optimizer, inputs: Tensor, loss: Loss, steps: int) -> float:
+    """Returns the mean loss after the steps."""
     batch = FullBatch(net, inputs)
     for _ in range(steps):
         batch.gradient(loss)
         optimizer.step()
-
-
-def mean_loss(net: Mlp, inputs: Tensor, loss: Loss) -> float:
-    return float(loss(net(inputs), slice(None))[0]) / len(inputs)
+    return batch.mean(loss)
 
 
 def training_state(net: torch.nn.Module, optimizer: torch.optim.Optimizer) -> dict[str, Any]:

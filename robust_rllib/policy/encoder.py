@@ -1,15 +1,11 @@
 """The part of a policy that reads an observation ahead of its perceptron."""
 
-import os
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
-
-def without_telemetry() -> None:
-    """Call it before ONNX Runtime is imported, which reports to its makers by default."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+from robust_rllib.nets.onnx_runtime import session_of
 
 
 class Encoder(Protocol):
@@ -29,12 +25,7 @@ class StoredEncoder:
 
     @cached_property
     def _session(self) -> Any:
-        without_telemetry()
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # a trial has one core
-        return onnxruntime.InferenceSession(self._graph, options, ["CPUExecutionProvider"])
+        return session_of(self._graph)
 
     @property
     def inputs(self) -> int:

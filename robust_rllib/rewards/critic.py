@@ -9,7 +9,7 @@ from robust_rllib.errors import require_finite
 from robust_rllib.nets.full_batch import Loss
 from robust_rllib.nets.kernels import as_tensor
 from robust_rllib.nets.mlp import Mlp
-from robust_rllib.nets.training import adam, fit, load_training_state, mean_loss, training_state
+from robust_rllib.nets.training import adam, fit, load_training_state, training_state
 from robust_rllib.rewards.transitions import Inputs, Transitions
 from robust_rllib.scales import FeatureScale, Switch
 from robust_rllib.seeding import stream
@@ -57,13 +57,12 @@ class Critic:
         features = as_tensor(self._scale(raw), self.device)
         if not self.trained:
             self._build(features.shape[1])
-        fit(self._net, self._optimizer, features, loss, self._steps)
-        value = mean_loss(self._net, features, loss)
+        value = fit(self._net, self._optimizer, features, loss, self._steps)
         require_finite("reward critic loss", value)
         return value
 
     def predict(self, batch: Transitions) -> np.ndarray:
-        return self._net(as_tensor(self._scale(batch.features(self.inputs)), self.device)).cpu().numpy()
+        return self._net.trace(as_tensor(self._scale(batch.features(self.inputs)), self.device))[-1].cpu().numpy()
 
     def get_state(self) -> dict[str, Any]:
         learnt = training_state(self._net, self._optimizer) if self.trained else {}

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from robust_rllib.nets.full_batch import Loss
+from robust_rllib.nets.kernels import transposed
 from robust_rllib.rewards.bins import Bins, require_bins
 from robust_rllib.rewards.critic import Critic
 from robust_rllib.rewards.interfaces import Corrector
@@ -21,21 +22,21 @@ def cross_entropy(labels: Tensor, count: int, ordinal: bool) -> Loss:
     classes = torch.arange(count, device=labels.device, dtype=torch.float32)[:, None]
     one_hot, levels = (classes == labels).float(), labels.float()
 
-    def loss(logits: Tensor, rows: slice) -> tuple[Tensor, Tensor]:
-        logits = logits.T.contiguous()
-        logits = logits.sub_(logits.amax(0))
-        gradient = logits.exp()
-        total = gradient.sum(0)
-        gradient.div_(total).sub_(one_hot[:, rows])
-        entropy = total.log_().sub_(logits.gather(0, labels[None, rows])[0])
-        if ordinal:
-            predicted = logits.eq_(0).mul_(classes).amax(0)  # several times faster than argmax
-            weight = predicted.sub_(levels[rows]).abs_().div_(count - 1).add_(1)
-            entropy *= weight
-            gradient *= weight
-        return entropy.sum(), gradient.T
+    def weights(scores: Tensor, rows: slice) -> Tensor:
+        predicted = scores.sub(scores.amax(0)).eq_(0).mul_(classes).amax(0)  # several times faster than argmax
+        return predicted.sub_(levels[rows]).abs_().div_(count - 1).add_(1)
 
-    return loss
+    def value(logits: Tensor, rows: slice) -> Tensor:
+        scores = transposed(logits)
+        entropy = -scores.log_softmax(0).gather(0, labels[None, rows])[0]
+        return (entropy * weights(scores, rows) if ordinal else entropy).sum()
+
+    def gradient(logits: Tensor, rows: slice) -> Tensor:
+        scores = transposed(logits)
+        plain = scores.softmax(0).sub_(one_hot[:, rows])
+        return (plain.mul_(weights(scores, rows)) if ordinal else plain).T
+
+    return Loss(value, gradient)
 
 
 class DRC(Corrector):

@@ -44,8 +44,8 @@ def test_ordinal_cross_entropy_by_hand():
     logits = torch.tensor([[0.5, 0.25, 0.25], [0.5, 0.25, 0.25]]).log()
     labels = torch.tensor([0, 2])
     # The second row's prediction is two bins off out of a possible two, which doubles it.
-    assert float(cross_entropy(labels, 3, True)(logits.clone(), slice(None))[0]) == pytest.approx(math.log(2 * 4 * 4))
-    assert float(cross_entropy(labels, 3, False)(logits, slice(None))[0]) == pytest.approx(math.log(2 * 4))
+    assert float(cross_entropy(labels, 3, True).value(logits, slice(None))) == pytest.approx(math.log(2 * 4 * 4))
+    assert float(cross_entropy(labels, 3, False).value(logits, slice(None))) == pytest.approx(math.log(2 * 4))
 
 
 @given(st.integers(2, 30), st.booleans())
@@ -56,9 +56,9 @@ def test_cross_entropy_matches_autograd(count, ordinal):
     weights = 1 + ordinal * (logits.argmax(1) - labels).abs() / (count - 1)
     expected = (weights * torch.nn.functional.cross_entropy(logits, labels, reduction="none"))[5:].sum()
     expected.backward()
-    value, gradient = cross_entropy(labels, count, ordinal)(logits.detach()[5:], slice(5, None))
-    assert_close(value, expected.detach())
-    assert_close(gradient, logits.grad[5:])
+    loss, some = cross_entropy(labels, count, ordinal), (logits.detach()[5:], slice(5, None))
+    assert_close(loss.value(*some), expected.detach())
+    assert_close(loss.gradient(*some), logits.grad[5:])
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robust_rllib.nets.full_batch import CPU_CHUNK_ROWS
 from robust_rllib.nets.kernels import as_tensor
 from robust_rllib.nets.mlp import Mlp
 from robust_rllib.rewards.mrc.units import UnitChange
 
 BATCH_ROWS = 250
+CPU_CHUNK_ROWS = 2000  # predicted at a time, so that they stay in the cache
 _BETAS = (0.9, 0.99)
 _MAX_BOOST, _BOOSTED_STEPS = 3, 300  # a new network has far to go, and a search gives it few steps
 
@@ -91,7 +91,8 @@ class Net:
 
     def predict(self, inputs: np.ndarray, *, live: bool = False) -> np.ndarray:
         def output(chunk: Tensor) -> Any:
-            return sum((part.live if live else part.averaged)(read) for part, read in self._with_inputs(chunk))
+            nets = ((part.live if live else part.averaged, read) for part, read in self._with_inputs(chunk))
+            return sum(net.trace(read)[-1] for net, read in nets)
 
         return torch.cat(list(map(output, as_tensor(inputs, self._device).split(CPU_CHUNK_ROWS)))).cpu().numpy()
 
