@@ -44,6 +44,18 @@ class WithoutLogFolder:
             self._logdir = tempfile.gettempdir()
 
 
+class OnVisibleGpu:
+    """Mixed into a Learner. RLlib would take the CPU, and not say so, in an actor that did not itself reserve a GPU."""
+
+    config: Any
+    _device: Any
+
+    def _make_module(self) -> Any:
+        if self.config.num_gpus_per_learner and self._device.type == "cpu":
+            self._device = type(self._device)("cuda", self.config.local_gpu_idx)
+        return super()._make_module()  # type: ignore[misc]
+
+
 def forget_failures(tune_trial: Any) -> None:
     tune_trial.run_metadata.num_failures = 0
 

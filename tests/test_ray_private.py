@@ -6,9 +6,11 @@ import pickle
 from pathlib import Path
 
 import pytest
+import torch
 from configs import learner_of, small
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.connector_pipeline_v2 import ConnectorPipelineV2
+from ray.rllib.core.learner.torch import torch_learner
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.tune.execution import class_cache
@@ -42,6 +44,17 @@ def test_an_algorithm_has_its_pipelines_and_leaves_no_folder(build):
     assert isinstance(ray_private.env_to_module_pipeline(algorithm.env_runner), ConnectorPipelineV2)
     asked = [(None, None), (["a"], None), (["b"], None), (None, ["a"])]
     assert [ray_private.is_wanted(algorithm, "a", *each) for each in asked] == [True, True, False, False]
+
+
+def test_a_learner_that_is_given_the_cpu_for_a_gpu_takes_the_gpu(monkeypatch, ray_session):
+    """As RLlib gives it in an actor that has reserved none itself."""
+    monkeypatch.setattr(torch_learner, "get_device", lambda *_: torch.device("cpu"))
+    moved = []
+    monkeypatch.setattr(TorchLearner, "_map_module_to_device", lambda learner, _: moved.append(learner.device) or 1 / 0)
+    config = small("ppo", "Pendulum-v1").learners(num_gpus_per_learner=0.5)
+    with pytest.raises(ZeroDivisionError):
+        config.build_algo()
+    assert moved == [torch.device("cuda", 0)]
 
 
 def test_a_trial_of_tunes_counts_failures_and_keeps_its_error(tmp_path, monkeypatch):

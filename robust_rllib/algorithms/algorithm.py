@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core import DEFAULT_MODULE_ID
-from ray.rllib.policy.sample_batch import SampleBatch
+from ray.rllib.core.learner.training_data import TrainingData
+from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils.metrics import (
     ENV_RUNNER_RESULTS,
     EPISODE_LEN_MEAN,
@@ -24,7 +25,7 @@ from robust_rllib.algorithms.ledger import Ledger
 from robust_rllib.connectors.columns import ENVIRONMENT, TIME, TRUSTED, Batch, join, take
 from robust_rllib.connectors.config_entry import reward_settings
 from robust_rllib.connectors.perturb import PERTURBATION_STATE
-from robust_rllib.nets.kernels import limit_threads
+from robust_rllib.nets.kernels import has_bfloat16, limit_threads
 from robust_rllib.policy.policy import Policy
 from robust_rllib.ray_private import WithoutLogFolder, is_wanted
 from robust_rllib.rewards.diagnosis import Diagnosing, Diagnosis
@@ -33,6 +34,7 @@ from robust_rllib.rewards.transitions import Transitions
 #: The entry of a result that holds this package's metrics.
 METRICS_KEY = "metrics"
 LEDGER_STATE, REMOTE_RUNNERS_STATE, INEXACT_RESUMES_STATE = "ledger", "remote_runners", "inexact_resumes"
+EMULATED_PRECISION = "emulates bfloat16, which its device lacks, and is slower for it. Remove algorithm.precision"
 _LOGGER = logging.getLogger("robust_rllib")
 
 
@@ -65,11 +67,17 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
         )
         self._round_steps = config.steps_per_round()
         self._env_count = config.num_envs_per_env_runner * (config.num_env_runners or 1)
+        self._local_learner = None if config.num_learners else self.on_learner(lambda learner: learner)
         # In one process and on one device, sharing the module makes syncing weights unnecessary.
         self._shares_module = not (config.num_env_runners or config.num_learners or config.num_gpus_per_learner)
         if self._shares_module:
             self.env_runner.module = self.on_learner(lambda learner: learner.module[DEFAULT_MODULE_ID])
         self.on_learner(lambda learner: learner.refuse_idle())
+        self.emulates_precision = config.precision != "float32" and not self.on_learner(
+            lambda learner: has_bfloat16(learner.device)
+        )
+        if self.emulates_precision:
+            _LOGGER.warning("training %s.", EMULATED_PRECISION)
         self._sync_weights()
         self._step_budget = math.inf
         #: The step and the cause, each time that an environment did not go on exactly where it had left off.
@@ -142,6 +150,12 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
             _LOGGER.warning("training did not resume exactly at step %d, since %s.", self.ledger.env_steps, cause)
             self.inexact_resumes.append((self.ledger.env_steps, cause))
 
+    def _learn(self, fresh: Batch, env_steps: int) -> None:
+        """A learner in this process is called directly: its group's timers take a thirtieth of TD3's step."""
+        data = TrainingData(batch=MultiAgentBatch({DEFAULT_MODULE_ID: SampleBatch(fresh)}, len(fresh[ENVIRONMENT])))
+        learner = self._local_learner or self.learner_group
+        learner.update(training_data=data, timesteps={NUM_ENV_STEPS_SAMPLED_LIFETIME: env_steps})
+
     def training_step(self) -> None:
         self._enter_environments()
         start = env_steps = self.ledger.env_steps
@@ -154,8 +168,7 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
                 batches[-1][TIME] = env_steps + np.arange(len(batches[-1][TRUSTED]))
             clean_rewards += clean
             env_steps += sum(map(len, clean))
-            fresh = SampleBatch(batches[-1]).as_multi_agent(DEFAULT_MODULE_ID)
-            self.learner_group.update(batch=fresh, timesteps={NUM_ENV_STEPS_SAMPLED_LIFETIME: env_steps})
+            self._learn(batches[-1], env_steps)
             self._sync_weights()
         self._close_iteration(join(batches), np.concatenate(clean_rewards))
 

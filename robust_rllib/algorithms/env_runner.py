@@ -43,6 +43,8 @@ _STEP_COLUMNS = (
 
 def _by_environment(column: Sequence[Any]) -> np.ndarray:
     """Takes a value for each step and environment to rows that are grouped by environment."""
+    if len(column) == 1:
+        return np.array(column[0])
     values = np.array(column)
     return values.swapaxes(0, 1).reshape(-1, *values.shape[2:])
 
@@ -142,8 +144,9 @@ class ArrayEnvRunner(PerturbedEnvRunner):
                 taken -= int(resetting.sum())
 
         batch = dict(zip(_STEP_COLUMNS, map(_by_environment, zip(*steps, strict=True)), strict=True))
-        batch[ENVIRONMENT] = np.repeat(self.environment_ids, len(steps))
-        batch[_ENV_STEPS] = np.add.outer(np.arange(count), nows).ravel()
+        batch[ENVIRONMENT] = np.array(self.environment_ids).repeat(len(steps))
+        if self.perturb_rewards.reads_context:
+            batch[_ENV_STEPS] = np.add.outer(np.arange(count), nows).ravel()
         if resets:
             batch = take(batch, ~_by_environment(resets))
         require_finite("observation from the environment", batch[Columns.NEXT_OBS])
@@ -151,14 +154,17 @@ class ArrayEnvRunner(PerturbedEnvRunner):
 
     def _observe(self, batch: Batch, executed: Callable[[np.ndarray], np.ndarray]) -> tuple[Batch, np.ndarray]:
         """Perturbs a fragment's rewards, and takes out the clean ones, but for those that are to be trusted."""
-        clean, checked, env_steps = (batch.pop(name) for name in (_CLEAN_REWARDS, TRUSTED, _ENV_STEPS))
-        context = None
+        clean, checked, context = batch.pop(_CLEAN_REWARDS), batch.pop(TRUSTED), None
         if self.perturb_rewards.reads_context:
-            actions = executed(batch[Columns.ACTIONS]).reshape(len(clean), -1)
+            actions, env_steps = executed(batch[Columns.ACTIONS]).reshape(len(clean), -1), batch.pop(_ENV_STEPS)
             ends, starts = (batch[Columns.TERMINATEDS], batch[Columns.TRUNCATEDS]), batch[Columns.T] == 0
             context = Context(batch[Columns.OBS], actions, batch[Columns.NEXT_OBS], *ends, env_steps, starts)
-        given, batch = batch[Columns.REWARDS], self.perturb_rewards(batch=batch, episodes=[], context=context)
-        self.has_perturbed = self.has_perturbed or not np.array_equal(given, batch[Columns.REWARDS], equal_nan=True)
+        given = batch[Columns.REWARDS]
+        if self._settings.perturbation:
+            batch = self.perturb_rewards(batch=batch, episodes=[], context=context)
+            self.has_perturbed = self.has_perturbed or not np.array_equal(given, batch[Columns.REWARDS], equal_nan=True)
+        else:
+            self.perturb_rewards.require_readings(given)
         if self.config.true_reward:
             require_finite("true reward from the environment", clean)
         elif self._settings.perturbation and np.isnan(clean).any():

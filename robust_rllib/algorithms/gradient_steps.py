@@ -19,9 +19,10 @@ from torch import Tensor
 
 from robust_rllib.algorithms.refusals import USE_A_WRAPPER
 from robust_rllib.errors import InputError, require_finite
-from robust_rllib.nets.kernels import squared_norm
-from robust_rllib.nets.training import adam
-from robust_rllib.ray_private import learner_pipeline
+from robust_rllib.nets.kernels import make_convolutions_repeat, squared_norm
+from robust_rllib.nets.mlp import Mlp
+from robust_rllib.nets.training import adam, gradients_of
+from robust_rllib.ray_private import OnVisibleGpu, learner_pipeline
 from robust_rllib.seeding import draw_seed, stream
 from robust_rllib.spec.settings import dotted
 
@@ -39,7 +40,7 @@ class _IterationMeans(MetricsLogger):
         super().log_value(key, value, reduce=reduce or ("ema" if others.get("ema_coeff") else "mean"), **others)
 
 
-class SteppingLearner(TorchLearner):
+class SteppingLearner(OnVisibleGpu, TorchLearner):
     """A step moves every parameter that its loss depends on, except those of the module's other `phases`."""
 
     #: The kind of step that is being taken.
@@ -50,6 +51,10 @@ class SteppingLearner(TorchLearner):
     def build(self) -> None:
         self.metrics = _IterationMeans(stats_cls_lookup=self.config.stats_cls_lookup, root=False)
         super().build()
+        self._generators = [torch.default_generator]
+        if self.device.type == "cuda":
+            self._generators.append(torch.cuda.default_generators[self.device.index])
+            make_convolutions_repeat()
         self._last_losses: dict[str, list[Any]] = {}
         self.nets = self.module[DEFAULT_MODULE_ID]
         self._resting_by_phase: dict[str, set[int]] = {}
@@ -62,6 +67,12 @@ class SteppingLearner(TorchLearner):
         name = type(self).__name__
         if len(learner_pipeline(self)) != self._default_connectors:
             raise InputError(f"{name} adds a learner connector, which would have no effect. {USE_A_WRAPPER}")
+        rounds = any(isinstance(each, Mlp) and each.inner for each in self.nets.modules())
+        if self.config.precision != "float32" and not rounds:
+            raise InputError(
+                f"precision would have no effect, since {type(self.nets).__name__} builds no network with "
+                "make_network. Remove it, and use torch.autocast in your own networks."
+            )
         optimised = {id(parameter) for _, parameters in self._optimised for parameter in parameters}
         for key, parameter in self.nets.named_parameters():
             if parameter.requires_grad and id(parameter) not in optimised:
@@ -97,12 +108,16 @@ class SteppingLearner(TorchLearner):
     def gradient_based_update(self) -> Iterator[None]:
         """Around the steps on one fragment. Dropout and the like draw on torch's generator, so it follows the seed."""
         seed = self._torch_seed + self.timesteps.get(NUM_ENV_STEPS_SAMPLED_LIFETIME, 0)
-        on_gpu = self.device.type == "cuda"
-        with torch.random.fork_rng([self.device] if on_gpu else []):
-            (torch.manual_seed if on_gpu else torch.default_generator.manual_seed)(seed)  # the first is far slower
+        states = [generator.get_state() for generator in self._generators]
+        try:
+            for generator in self._generators:
+                generator.manual_seed(seed)
             self.before_gradient_based_update(timesteps=self.timesteps)
             yield
             self.after_gradient_based_update(timesteps=self.timesteps)
+        finally:
+            for generator, state in zip(self._generators, states, strict=True):
+                generator.set_state(state)
 
     def after_gradient_based_update(self, *, timesteps: dict[str, Any]) -> None:
         if self._has_schedule:  # otherwise RLlib's would only log the learning rates
@@ -131,7 +146,7 @@ class SteppingLearner(TorchLearner):
         parameters = [each for each in optimised if each.requires_grad and id(each) not in resting]
         if not (tracked and parameters):
             return {}
-        gradients = torch.autograd.grad(tracked, parameters, allow_unused=True)
+        gradients = gradients_of(tracked, parameters)
         return {each: gradient for each, gradient in zip(parameters, gradients, strict=True) if gradient is not None}
 
     def postprocess_gradients(self, gradients_dict: Gradients) -> Gradients:

@@ -49,7 +49,7 @@ class PolicyModule(TorchRLModule):
         self.byte_columns = image_columns(self._source, of_bytes=True) & self.image_columns
 
     def make_network(self, outputs: int, *, reads_actions: bool = False, members: int | None = None) -> nn.Module:
-        """A new one, as `network` and `hidden` describe."""
+        """A new one, as `network`, `hidden` and `precision` describe."""
         widths, more_inputs = (*self.model_config["hidden"], outputs), flatdim(self.action_space) * reads_actions
         return build_network(
             self._network,
@@ -59,6 +59,7 @@ class PolicyModule(TorchRLModule):
             self._initial_rng,
             more_inputs=more_inputs,
             members=members,
+            precision=self.model_config.get("precision", "float32"),
         )
 
     def phases(self) -> dict[str, list[nn.Parameter]]:

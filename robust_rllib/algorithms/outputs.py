@@ -23,8 +23,10 @@ class Outputs(MutableMapping[str, Tensor]):
             raise KeyError(f"{name}: this module's outputs are {', '.join(self._entries)}")
         entry = self._entries[name]
         if callable(entry):
-            with torch.set_grad_enabled(self._tracks):  # the first reader may be a metric, under no_grad
-                entry = self._entries[name] = entry(self)
+            if torch.is_grad_enabled() != self._tracks:  # the first reader may be a metric, under no_grad
+                with torch.set_grad_enabled(self._tracks):
+                    return self[name]
+            entry = self._entries[name] = entry(self)
         return entry
 
     def __setitem__(self, name: str, value: Tensor) -> None:

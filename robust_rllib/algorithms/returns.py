@@ -1,6 +1,7 @@
 """Discounted sums over a fragment that holds several episodes."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 
@@ -20,4 +21,4 @@ def rewards_to_go(rewards: np.ndarray, next_values: np.ndarray, ends: np.ndarray
 
 def one_step_targets(rewards: Tensor, next_values: Tensor, terminated: Tensor, gamma: float) -> Tensor:
     """A time limit is not a terminal state: only termination stops the bootstrap."""
-    return rewards + gamma * next_values.masked_fill(terminated, 0)
+    return torch.where(terminated, rewards, rewards.add(next_values, alpha=gamma))

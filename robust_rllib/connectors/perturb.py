@@ -37,8 +37,11 @@ class PerturbRewards(ConnectorV2):
         #: Set by RLlib's runner, if a context is read.
         self.contexts: EpisodeContexts | None = None
 
-    def _observe(self, environment: int, clean: np.ndarray, context: Context | None) -> np.ndarray:
+    def require_readings(self, clean: np.ndarray) -> None:
         require_readings("reward from the environment", clean, self._missing)
+
+    def _observe(self, environment: int, clean: np.ndarray, context: Context | None) -> np.ndarray:
+        self.require_readings(clean)
         observed = apply(self.perturbations[environment], clean, context)
         require_readings("reward from the perturbation", observed, self._missing)
         return observed

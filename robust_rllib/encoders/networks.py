@@ -24,7 +24,11 @@ class Encoded(nn.Module):
         self.encoder, self.head = encoder, head
 
     def forward(self, observations: Tensor, *others: Tensor) -> Tensor:
-        return self.head(self.encoder(observations), *others)
+        if not self.head.inner:
+            return self.head(self.encoder(observations), *others)
+        with torch.autocast(observations.device.type, self.head.inner):
+            features = self.encoder(observations)
+        return self.head(features.float(), *others)
 
 
 class Ensemble(nn.ModuleList):
@@ -51,13 +55,15 @@ def build_network(
     *,
     more_inputs: int = 0,
     members: int | None = None,
+    precision: str = "float32",
 ) -> nn.Module:
     """`widths` are the perceptron's, with its outputs last. Members share nothing."""
+    inner = None if precision == "float32" else getattr(torch, precision)
     if network == PERCEPTRON:
-        return Mlp((gym.spaces.flatdim(space) + more_inputs, *widths), activation, rng, members)
+        return Mlp((gym.spaces.flatdim(space) + more_inputs, *widths), activation, rng, members, inner)
 
     def one() -> Encoded:
         encoder, features = build_encoder(network, space, rng)
-        return Encoded(encoder, Mlp((features + more_inputs, *widths), activation, rng))
+        return Encoded(encoder, Mlp((features + more_inputs, *widths), activation, rng, inner=inner))
 
     return one() if members is None else Ensemble(one() for _ in range(members))

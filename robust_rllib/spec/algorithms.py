@@ -31,6 +31,15 @@ class AlgorithmSettings(Typed):
 
     gamma: Share = 0.99
     network: NetworkSection = PERCEPTRON
+    precision: Literal["float32", "bfloat16"] = "float32"
+    hidden: Widths
+
+    @model_validator(mode="after")
+    def _has_something_to_round(self) -> "AlgorithmSettings":
+        if self.precision != "float32" and self.network == PERCEPTRON and len(self.hidden) < 2:
+            problem = "it applies between hidden layers, so it would have no effect. Remove it, or add a layer."
+            raise KeyProblem(("precision",), problem)
+        return self
 
 
 class PPOSettings(AlgorithmSettings):

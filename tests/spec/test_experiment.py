@@ -82,7 +82,7 @@ def test_stored_ids_stay_valid(write):
         name: {key: repr(field.default) for key, field in kind.settings.model_fields.items() if not field.is_required()}
         for name, kind in kinds.items()
     }
-    assert fingerprint(defaults) == "bb2cbb587c55cd78"
+    assert fingerprint(defaults) == "4183b8ea94ccc4b2"
 
 
 def test_only_and_set(write):

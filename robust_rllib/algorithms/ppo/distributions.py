@@ -11,8 +11,8 @@ _IMPOSSIBLE = -1e30  # finite, so that a chance of zero times its logarithm is z
 
 
 def gaussian_log_prob(means: Tensor, log_std: Tensor, choices: Tensor) -> Tensor:
-    halved_precisions = 0.5 * (-2 * log_std).exp()
-    return -((choices - means).square() @ halved_precisions) - (log_std + _LOG_ROOT_TWO_PI).sum()
+    errors = means - choices
+    return (errors * errors) @ (-0.5 * (-2 * log_std).exp()) - (log_std + _LOG_ROOT_TWO_PI).sum()
 
 
 def gaussian_entropy(log_std: Tensor) -> Tensor:

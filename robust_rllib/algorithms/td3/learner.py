@@ -1,8 +1,10 @@
 """The update of TD3 (Fujimoto et al., 2018), with ADER's target."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from ray.rllib.core.columns import Columns
 from torch import Tensor
 
@@ -46,17 +48,11 @@ class TD3Learner(ReplayLearner):
         return eta(self.settings.alpha, self.settings.kappa, env_steps, self.settings.eta_steps)
 
     def train_on(self, sampled: Batch) -> None:
-        nets, settings, columns = self.nets, self.settings, self.tensors(sampled)
-        for batch in self.minibatches(columns):
-            batch[Columns.VALUE_TARGETS] = targets = one_step_targets(
-                batch[Columns.REWARDS],
-                self._next_values(batch[Columns.NEXT_OBS]),
-                batch[Columns.TERMINATEDS],
-                settings.gamma,
-            )
+        nets, settings = self.nets, self.settings
+        for batch in self._with_targets(self.tensors(sampled)):
             fwd_out = self.forward("critics", batch)
             self.descend(batch, fwd_out)
-            self._last_fit = fwd_out[QF_PREDS].detach(), targets
+            self._last_fit = fwd_out[QF_PREDS].detach(), batch[Columns.VALUE_TARGETS]
             self.updates += 1
             if self.updates % settings.policy_delay == 0:
                 fwd_out = self.forward("actor", batch)
@@ -67,13 +63,33 @@ class TD3Learner(ReplayLearner):
             if self._adapts and self.updates % settings.eta_hold == 0:
                 self.eta = self._eta_at(self.replay.added)
 
-    def _next_values(self, next_states: Tensor) -> Tensor:
+    def _with_targets(self, columns: dict[str, Tensor]) -> Iterator[dict[str, Tensor]]:
+        """The minibatches. Two share one pass of the target networks, unless those move in between."""
+        settings, batches = self.settings, self.minibatches(columns)
+        ahead: Sequence[Tensor] = ()
+        for index, batch in enumerate(batches):
+            if ahead:
+                next_q_values, ahead = ahead[0], ()
+            elif index + 1 < len(batches) and (self.updates + 1) % settings.policy_delay:
+                both = torch.cat([batch[Columns.NEXT_OBS], batches[index + 1][Columns.NEXT_OBS]])
+                next_q_values, *ahead = self._next_q_values(both).chunk(2, 1)
+            else:
+                next_q_values = self._next_q_values(batch[Columns.NEXT_OBS])
+            batch[Columns.VALUE_TARGETS] = one_step_targets(
+                batch[Columns.REWARDS],
+                penalised_value(next_q_values, self.eta),
+                batch[Columns.TERMINATEDS],
+                settings.gamma,
+            )
+            yield batch
+
+    def _next_q_values(self, next_states: Tensor) -> Tensor:
         actions = tanh_(self.nets.target_actor(next_states))
         if self.settings.target_noise:
             noise = self.rng.standard_normal(tuple(actions.shape), np.float32) * self.settings.target_noise
             limit = self.settings.target_noise_clip
             actions.add_(self.tensor(noise.clip(-limit, limit))).clamp_(-1, 1)
-        return penalised_value(self.nets.target_critics(next_states, actions)[..., 0], self.eta)
+        return self.nets.target_critics(next_states, actions)[..., 0]
 
     def measure(self, corrected: Batch) -> dict[str, Any]:
         if not self.updates:

@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 from torch import Tensor
 
 
@@ -18,4 +19,6 @@ def spread(q_values: Tensor) -> Tensor:
 
 def penalised_value(q_values: Tensor, penalty: float) -> Tensor:
     """mean - eta x spread. At eta 1 this is the minimum of two critics; one critic is left as it is."""
-    return q_values.mean(0).sub_(spread(q_values), alpha=penalty)
+    first, last = q_values[0], q_values[-1]
+    lower = torch.minimum(first, last)
+    return lower if penalty == 1 else lower.lerp_(torch.maximum(first, last), (1 - penalty) / 2)

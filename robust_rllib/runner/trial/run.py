@@ -7,7 +7,7 @@ import numpy as np
 from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_LEARNER_GROUP, COMPONENT_METRICS_LOGGER
 from ray.rllib.core.columns import Columns
 
-from robust_rllib.algorithms.algorithm import METRICS_KEY, ArrayAlgorithm
+from robust_rllib.algorithms.algorithm import EMULATED_PRECISION, METRICS_KEY, ArrayAlgorithm
 from robust_rllib.algorithms.gradient_steps import NO_GRADIENT
 from robust_rllib.environments.adapter import closed_on_error
 from robust_rllib.runner.trial.config import algorithm_config, inherited_parts, rllib_config
@@ -67,6 +67,8 @@ class TrialRun:
             self._require_savable()
             self._store.clear_failure(trial.id)
         self.checkpointed_steps = self.env_steps
+        if self.algorithm.emulates_precision:
+            self._warn_once(EMULATED_PRECISION)
 
     @property
     def env_steps(self) -> int:
