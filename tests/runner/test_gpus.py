@@ -29,13 +29,14 @@ def listing(gpus):
     ("keys", "gains"),
     [
         ({}, False),
-        ({"hidden": [256, 256]}, False),
+        ({"hidden": [128, 128]}, True),
+        ({"hidden": [256, 256], "minibatch_size": 250}, False),
         ({"network": {"type": "mine:Net"}}, False),
         ({"hidden": [1024, 1024]}, True),
         ({"network": {"type": "cnn"}}, True),
     ],
 )
-def test_only_large_networks_gain(keys, gains):
+def test_only_large_steps_gain(keys, gains):
     assert gains_from_gpu(PPOSettings(type="ppo", **keys)) == gains
 
 
@@ -44,6 +45,7 @@ def test_the_test_kernel_passes_on_a_device_that_works():
 
 
 @without_a_gpu
+@pytest.mark.slow
 def test_auto_tries_a_gpu_for_the_large_network_alone_and_says_why_it_is_not_used(write, tmp_path):
     result = cli("run", write(STUDY), "--storage", tmp_path, env=listing(1))
     assert result.returncode == 0, result.stdout
@@ -56,6 +58,7 @@ def test_auto_tries_a_gpu_for_the_large_network_alone_and_says_why_it_is_not_use
 
 @without_a_gpu
 @pytest.mark.parametrize(("gpus", "cause"), [(0, "no node that trains has a GPU"), (1, "torch cannot run on the GPU")])
+@pytest.mark.slow
 def test_an_explicit_share_that_cannot_be_honoured_is_refused(write, tmp_path, gpus, cause):
     result = cli("run", write(STUDY), "--storage", tmp_path, "--set", "resources.gpus=0.5", env=listing(gpus))
     assert result.returncode == 2

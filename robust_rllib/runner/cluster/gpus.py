@@ -10,7 +10,7 @@ from robust_rllib.runner.cluster.capacity import training_nodes
 from robust_rllib.spec.networks import NETWORKS
 
 MAX_TRIALS_PER_GPU = 16  # each holds a CUDA context of several hundred MB
-LARGE_PERCEPTRON = 1_000_000  # weights between its hidden layers
+LARGE_STEP = 2**25  # weights between hidden layers, times rows: a GPU gained at twice that, and not at half
 PATIENCE_SECONDS = 60
 
 
@@ -18,7 +18,8 @@ def gains_from_gpu(algorithm: Any) -> bool:
     """By an algorithm's settings. Nothing is assumed of a user's network."""
     row = NETWORKS.get(algorithm.network.type)
     weights = sum(math.prod(widths) for widths in itertools.pairwise(algorithm.hidden))
-    return bool(row and row.suits_gpu) or weights >= LARGE_PERCEPTRON
+    rows = getattr(algorithm, "minibatch_size", None) or algorithm.train_batch_size
+    return bool(row and row.suits_gpu) or weights * rows >= LARGE_STEP
 
 
 def kernel_problem(device: str = "cuda") -> str | None:
