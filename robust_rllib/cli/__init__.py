@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import sys
 
 from robust_rllib.cli import audits, policies, reports, studies
@@ -11,6 +13,9 @@ __all__ = ["audits", "main", "policies", "reports", "studies"]
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Collecting the libraries' objects would take a quarter of their import, and as long again at the exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="robust-rllib")
     except InputError as error:

@@ -57,9 +57,10 @@ class TrainingActor(tune.Trainable):
         self._unmet_requirement = settings.requirements.unmet()
         if settings.gpus and (problem := kernel_problem()):
             self._unmet_requirement = f"{unusable(ray.util.get_node_ip_address(), problem)}."
-        for module in ("robust_rllib.runner.trial.run", "torch._dynamo"):  # any optimiser would import the second
-            importlib.import_module(module)
+        gc.disable()  # collecting would take a quarter of the import
+        importlib.import_module("robust_rllib.runner.trial.run")
         gc.freeze()  # spares each trial's collection the libraries' objects
+        gc.enable()
         self._run: TrialRun | None = None
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
