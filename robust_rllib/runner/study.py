@@ -23,6 +23,7 @@ from robust_rllib.tracking.mirror import Mirror
 from robust_rllib.tracking.server import Server
 
 LONG_BACKLOG = 100  # trials that MLflow has yet to hear of
+LONG_WAIT = 60  # CPU-seconds
 
 
 class RunCommand:
@@ -68,6 +69,7 @@ class RunCommand:
         )
         if count:
             with RunProgress(console, cost, count, seconds) as progress:
+                self._preview_first_seed(plan, cost, progress)
                 trainer.train(plan, redo, mirror, progress)
             if mirror.backlog > LONG_BACKLOG and not mirror.error:
                 console.print(f"MLflow is catching up on {mirror.backlog:,} trials. The results are safe in the store.")
@@ -88,6 +90,18 @@ class RunCommand:
         for line in self._server.how_to_open(mirror.mirror.experiment_id if mirror.mirror else None):
             console.print(line)
         return plan, not remaining
+
+    def _preview_first_seed(self, plan: Plan, cost: CostModel, progress: RunProgress) -> None:
+        """A new grid trains seed by seed, so every cell has a result long before the end."""
+
+        def show() -> None:
+            self._console.print("\nSo far, which is too few seeds to compare by:")
+            print_results(self._console, Plan(plan.experiment, self._store))
+
+        first = min(plan.experiment.seeds)
+        later = sum(cost.seconds(trial.setting) for trial in plan.missing if trial.seed != first)
+        if not (plan.records or plan.experiment.document.search) and later >= LONG_WAIT:
+            progress.after((trial.id for trial in plan.missing if trial.seed == first), show)
 
     def _announce(self, plan: Plan, redo: Redo, cost: CostModel) -> tuple[int, float]:
         """Returns how many trials are to be trained, and their CPU-seconds."""

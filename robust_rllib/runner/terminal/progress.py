@@ -1,7 +1,7 @@
 """Live progress: a bar on a terminal, and plain lines in a log."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from types import TracebackType
 from typing import Self
@@ -23,6 +23,8 @@ class RunProgress:
         self._console, self._cost, self._count, self._total = console, cost, count, seconds
         self._shares: dict[str, float] = {}
         self._ended: set[str] = set()
+        self._awaited: set[str] = set()
+        self._then: Callable[[], None] = lambda: None
         self._done = self._trained = 0.0
         self._started: float | None = None
         self._logged = time.monotonic()
@@ -41,6 +43,10 @@ class RunProgress:
         """Trials that ended in an earlier run, and may be reported again."""
         self._ended.update(trial_ids)
         self._count += len(self._ended)
+
+    def after(self, trial_ids: Iterable[str], then: Callable[[], None]) -> None:
+        """Calls it once, when the last of them ends."""
+        self._awaited, self._then = set(trial_ids), then
 
     def advance(self, trial: Trial, env_steps: int) -> None:
         if trial.id in self._ended:
@@ -61,6 +67,9 @@ class RunProgress:
         self._ended.add(trial.id)
         self._done += (1 - self._shares.pop(trial.id, 0)) * self._cost.seconds(trial.setting)
         self._console.print(plain(f"[{len(self._ended)}/{self._count}] {trial.title}: {outcome}"))
+        if self._awaited == {trial.id}:
+            self._then()
+        self._awaited.discard(trial.id)
         self._show()
 
     def _show(self) -> None:
