@@ -2,7 +2,10 @@ PYTHON ?= python3
 VENV := .venv
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install quickstart test scenarios lint
+# A file stays in one process, where its tests share a Ray, stores and servers.
+IN_PARALLEL := --numprocesses logical --maxprocesses 4 --dist loadfile
+
+.PHONY: install quickstart test test-slow scenarios lint
 
 install: $(INSTALLED)
 
@@ -15,7 +18,10 @@ quickstart: install
 	$(VENV)/bin/robust-rllib run quickstart
 
 test: install
-	$(VENV)/bin/python -m pytest
+	$(VENV)/bin/python -m pytest $(IN_PARALLEL) -m 'not slow and not scenario'
+
+test-slow: install
+	$(VENV)/bin/python -m pytest $(IN_PARALLEL) -m slow
 
 scenarios: install
 	$(VENV)/bin/python -m pytest -m scenario --verbose

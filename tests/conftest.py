@@ -1,5 +1,7 @@
 """Keeps the tests on this machine: a temporary home, loopback only, and no telemetry."""
 
+import gc
+import inspect
 import os
 import shutil
 import tempfile
@@ -29,6 +31,14 @@ settings.register_profile(
     "quick", max_examples=30, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # spares every collection the libraries' objects
+    # Each RLlib connector inspects the stack, and for a frame that has no file, Python would search all modules anew.
+    for frame in inspect.stack(0):
+        if frame.filename.startswith("<"):
+            inspect.modulesbyfile[frame.filename] = "runpy"
 
 
 def pytest_unconfigure():

@@ -45,6 +45,7 @@ def test_gymnasium_wrapper(capsys):
     assert run("gymnasium_wrapper.py", capsys)["share flipped"] == pytest.approx(0.3, abs=0.05)
 
 
+@pytest.mark.slow
 def test_stable_baselines():
     ran = subprocess.run(
         [sys.executable, "stable_baselines.py", "water_tank:WaterTank-v0", "4096"],
@@ -97,6 +98,7 @@ def test_the_extensions_are_short_public_and_shown(name):
     assert source[source.index("class ") :] in page
 
 
+@pytest.mark.slow
 def test_a_new_loss_and_a_new_network_run_in_one_grid_and_outlive_their_code(write, tmp_path):
     for name in ("huber_ppo.py", "residual_network.py"):
         shutil.copy(EXAMPLES / name, tmp_path)

@@ -79,6 +79,7 @@ def test_neighbouring_seeds_share_no_stream(build):
 
 @pytest.mark.parametrize("corrector", CORRECTORS)
 @pytest.mark.parametrize("name", SMALL)
+@pytest.mark.slow
 def test_every_corrector_works_with_every_algorithm(build, name, corrector):
     algorithm = build(small(name, env_for(name), rewards=noisy(corrector)))
     while algorithm.ledger.env_steps < (2000 if corrector in ("mrc", "auto") else 400):  # MRC waits for 1,000 steps
@@ -97,6 +98,7 @@ def test_a_restored_algorithm_continues_exactly(build, name, tmp_path):
     assert_restored_copies_continue_exactly(original, lambda: build(config), tmp_path)
 
 
+@pytest.mark.slow
 def test_remote_runners_have_their_own_noise_get_new_weights_and_restore(build):
     rewards = {"perturbation": {"type": "gaussian", "sigma": 1}}
     algorithm = build(small("ader", "toys:Count-v0", rewards=rewards, train_every=250).env_runners(num_env_runners=2))
@@ -114,6 +116,7 @@ def test_remote_runners_have_their_own_noise_get_new_weights_and_restore(build):
     assert algorithm.train()["metrics"] == expected
 
 
+@pytest.mark.slow
 def test_tune_knows_ader_by_name(ray_session, tmp_path):
     space = small("ader", "Pendulum-v1").training(alpha=tune.grid_search([7]), kappa=0)
     run_config = tune.RunConfig(stop={"num_env_steps_sampled_lifetime": 2000}, storage_path=str(tmp_path), verbose=0)

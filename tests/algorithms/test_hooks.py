@@ -135,6 +135,7 @@ def test_a_logged_metric_is_the_mean_of_its_own_iteration(build):
     assert [algorithm.train()["metrics"].get("own_loss") for _ in range(3)] == [2, 5, None]
 
 
+@pytest.mark.slow
 def test_tune_keeps_a_subclass_and_searches_its_key(ray_session, tmp_path):
     space = Scaled().environment("Pendulum-v1").training(**SMALL["ppo"], scale=tune.grid_search([3]))
     run_config = tune.RunConfig(stop={"training_iteration": 1}, storage_path=str(tmp_path), verbose=0)

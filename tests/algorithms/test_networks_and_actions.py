@@ -39,6 +39,7 @@ REPLAY = {"gamma": 0, "lr": 3e-3, "train_every": 50, "gradient_steps": 20}
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.slow
 def test_it_learns_and_its_export_agrees(ray_session, tmp_path, name, env, keys, training, steps):
     """A random policy scores at most 5 of 10 on each."""
     store, named = Store(str(tmp_path)), {"env": f"tasks:{env}-v0", "env_kwargs": keys}

@@ -143,6 +143,7 @@ def test_a_refusal_writes_nothing(copy, log, output, more, message):
     assert before == {file: file.is_file() and file.read_bytes() for file in copy.rglob("*")}
 
 
+@pytest.mark.slow
 def test_the_readmes_lines_need_neither_ray_nor_mlflow(tmp_path):
     (line,) = re.findall(r"^robust-rllib (audit .*)$", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
     subprocess.run([sys.executable, ROOT / "examples/faulty_log.py"], cwd=tmp_path, check=True)

@@ -9,6 +9,8 @@ from streams import rng
 
 from robust_rllib import audit_log
 
+pytestmark = pytest.mark.slow
+
 CLEAN = clean_log()
 
 

@@ -12,6 +12,7 @@ from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store
 
 
+@pytest.mark.slow
 def test_own_parts_run_as_a_job(cluster, tmp_path):
     job = Job(cluster, ["own_parts.yaml", "--seeds", 1, "--storage", tmp_path], ROOT / "examples")
     assert "[2/2]" in job.ends("succeeded")
@@ -21,6 +22,7 @@ def test_own_parts_run_as_a_job(cluster, tmp_path):
     assert winsorised.score > plain.score
 
 
+@pytest.mark.slow
 def test_a_grid_runs_on_s3_with_mlflow_on_postgres_and_writes_no_secret(cluster, study, bucket, postgres):
     study = study(storage=f"{bucket}/grid", sets=["env_steps=4000"])
     assert f"Report: {bucket}/grid/reports/{study.name}/index.html" in study.submit().ends("succeeded")

@@ -52,6 +52,7 @@ def test_steps_are_perturbed_once_corrected_for_the_loss_and_evaluated_clean(bui
     assert len(learner_of(restored).corrector.shown) == len(learner.corrector.shown) > 0
 
 
+@pytest.mark.slow
 def test_remote_runners_keep_separate_noise_across_iterations(build):
     config = stock(PPOConfig).env_runners(num_env_runners=2, num_envs_per_env_runner=1)
     algorithm = build(with_rewards(config, perturbation={"type": "gaussian", "sigma": 1}))

@@ -135,6 +135,7 @@ def test_an_episode_is_scored_in_full_or_reported_as_cut(store, monkeypatch, len
     assert [f"cut at {played:,} steps" in note for note in record.notes] == [True] * (played != length)
 
 
+@pytest.mark.slow
 def test_a_run_survives_a_hang_keeps_an_unscored_policy_and_shares_one_simulator(write, tmp_path, log):
     path = write(f"""\
 stall_seconds: 15

@@ -100,6 +100,7 @@ def test_a_checkpoint_of_format_1_goes_on_in_raw_units(build, name):
     assert restored.normalized() == []
 
 
+@pytest.mark.slow
 def test_remote_runners_get_the_statistics(build):
     algorithm = build(small("ppo", "plants:Dial-v0", env_config=RAW).env_runners(num_env_runners=1))
     algorithm.train()

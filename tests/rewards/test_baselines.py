@@ -28,8 +28,8 @@ def test_losses_match_autograd(ours, torchs):
     outputs, targets = torch.linspace(-3, 3, 20)[:, None].requires_grad_(), torch.linspace(1, -1, 25)
     expected = torchs(outputs[:, 0], targets[5:], reduction="sum")
     expected.backward()
-    value, gradient = ours(targets)(outputs.detach(), slice(5, None))
-    assert_close((value, gradient), (expected.detach(), outputs.grad))
+    loss, some = ours(targets), (outputs.detach(), slice(5, None))
+    assert_close((loss.value(*some), loss.gradient(*some)), (expected.detach(), outputs.grad))
 
 
 @pytest.mark.parametrize("unit", [1, 1000])

@@ -13,6 +13,8 @@ from robust_rllib.environments.actions import action_features
 from robust_rllib.rewards.perturbations import Uniform
 from robust_rllib.rewards.sensor_faults import Dropout, SignFlip, Stuck
 
+pytestmark = pytest.mark.slow
+
 
 def played(name, rows=6000):
     with environment(name) as env:

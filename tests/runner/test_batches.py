@@ -20,6 +20,7 @@ main()
 """
 
 
+@pytest.mark.slow
 def test_a_long_trial_does_not_hold_up_the_next_batch(write, tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 2}')
     path = write(f"""\

@@ -27,6 +27,7 @@ search: {objective: estimated_return, confirm_seeds: 2, space: {algorithm.lr: {g
 """
 
 
+@pytest.mark.slow
 def test_a_search_by_the_estimated_return_declares_its_trusted_rewards_everywhere(tmp_path):
     study, storage = tmp_path / "study.yaml", tmp_path / "store"
     study.write_text(STUDY)

@@ -75,6 +75,7 @@ def test_neither_a_smaller_budget_nor_redo_all_uses_a_kept_checkpoint(tmp_path):
     assert train(trial(env_steps=1200), store, redo=Redo(store, Scope.ALL)).continued_from is None
 
 
+@pytest.mark.slow
 def test_the_best_policy_is_kept_and_the_score_stays_the_last_ones(write, tmp_path):
     path = write("""\
 keep_checkpoints: true

@@ -50,6 +50,7 @@ def result_files(storage):
     return {path: path.read_bytes() for kind in ("records", "curves", "policies") for path in storage.glob(f"{kind}/*")}
 
 
+@pytest.mark.slow
 def test_an_edit_outdates_results_which_stay_until_their_replacements_are_whole(write, tmp_path):
     path, storage = write(STUDY), tmp_path / "results"
     options = [path, "--storage", storage, "--seeds", 2]

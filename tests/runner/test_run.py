@@ -34,6 +34,7 @@ axes:
 """
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_extends_and_matches_a_fresh_one(write, tmp_path, ray_session):
     path, storage = write(STUDY), tmp_path / "results"
     store, run = Store(str(storage)), ["run", path, "--storage", storage]
@@ -87,6 +88,7 @@ def test_an_interrupted_run_resumes_extends_and_matches_a_fresh_one(write, tmp_p
     check_mlflow()
 
 
+@pytest.mark.slow
 def test_failures_end_their_own_trial_only_and_a_dead_mlflow_ends_none(write, tmp_path):
     path = write("""\
 base: {env: "toys:Aim-v0", env_steps: 400, algorithm: {type: ppo, train_batch_size: 400}}

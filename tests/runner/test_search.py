@@ -29,6 +29,7 @@ search:
 
 
 @pytest.mark.parametrize("search", [GRID, OPTUNA], ids=["grid", "optuna"])
+@pytest.mark.slow
 def test_a_search_runs_to_a_confirmed_winner(write, tmp_path, search):
     path, store = write(BASE + search), Store(str(tmp_path))
     experiment, run = load_experiment(path), ["run", path, "--storage", tmp_path]
@@ -62,6 +63,7 @@ def test_a_search_runs_to_a_confirmed_winner(write, tmp_path, search):
         assert len(ranking) == 8 - len(plan.stopped) // 2
 
 
+@pytest.mark.slow
 def test_redo_judges_a_searchs_candidates_again(write, tmp_path):
     """The edit reverses the ranking, so a candidate that was stopped early must now win."""
     corrector = """\

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 
+import pytest
 from command import cli, interrupt
 
 from robust_rllib.store.store import Store
@@ -20,6 +21,7 @@ main()
 """
 
 
+@pytest.mark.slow
 def test_sigterm_saves_an_iteration_that_outlasts_tunes_patience(write, tmp_path):
     """Tune waits ten seconds. The signal comes with twenty to go, after more steps than `run`'s check takes."""
     sign = tmp_path / "slow"

@@ -70,6 +70,7 @@ def test_format_4s_kept_checkpoint_and_best_policy_open(tmp_path, ray_session):
         assert Policy.from_arrays(store.arrays("best-policies", trial_id)).inputs == 3
 
 
+@pytest.mark.slow
 def test_what_others_leave_in_a_store_changes_nothing(tmp_path):
     folder = shutil.copytree(Path(__file__).parent / "format-4", tmp_path / "store")
 

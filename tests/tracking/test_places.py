@@ -79,6 +79,7 @@ def test_a_copy_leaves_the_original_alone_and_outlives_it(study, tmp_path):
     assert copy.folder.joinpath("mlflow-artifacts/study", copy.only_run.info.run_id, "artifacts/mine.txt").exists()
 
 
+@pytest.mark.slow
 def test_a_store_moves_between_odd_paths_and_its_dashboard_opens(study_at, tmp_path):
     study = study_at(tmp_path / "from" / ODD)
     models = publish(study)
