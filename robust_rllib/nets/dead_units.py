@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robust_rllib.nets.kernels import Operation, planned_matmul
+from robust_rllib.nets.kernels import Operation, is_slow_to_multiply, planned_matmul
 
 _FEWEST_WEIGHTS = 128 * 128  # with fewer, or with a larger live share, gathering costs more than it saves
 _LARGEST_LIVE_SHARE = 0.72
 
 
 def is_worth_skipping(weight: Tensor) -> bool:
-    return weight.is_cpu and weight.dtype == torch.float32 and weight.shape[-2:].numel() >= _FEWEST_WEIGHTS
+    return is_slow_to_multiply(weight) and weight.shape[-2:].numel() >= _FEWEST_WEIGHTS
 
 
 def planned_layer_backward(

@@ -33,6 +33,11 @@ def block_rows(rows: int, weights: Sequence[Tensor]) -> int | None:
     return _BLOCK_ROWS if small and rows >= _FEWEST_BLOCKS * _BLOCK_ROWS else None
 
 
+def is_slow_to_multiply(weight: Tensor) -> bool:
+    """With AVX-512, a whole product takes less time than gathering a part of it."""
+    return weight.is_cpu and weight.dtype == torch.float32 and not _HAS_AVX512
+
+
 def has_bfloat16(device: torch.device) -> bool:
     """Whether it has instructions that multiply in that type."""
     if device.type == "cuda":

@@ -20,10 +20,10 @@ SIZES = st.lists(st.integers(1, 9), min_size=2, max_size=4)
 ACTIVATIONS = st.sampled_from(["tanh", "relu"])
 
 
-@pytest.fixture(autouse=True, params=[False, True], ids=["Intel without AVX-512", "AMD with it"])
-def either_library(request, monkeypatch):
-    monkeypatch.setattr(kernels, "_NUMPY_MULTIPLIES", request.param)
-    monkeypatch.setattr(kernels, "_HAS_AVX512", request.param)
+@pytest.fixture(autouse=True, params=["Intel", "AMD", "AMD with AVX-512"])
+def each_processor(request, monkeypatch):
+    monkeypatch.setattr(kernels, "_NUMPY_MULTIPLIES", "AMD" in request.param)
+    monkeypatch.setattr(kernels, "_HAS_AVX512", "AVX-512" in request.param)
 
 
 def normal(rng, *shape):
