@@ -62,7 +62,8 @@ class ReplayBuffer:
         return np.arange(max(step, self.added - len(self)), self.added)
 
     def get(self, steps: np.ndarray) -> Batch:
-        batch = take(self._columns, steps % self._capacity)
+        places = steps % self._capacity
+        batch = {name: column.take(places, 0) for name, column in self._columns.items()}  # indexing is slower
         if self._bytes is not None:
             for name, pixels in _PIXELS.items():
                 rows = np.empty((len(steps), len(self._bytes)), np.float32)

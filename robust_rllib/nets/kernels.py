@@ -22,8 +22,8 @@ _THROUGH_RELU = torch.ops.aten.threshold_backward.grad_input.op
 _HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 # With AVX-512, OpenBLAS has quicker kernels for products of up to a million terms, whose right side is not transposed.
-_BLOCK_ROWS, _FEWEST_BLOCKS = 128, 4
-SMALL_WEIGHT = 1_000_000 // _BLOCK_ROWS
+_SMALL_PRODUCT, _BLOCK_ROWS, _FEWEST_BLOCKS, _TILE_ROWS, _TILE_COLUMNS = 1_000_000, 128, 4, 64, 32
+SMALL_WEIGHT = _SMALL_PRODUCT // _BLOCK_ROWS
 
 
 def block_rows(rows: int, weights: Sequence[Tensor]) -> int | None:
@@ -31,6 +31,20 @@ def block_rows(rows: int, weights: Sequence[Tensor]) -> int | None:
     small = all(weight.is_cpu and weight.numel() <= SMALL_WEIGHT for weight in weights)
     small = small and _NUMPY_MULTIPLIES and _HAS_AVX512
     return _BLOCK_ROWS if small and rows >= _FEWEST_BLOCKS * _BLOCK_ROWS else None
+
+
+def _tiled(left: Tensor, right: Tensor, out: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Views that make a product many small ones, where that is quicker: for a wide layer's gradient by its weights."""
+    (rows, depth), columns = left.shape[-2:], right.shape[-1]
+    divides = not (rows % _TILE_ROWS or columns % _TILE_COLUMNS)
+    becomes_small = _TILE_ROWS * depth * _TILE_COLUMNS <= _SMALL_PRODUCT < rows * depth * columns
+    if not (_HAS_AVX512 and divides and becomes_small and left.stride(-2) == right.stride(-1) == 1):
+        return left, right, out
+    return (
+        left.unflatten(-2, (1, -1, _TILE_ROWS)),
+        right.unflatten(-1, (-1, _TILE_COLUMNS)).movedim(-2, -3).unsqueeze(-3),
+        out.unflatten(-1, (-1, _TILE_COLUMNS)).unflatten(-3, (-1, _TILE_ROWS)).movedim(-2, -4),
+    )
 
 
 def is_slow_to_multiply(weight: Tensor) -> bool:
@@ -61,7 +75,7 @@ def planned_matmul(left: Tensor, right: Tensor, out: Tensor) -> Operation:
         if not has_bfloat16(left.device):  # the same numbers, many times sooner than torch's own emulation
             return lambda: out.copy_(matmul(left.float(), right.float()))
     elif _NUMPY_MULTIPLIES and left.is_cpu:
-        return partial(np.matmul, left.numpy(), right.numpy(), out=out.numpy())
+        return partial(np.matmul, *(each.numpy() for each in _tiled(left, right, out)))
     if out.ndim == 3:
         return partial(torch.bmm, *(each.expand(len(out), -1, -1) for each in (left, right)), out=out)
     return partial(torch.mm, left, right, out=out)

@@ -117,6 +117,15 @@ def test_leaving_out_dead_units_changes_no_gradient(dead, members):
             assert_close(torch.autograd.grad(net(inputs).square().sum(), inputs)[0], by_inputs)
 
 
+@pytest.mark.parametrize("members", [(), (2,)])
+def test_a_product_in_tiles_is_the_whole_one(members):
+    rng = np.random.default_rng(0)
+    left, right = normal(rng, *members, 200, 128).mT, normal(rng, *members, 200, 96)
+    out = torch.full((*members, 128, 96), torch.nan)
+    kernels.planned_matmul(left, right, out)()
+    assert_close(out, (left.double() @ right.double()).float(), atol=1e-4, rtol=1e-5)
+
+
 def test_the_stored_graph_is_tanh_alone():
     text = '<ir_version: 8, opset_import: ["" : 17]> tanh (float[n] x) => (float[n] y) { y = Tanh(x) }'
     assert onnx.load_from_string(TANH) == onnx.parser.parse_model(text)
