@@ -29,7 +29,8 @@ def random_sample(trusted: np.ndarray, seed: int) -> np.ndarray:
     order = _random_order(len(trusted), seed)
     checked = ~np.isnan(trusted[order])
     full = np.flatnonzero(np.cumsum(checked) >= _FILLED * np.arange(1, len(order) + 1))
-    length = full[-1] + 1 if len(full) else 0
+    # It ends where the checks thin out, or it would take in any suspect row that lies a few places further on.
+    length = np.cumsum(np.where(checked, 1, -1))[: full[-1] + 1].argmax() + 1 if len(full) else 0
     return order[:length][checked[:length]]
 
 

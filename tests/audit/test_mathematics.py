@@ -72,6 +72,14 @@ def test_only_rows_drawn_at_random_count_as_the_sample():
     assert random_rows(trusted, 0)[:2].tolist() == [drawn[20], drawn[40]]
 
 
+def test_a_picked_row_just_beyond_the_random_ones_does_not_join_them():
+    for gap in 1, 5, 10:
+        trusted = np.full(1000, NAN)
+        trusted[drawn := random_rows(trusted, 0)] = 1
+        trusted[random_rows(trusted, 0)[gap]] = 1
+        assert random_sample(trusted, 0).tolist() == drawn.tolist()
+
+
 def test_the_intervals_cover_errors_that_are_rare_and_large(monkeypatch):
     monkeypatch.setattr(Trust, "_learn", lambda self, known, wanted: (None, self.faults.corrected[wanted]))
     draw, count = rng(), 3000
