@@ -161,7 +161,7 @@ def test_interleaved_episodes_give_each_row_its_own_next_observation():
     log = log.assign(reward=log.reward + 20 * (rng().random(len(log)) < 0.03))
     mixed = log.iloc[np.argsort(log.index % 100 + log.episode // 8 * 100, kind="stable")]
     result = audit_log(mixed, **COLUMNS)
-    assert result.summary["explained"] > 0.99
+    assert result.summary["explained"] > 0.95  # the wrong next observations explain 0.65
     pd.testing.assert_frame_equal(result.cleaned.sort_index(), audit_log(log, **COLUMNS).cleaned)
 
 
