@@ -11,12 +11,12 @@ import time
 
 import gymnasium as gym
 import numpy as np
+from rows import NOISE
 
 from robust_rllib.runner.cluster.connection import connected
 from robust_rllib.spec.trial import Setting, Trial
 from robust_rllib.store.store import Store
 
-NOISE = {"reward_range": [0.5, 6.5], "perturbation": {"type": "gcm", "bins": 10, "rate": 0.5}}
 # A quarter of the default batch and of its steps, so that a round of a large network is short on a core.
 SHORT_ROUNDS = {"train_batch_size": 1000, "policy_steps": 20, "value_steps": 20, "minibatch_size": 250}
 SHORTEST_ITERATION = 10  # steps, in place of replay's 1,000
