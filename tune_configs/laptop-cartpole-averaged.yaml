@@ -1,0 +1,21 @@
+# Reward-critic paper, all of Table 6 at five seeds, with MRC added: DQN on CartPole with +1 flipped to -1.
+# Chen et al., arXiv 2401.05710. SR's cells are those of Wang et al. (2020).
+# It is laptop-cartpole, scored by the last ten evaluations: DQN's last policy alone swings too much to order the methods.
+name: laptop-cartpole-averaged
+seeds: 5
+base:
+  env: CartPole-v1
+  reward_range: [-2, 2] # two bins, centred on -1 and +1
+  env_steps: 50_000
+  algorithm: {type: dqn}
+  evaluation: {every: 1000, episodes: 5}
+  perturbation: {type: gcm, bins: 2, rate: {grid: [0.1, 0.2, 0.3, 0.4]}}
+axes:
+  method:
+    DQN: {}
+    RE: {corrector: {type: re}}
+    SR: {corrector: {type: sr, state_cells: [8, 10, 8, 10]}}
+    SR_W: {corrector: {type: sr_w}}
+    DRC: {corrector: {type: drc}}
+    MRC: {corrector: {type: mrc}}
+report: {compare: method, baseline: DQN}
