@@ -8,7 +8,7 @@ from robust_rllib.report.comparisons import Comparison, Row
 from robust_rllib.report.estimates import LEVEL, TIE_MARGIN, Estimate
 from robust_rllib.report.formats import Table
 from robust_rllib.report.results import grouped
-from robust_rllib.report.text import counted, decimals_for, number, plain
+from robust_rllib.report.text import counted, decimals_for, number, plain, rounded
 
 
 def aggregate_tables(comparison: Comparison, suffix: str) -> Iterator[Table]:
@@ -89,7 +89,7 @@ def _task_means(comparison: Comparison, suffix: str) -> Iterator[Table]:
     for task, task_rows in comparison.tasks.items():
         for noise, group in grouped(task_rows, _noise_type).items():
             means = {method: statistics.fmean(row[method].mean for row in group) for method in comparison.methods}
-            texts = (f"{mean:.{max(1, decimals_for(mean))}f}" for mean in means.values())
+            texts = (rounded(mean, max(1, decimals_for(mean))) for mean in means.values())
             rows.append([task, noise, str(len(group)), *texts])
             labels = {"task": task, "perturbation": noise, "settings": len(group)}
             data += [labels | {"method": method, "mean": mean} for method, mean in means.items()]

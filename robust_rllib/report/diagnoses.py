@@ -5,7 +5,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from robust_rllib.report.text import decimals_for, number
+from robust_rllib.report.text import number, with_interval
 from robust_rllib.store.records import Record
 
 ESTIMATE_NOTE = (
@@ -68,7 +68,4 @@ def estimated_return(records: Sequence[Record]) -> tuple[float, float, float] | 
 
 
 def estimate_text(records: Sequence[Record]) -> str:
-    if not (estimate := estimated_return(records)):
-        return "-"
-    decimals = decimals_for(max(map(abs, estimate)), estimate[2] - estimate[0])
-    return "{:.{d}f} [{:.{d}f}, {:.{d}f}]".format(*estimate, d=decimals)
+    return with_interval(*estimate) if (estimate := estimated_return(records)) else "-"

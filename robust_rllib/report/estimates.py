@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from robust_rllib.report.text import decimals_for
+from robust_rllib.report.text import number, with_interval
 
 LEVEL = 0.95
 UPPER_TAIL = (1 + LEVEL) / 2
@@ -24,9 +24,8 @@ class Estimate:
 
     def text(self, sign: str = "") -> str:
         if self.low is None or self.high is None:
-            return f"{self.value:{sign}.{decimals_for(self.value)}f} [no interval]"
-        decimals = decimals_for(max(abs(self.low), abs(self.high)), self.high - self.low)
-        return f"{self.value:{sign}.{decimals}f} [{self.low:.{decimals}f}, {self.high:.{decimals}f}]"
+            return f"{number(self.value, sign)} [no interval]"
+        return with_interval(self.value, self.low, self.high, sign)
 
     def columns(self, name: str) -> dict[str, float | None]:
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}

@@ -5,7 +5,7 @@ import statistics
 import unicodedata
 from collections.abc import Sequence
 
-MAX_DECIMALS = 8
+MAX_DECIMALS = 6  # beyond that, zeros are hard to count
 MAX_NAMED = 3
 
 
@@ -33,11 +33,24 @@ def some(names: Sequence[str]) -> str:
 def decimals_for(*values: float) -> int:
     """Three significant digits of the largest value, and enough that no other is rounded to zero."""
     magnitudes = [math.floor(math.log10(abs(value))) for value in values if value] or [0]
-    return min(MAX_DECIMALS, max(0, 2 - max(magnitudes), -min(magnitudes)))
+    return max(0, 2 - max(magnitudes), -min(magnitudes))
 
 
-def number(value: float) -> str:
-    return f"{value:.{decimals_for(value)}f}"
+def rounded(value: float, decimals: int, sign: str = "") -> str:
+    """With an exponent in place of many decimals, and no more than six digits then."""
+    if decimals <= MAX_DECIMALS:
+        return f"{value:{sign}.{decimals}f}"
+    digits = decimals + 1 + math.floor(math.log10(abs(value) or 1))
+    return f"{value:{sign}.{min(max(digits, 1), 6)}g}"
+
+
+def number(value: float, sign: str = "") -> str:
+    return rounded(value, decimals_for(value), sign)
+
+
+def with_interval(value: float, low: float, high: float, sign: str = "") -> str:
+    decimals = decimals_for(max(abs(low), abs(high)), high - low)
+    return f"{rounded(value, decimals, sign)} [{rounded(low, decimals)}, {rounded(high, decimals)}]"
 
 
 def standard_error(values: Sequence[float]) -> float | None:
@@ -53,4 +66,4 @@ def mean_and_error(values: Sequence[float | None]) -> str:
     if error is None:
         return number(mean)
     decimals = decimals_for(max(abs(mean), error), error)
-    return f"{mean:.{decimals}f} ± {error:.{decimals}f}"
+    return f"{rounded(mean, decimals)} ± {rounded(error, decimals)}"

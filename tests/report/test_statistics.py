@@ -36,6 +36,10 @@ def bootstrap(scores, seed=0, resamples=200):
         ([-0.01234], "-0.0123"),
         ([1, None], "-"),
         ([], "-"),
+        ([5e-5, 5e-5], "5e-05 ± 0"),
+        ([5e-5, 5e-5 + 2e-12], "5e-05 ± 1e-12"),
+        ([3e-10, 4e-10], "3.5e-10 ± 5e-11"),
+        ([-12.26, -12.2600002], "-12.26 ± 1e-07"),
     ],
 )
 def test_a_mean_keeps_the_digits_that_its_error_needs(values, text):
