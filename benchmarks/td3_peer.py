@@ -1,25 +1,29 @@
-"""Train Stable-Baselines3's TD3 with this project's settings; by default, those of learning/halfcheetah-td3.yaml."""
+"""Trains Stable-Baselines3's or SBX's TD3 with this project's settings, and prints each evaluation as a row of CSV.
+
+The defaults are those of learning/halfcheetah-td3.yaml.
+"""
 
 import argparse
-import time
+import importlib
 
 import torch
 from peers import sb3_td3
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.logger import Logger
 
-STEPS_BETWEEN_SCORES = 20_000
+# As in the bundled laptop-ader.
+STEPS_BETWEEN_SCORES = 10_000
+EPISODES = 10
 
 
-def train(env, steps, seed):
-    agent, seconds = sb3_td3(env, seed), 0
+def train(library, env, steps, seed):
+    agent = sb3_td3(env, seed, library=library)
+    agent.set_logger(Logger(None, []))  # or each stretch would make a folder
     while agent.num_timesteps < steps:
-        started = time.process_time()
         agent.learn(min(STEPS_BETWEEN_SCORES, steps - agent.num_timesteps), reset_num_timesteps=False)
-        seconds += time.process_time() - started
-        score, _ = evaluate_policy(agent, make_vec_env(env, seed=10_000 + seed), 20)
-        done = agent.num_timesteps
-        print(f"seed {seed}, {done:,} steps: return {score:.0f}, {done / seconds:.1f} steps per CPU-second", flush=True)
+        score, _ = evaluate_policy(agent, make_vec_env(env, seed=10_000 + seed), EPISODES)
+        print(f"{seed},{agent.num_timesteps},{score}", flush=True)
 
 
 if __name__ == "__main__":
@@ -27,7 +31,9 @@ if __name__ == "__main__":
     parser.add_argument("seeds", type=int, nargs="+")
     parser.add_argument("--env", default="HalfCheetah-v5")
     parser.add_argument("--steps", type=int, default=100_000)
+    parser.add_argument("--library", choices=["stable_baselines3", "sbx"], default="stable_baselines3")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
+    print("seed,env_steps,return")
     for each in arguments.seeds:
-        train(arguments.env, arguments.steps, each)
+        train(importlib.import_module(arguments.library), arguments.env, arguments.steps, each)
