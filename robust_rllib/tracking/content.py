@@ -2,9 +2,11 @@
 
 import json
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
+from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.settings import dotted
 from robust_rllib.spec.trial import fingerprint
 from robust_rllib.store.records import Failure, Member, Record, outdated_note
@@ -12,6 +14,7 @@ from robust_rllib.store.trials import Curve
 
 TRIAL_TAG = "trial_id"
 FORMAT_TAGS = {"robust_rllib.format": "1"}
+DETERMINISTIC = "evaluation.deterministic"
 MAX_TAG = 5000  # characters
 SPEED = "steps_per_cpu_second"  # the one metric that differs when a trial repeats its steps
 MAX_POINTS = 100  # per curve: a point costs about 300 bytes, and a grid has thousands of trials
@@ -26,16 +29,32 @@ def legal_name(name: str) -> str:
     return re.sub(r"[^\w. -]|^\.|\.(?=\.)", "_", name)[:250] or "_"
 
 
-def parameters(member: Member) -> dict[str, str]:
+def _scored_deterministically(member: Member, record: Record | None) -> bool | None:
+    """None until there is a record, where it follows from a user's class."""
+    if record:
+        return record.scored_deterministically
+    chosen, row = member.setting["evaluation"]["deterministic"], ALGORITHMS.get(member.setting["algorithm"]["type"])
+    return row.scored_deterministically if chosen is None and row else chosen
+
+
+def parameters(member: Member, record: Record | None = None) -> dict[str, str]:
     """The axes' labels, the seed, and every resolved key by its dotted path."""
     found = member.labels | {"seed": member.seed}
     absent = {part: {"type": "none"} for part in ("perturbation", "corrector") if member.setting[part] is None}
     for key, value in dotted({key: value for key, value in (member.setting | absent).items() if value != {}}).items():
         an_axis_has_it = "." not in key and found.get(key, value) != value
         found[f"setting.{key}" if an_axis_has_it else key] = value
+    found[DETERMINISTIC] = deterministic = _scored_deterministically(member, record)
+    if deterministic is None:  # a parameter can be added later, but not changed
+        del found[DETERMINISTIC]
     return {
         legal_name(key): (value if isinstance(value, str) else json.dumps(value))[:6000] for key, value in found.items()
     }
+
+
+def comparable(held: Mapping[str, str], wanted: dict[str, str]) -> dict[str, str]:
+    """`wanted`, but for the null that earlier releases logged. To change it would cost the run its id."""
+    return wanted | {DETERMINISTIC: "null"} if held.get(DETERMINISTIC) == "null" else wanted
 
 
 def tags(member: Member, record: Record | None, failure: Failure | None) -> dict[str, str]:

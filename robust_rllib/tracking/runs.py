@@ -47,7 +47,8 @@ def shows_record(run: Any, member: Member, record: Record) -> bool:
         return False
     if LEDGER_TAG in data.tags:
         return ledger.stamp == content.stamp(member, record)
-    tags, parameters = content.tags(member, record, None), content.parameters(member)
+    tags = content.tags(member, record, None)
+    parameters = content.comparable(data.params, content.parameters(member, record))
     return (
         info.run_name == member.name[:250]
         and all(content.legal_name(axis) in data.params for axis in member.labels)
@@ -78,7 +79,7 @@ class Wanted:
         self.axes = set(map(content.legal_name, member.labels))
         self.status = content.status(record, failure, curve)
         self.stamp = content.stamp(member, record)
-        self.parameters = content.parameters(member)
+        self.parameters = content.parameters(member, record)
         self.tags = content.tags(member, record, failure)
         self.steps = int(steps[-1]) if len(steps) else 0
         self.points = content.curve_points(curve, member.setting["env_steps"])
@@ -141,9 +142,13 @@ class Comparison:
         held = set(self._held)
         return held if len(held) < len(self._held) else held.difference(_values(self._points))
 
+    @cached_property
+    def _parameters(self) -> dict[str, str]:
+        return content.comparable(self.run.data.params, self.wanted.parameters)
+
     @property
     def _stale_parameters(self) -> bool:
-        held, wanted = self.run.data.params, self.wanted.parameters
+        held, wanted = self.run.data.params, self._parameters
         return any(
             wanted[name] != value if name in wanted else self.ledger.owns_parameter(name)
             for name, value in held.items()
@@ -166,7 +171,7 @@ class Comparison:
 
     @cached_property
     def _missing_parameters(self) -> dict[str, str]:
-        return dict(self.wanted.parameters.items() - self.run.data.params.items())
+        return dict(self._parameters.items() - self.run.data.params.items())
 
     @cached_property
     def _tags(self) -> dict[str, str]:

@@ -80,7 +80,8 @@ class Mirrored:
         if score is not None:
             points += [Metric("return", score, 2 * 10**12, 1000), Metric("cpu_seconds", 3, 2 * 10**12, 1000)]
         steps = RunTag("robust_rllib.mirrored_steps", str(100 * len(losses)))
-        client.log_batch(run_id, points, [Param(*pair) for pair in parameters(member).items()], [steps])
+        logged = parameters(member) | {"evaluation.deterministic": "null"}
+        client.log_batch(run_id, points, [Param(*pair) for pair in logged.items()], [steps])
         if score is not None:
             client.set_terminated(run_id, "FINISHED", 2 * 10**12)
             client.set_experiment_tag(experiment_id, "robust_rllib.finished_runs", fingerprint([self.id]))

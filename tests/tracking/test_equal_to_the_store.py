@@ -72,6 +72,17 @@ def test_labels_and_axes_follow_the_store(study, finished, update, labels):
     assert study.histories() == {"loss": [3, 2, 1], "return": [50], "cpu_seconds": [3]}
 
 
+def test_a_run_says_which_policy_is_scored_as_the_report_does(study, finished):
+    assert study.only_run.data.params["evaluation.deterministic"] == "false"
+
+
+def test_for_a_users_algorithm_it_waits_for_the_record(study, finished):
+    own = study.member.model_copy(update={"setting": study.member.setting | {"algorithm": {"type": "mine:PPO"}}})
+    assert "evaluation.deterministic" not in content.parameters(own)
+    record = study.store.record(study.id).model_copy(update={"deterministic": False})
+    assert content.parameters(own, record)["evaluation.deterministic"] == "false"
+
+
 def test_a_record_that_is_damaged_or_deleted_leaves_no_result(study, finished, update):
     study.client.set_tag(finished, "mine", "keep")
     record = study.folder / f"records/{study.id}.json"
