@@ -18,4 +18,4 @@ axes:
     SR_W: {corrector: {type: sr_w}}
     DRC: {corrector: {type: drc}}
     MRC: {corrector: {type: mrc}}
-report: {compare: method, baseline: DQN}
+report: {compare: method, baseline: DQN, last_evaluations: 10}

@@ -35,5 +35,5 @@ axes:
     clip: {corrector: {type: clip}}
     GDRC: {corrector: {type: gdrc}}
     auto: {corrector: {type: auto}}
-    auto, 1% trusted: {corrector: {type: auto}, trusted: {rate: 0.01}}
+    auto with 1% trusted: {corrector: {type: auto}, trusted: {rate: 0.01}}
 report: {compare: method, baseline: uncorrected}

@@ -23,6 +23,8 @@ def report(
         console.print(finding.verdict, style="bold")
         for detail in finding.details:
             console.print(f"  {detail}")
+    for line in (contents.setup, *contents.best_trials):
+        console.print(line)
     for caveat in contents.caveats:
         console.print(f"Note: {caveat}")
     console.print(f"Report: {page}")

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from robust_rllib.errors import InputError
+from robust_rllib.report.best_trials import best_trials
 from robust_rllib.report.frames import require_results
-from robust_rllib.report.results import Results, task_of
+from robust_rllib.report.results import Results
 from robust_rllib.report.text import counted, listed, plain
 from robust_rllib.report.winners import winners_of
 from robust_rllib.spec.bundled import bundled_experiments
@@ -81,20 +82,16 @@ def _by_prefix(prefix: str, store: Store) -> Choice:
 
 
 def _best_of(experiment: Experiment, store: Store) -> Choice:
-    """The best seed of the best cell: the best single trial of all would more often be a lucky one."""
     plan = Plan(experiment, store)
     require_results(plan)
     results = Results(plan)
-    outcomes = [outcome for outcome in results.outcomes if outcome.records]
-    if experiment.document.search:
-        outcomes = [winner.ranking[0] for winner in winners_of(results)]
-        if not outcomes:
-            raise InputError(f"no candidate of '{experiment.name}' has finished on every seed. Run it, or name an id.")
-    tasks = sorted({task_of(outcome.setting) for outcome in outcomes})
+    found = best_trials(results, winners_of(results))
+    if not found:
+        raise InputError(f"no candidate of '{experiment.name}' has finished on every seed. Run it, or name an id.")
+    tasks = sorted(each.task for each in found)
     if len(tasks) > 1:
         raise InputError(f"returns on {listed(tasks)} cannot be ranked together. Choose one task with --only.")
-    best = max(outcomes, key=lambda outcome: outcome.mean)
-    record = max(best.records, key=lambda record: record.score)
+    best, record = found[0].outcome, found[0].record
     labels = results.name(best.cell.labels.items())
     description = (
         f"Trial {record.id}: {tasks[0]}, seed {record.seed}, the best of {counted(len(best.records), 'seed')}"

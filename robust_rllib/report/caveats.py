@@ -47,12 +47,22 @@ def outdated_notes(plan: Plan) -> list[str]:
     return notes
 
 
+def few_evaluations(plan: Plan) -> list[str]:
+    wanted = plan.experiment.document.report.last_evaluations
+    short = sum(len(plan.evaluations_of(record)) < wanted for record in plan.records.values())
+    note = (
+        f"{short:,} of {counted(len(plan.records), 'finished trial')} had fewer than {wanted:,} evaluations to "
+        "average. There is at most one an iteration, and a damaged curve leaves only the final one."
+    )
+    return [note] if short else []
+
+
 def trial_notes(plan: Plan) -> list[str]:
     counts = Counter(note for record in plan.records.values() for note in record.notes)
     trials = counted(len(plan.records), "finished trial")
     notes = [f"{count:,} of {trials} {plain(note)}." for note, count in counts.most_common(MAX_NOTES)]
     notes += ["The trials' records have more notes."] if len(counts) > MAX_NOTES else []
-    return [*outdated_notes(plan), *notes]
+    return [*outdated_notes(plan), *few_evaluations(plan), *notes]
 
 
 def marked(outcomes: Iterable[Outcome]) -> str:

@@ -9,17 +9,13 @@ from robust_rllib.report import diagnoses
 from robust_rllib.report.estimates import LEVEL, TIE_MARGIN, mean_difference, wins_or_ties
 from robust_rllib.report.formats import Strong, Table
 from robust_rllib.report.published import CREDIT, departures, published_for
-from robust_rllib.report.results import Outcome, Results, scored_reward, why_unfinished
+from robust_rllib.report.results import Outcome, Results, why_unfinished
 from robust_rllib.report.text import plain, standard_error
 from robust_rllib.report.winners import Winner
 
 MAX_METHOD_COLUMNS = 8
 NOT_PLANNED = "\N{EN DASH}"
 _FORM = "Mean ± standard error (finished seeds)."
-
-
-def _what_a_return_is(outcomes: list[Outcome]) -> str:
-    return f"A trial's return is the final policy's mean return on {scored_reward(each.setting for each in outcomes)}."
 
 
 def _marks(outcome: Outcome) -> dict[str, int]:
@@ -72,7 +68,7 @@ def returns_table(results: Results) -> Table:
     for row in results.conditions.values():
         if len(row) > 1 and all(outcome.records for outcome in row):
             best |= {each for each, wins in zip(row, wins_or_ties([each.mean for each in row]), strict=True) if wins}
-    caption = f"{_FORM} {_what_a_return_is(results.outcomes)}"
+    caption = _FORM
     if best:
         caption += f" Bold: within {TIE_MARGIN:.0%} of the setting's best mean, where every method has a result."
     layout = _layout(results, results.outcomes, "return", lambda each: (Strong if each in best else str)(each.text()))
@@ -176,7 +172,7 @@ def winners_table(results: Results, winners: list[Winner]) -> Iterator[Table]:
         yield Table(
             "winners",
             "Winners on fresh seeds",
-            f"{_FORM} These seeds took no part in the search. {_what_a_return_is(results.outcomes)}",
+            f"{_FORM} These seeds took no part in the search.",
             [*header, "return"],
             len(header),
             [[*_label_cells(results, outcome), outcome.text()] for outcome in fresh],

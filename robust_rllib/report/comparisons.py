@@ -47,7 +47,8 @@ class Comparison:
 
     def _scores(self, task: str, outcome: Outcome) -> dict[int, float]:
         low, high = self.anchors.get(task, (0, 1))
-        return {record.seed: (record.score - low) / (high - low or 1) for record in outcome.records}
+        returns = zip(outcome.records, outcome.returns, strict=True)
+        return {record.seed: (value - low) / (high - low or 1) for record, value in returns}
 
     @cached_property
     def bootstraps(self) -> dict[str, Bootstrap]:

@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 
 from robust_rllib.report import cell_tables
 from robust_rllib.report.aggregate_tables import aggregate_tables
+from robust_rllib.report.best_trials import best_trial_notes
 from robust_rllib.report.caveats import caveats_of, damage, marked
 from robust_rllib.report.comparisons import Comparison, comparisons_of
 from robust_rllib.report.curves import Curves
+from robust_rllib.report.descriptions import legend_of, return_words, setup_of
 from robust_rllib.report.figures import bins, returns, training
 from robust_rllib.report.figures.canvas import Chart, styled
 from robust_rllib.report.figures.gdrc import gdrc
@@ -21,11 +23,15 @@ from robust_rllib.store.plan import Plan
 
 CANDIDATES_DRAWN = 4  # of each search
 _ACROSS_CELLS = ("aggregates", "wins", "task-means")
+_NO_RETURNS = ("diagnosis", "reward-error", "problems")  # tables without the report's returns
 
 
 @dataclass(frozen=True)
 class Contents:
+    setup: str
+    legend: list[tuple[str, str]]
     findings: list[Finding]
+    best_trials: list[str]
     caveats: list[str]
     sections: dict[str, list[Table | Chart]]
 
@@ -44,7 +50,10 @@ def contents_of(plan: Plan) -> Contents:
     leaders = [outcome for winner in winners for outcome in winner.ranking[:CANDIDATES_DRAWN]]
     scene = Scene(results, leaders if results.document.search else results.outcomes, curves)
     marks = marked([*results.outcomes, *(winner.confirmation for winner in winners)])
-    with styled(marks):
+    setup, scoring = setup_of(results), return_words(results)
+    averaged = results.document.report.last_evaluations > 1
+    footnote = " ".join(filter(None, [marks, scoring * averaged, setup]))
+    with styled(footnote):
         sections = _search_sections(results, winners) if results.document.search else _grid_sections(scene, comparisons)
         sections["Training of the best candidates" if results.document.search else "Training"] = [
             *training.learning_curves(scene),
@@ -60,19 +69,24 @@ def contents_of(plan: Plan) -> Contents:
             *bins.per_bin(scene),
         ]
     sections["Problems"] = [*cell_tables.problems_table(results)]
+
+    def standing_alone(item: Table | Chart) -> Table | Chart:
+        """A table is used without the page, so it repeats the settings and the marks. A chart has them drawn in."""
+        if isinstance(item, Chart):
+            return item
+        caption = " ".join(filter(None, [item.caption, setup, scoring * (item.name not in _NO_RETURNS), marks]))
+        columns = {"report.marks": marks} if marks and item.name.startswith(_ACROSS_CELLS) else {}
+        columns |= {"report.setup": f"{setup} {scoring}"}
+        return replace(item, caption=caption, data=[row | columns for row in item.data])
+
     return Contents(
+        f"{setup} {scoring}",
+        legend_of(results),
         findings_of(results, comparisons, winners),
+        best_trial_notes(results, winners),
         [*caveats_of(results), *damage(list(curves.problems))],
-        {title: [_with_marks(item, marks) for item in items] for title, items in sections.items() if items},
+        {title: list(map(standing_alone, items)) for title, items in sections.items() if items},
     )
-
-
-def _with_marks(item: Table | Chart, marks: str) -> Table | Chart:
-    """A table is used without the page, so its caption repeats them. So do the rows that sum up cells."""
-    if not marks or isinstance(item, Chart):
-        return item
-    data = [row | {"report.marks": marks} if item.name.startswith(_ACROSS_CELLS) else row for row in item.data]
-    return replace(item, caption=f"{item.caption} {marks}", data=data)
 
 
 def _search_sections(results: Results, winners: list[Winner]) -> dict[str, list[Table | Chart]]:

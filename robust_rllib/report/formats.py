@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from robust_rllib.report import latex_layout
+
 FORMULA_START = r"\s*[=+\-@]|[\t\r]"
 
 
@@ -94,18 +96,51 @@ def _latex_text(text: str, numeric: bool = False) -> str:
     return f"\\textbf{{{escaped}}}" if isinstance(text, Strong) else escaped
 
 
+def _width(text: str) -> float:
+    return latex_layout.width_of(text, isinstance(text, Strong))
+
+
+def _latex_entry(text: str, numeric: bool, width: float) -> str:
+    """On several lines, if it is wider than its column."""
+    if _width(text) <= width + 0.01:
+        return _latex_text(text, numeric)
+    bold = isinstance(text, Strong)
+    words = (
+        _latex_text(word, numeric)
+        if latex_layout.width_of(word, bold) <= width + 0.01
+        else r"\allowbreak{}".join(map(_latex_character, word))
+        for word in text.split(" ")
+    )
+    style = (r"\raggedleft" if numeric else r"\raggedright") + r"\bfseries" * bold
+    return rf"\parbox[t]{{{width * latex_layout.SMALL_SCALE:.1f}pt}}{{{style}\strut {' '.join(words)}\strut}}"
+
+
+def _tabular(table: Table, widths: Mapping[int, float]) -> list[str]:
+    """Of the columns that `widths` has."""
+    header, *rows = (
+        " & ".join(_latex_entry(row[at], at >= table.labels, width) for at, width in widths.items()) + r" \\"
+        for row in (table.header, *table.rows)
+    )
+    alignment = "".join("l" if at < table.labels else "r" for at in widths)
+    return [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"]
+
+
 def to_latex(table: Table) -> str:
-    """A bare `tabular` to `\\input`. It needs no package."""
-    header = " & ".join(map(_latex_text, table.header))
-    rows = (" & ".join(_latex_text(text, at >= table.labels) for at, text in enumerate(row)) for row in table.rows)
-    lines = [
-        f"% {_latex_text(table.caption)}",
-        f"\\begin{{tabular}}{{{'l' * table.labels}{'r' * (len(table.header) - table.labels)}}}",
-        r"\hline",
-        rf"{header} \\",
-        r"\hline",
-        *(rf"{row} \\" for row in rows),
-        r"\hline",
-        r"\end{tabular}",
-    ]
-    return "\n".join(lines) + "\n"
+    """To `\\input`, with no package. One that is wider than an article's text is set smaller, wrapped and split."""
+    columns = list(zip(table.header, *table.rows, strict=True))
+    natural = [max(map(_width, column)) for column in columns]
+    if latex_layout.fits(natural):
+        lines = _tabular(table, dict(enumerate(natural)))
+    else:
+        longest_words = (max(_width(word) for text in column for word in text.split(" ")) for column in columns)
+        least = [
+            latex_layout.least_width(natural[at], word, at < table.labels) for at, word in enumerate(longest_words)
+        ]
+        blocks = ("\n".join(_tabular(table, each)) for each in latex_layout.blocks(natural, least, table.labels))
+        lines = [
+            rf"\noindent{{\footnotesize\setlength{{\tabcolsep}}{{{latex_layout.SMALL_PADDING / 2:g}pt}}%",
+            r"\begin{tabular}{@{}l@{}}",
+            "\\\\ \\noalign{\\medskip}\n".join(blocks),
+            r"\end{tabular}}",
+        ]
+    return "\n".join([f"% {_latex_text(table.caption)}", *lines]) + "\n"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from robust_rllib.errors import InputError, suggest
-from robust_rllib.report.caveats import coverage, damage
+from robust_rllib.report.caveats import coverage, damage, few_evaluations
 from robust_rllib.report.results import marks_of, tallies
 from robust_rllib.report.text import listed
 from robust_rllib.spec.document import MEASURES
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # With a dot, which no axis has.
 MARKS = "trial.marks"
+_AVERAGED = ("return.evaluations", "return.last_policy")
 _TRUSTED = ("trusted.count", "trusted.estimated_return", "trusted.low", "trusted.high")
 
 
@@ -42,7 +43,12 @@ def trial_columns(plan: Plan) -> list[str]:
     labels = dict.fromkeys(key for cell in plan.cells for key in cell.labels if key not in MEASURES)
     trusted = _TRUSTED if any(record.trusted for record in plan.records.values()) else ()
     marks = [MARKS] if any(map(plan.marks, plan.records.values())) else []
-    return ["trial_id", "seed", *labels, *MEASURES, *trusted, *marks]
+    averaged = _AVERAGED if plan.experiment.document.report.last_evaluations > 1 else ()
+    return ["trial_id", "seed", *labels, *MEASURES, *averaged, *trusted, *marks]
+
+
+def _averaged(plan: Plan, record: Record) -> dict[str, Any]:
+    return dict(zip(_AVERAGED, (len(plan.evaluations_of(record)), record.score), strict=True))
 
 
 def _trusted(record: Record) -> dict[str, Any]:
@@ -52,13 +58,14 @@ def _trusted(record: Record) -> dict[str, Any]:
 
 def trial_rows(plan: Plan) -> list[dict[str, Any]]:
     """A trial that two cells share has a row in each, so that grouping by labels gives the report's means."""
-    marked = MARKS in trial_columns(plan)
+    columns = trial_columns(plan)
     return [
         {"trial_id": trial.id, "seed": trial.seed}
         | trial.labels
-        | {measure: plan.records[trial.id].value_of(measure) for measure in MEASURES}
+        | {measure: plan.value_of(plan.records[trial.id], measure) for measure in MEASURES}
+        | (_averaged(plan, plan.records[trial.id]) if _AVERAGED[0] in columns else {})
         | _trusted(plan.records[trial.id])
-        | ({MARKS: ", ".join(plan.marks(plan.records[trial.id]))} if marked else {})
+        | ({MARKS: ", ".join(plan.marks(plan.records[trial.id]))} if MARKS in columns else {})
         for trial in _finished(plan)
     ]
 
@@ -101,4 +108,6 @@ def load_results(
         warnings.warn(f"{message} That trial is left out.", stacklevel=2)
     if marks := marks_of(plan.records.values(), plan.outdated):
         warnings.warn(f"Among these trials: {listed(tallies(marks))}. See the column {MARKS}.", stacklevel=2)
+    for note in few_evaluations(plan):
+        warnings.warn(note, stacklevel=2)
     return ResultFrames(plan)

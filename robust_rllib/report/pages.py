@@ -4,6 +4,8 @@ import base64
 
 import jinja2
 
+from robust_rllib.report.formats import Strong
+
 
 def templates(package: str = "robust_rllib.report") -> jinja2.Environment:
     """That package's, which may include this one's. Whatever is put into them stays text."""
@@ -15,4 +17,5 @@ def templates(package: str = "robust_rllib.report") -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    environment.tests["strong"] = lambda text: isinstance(text, Strong)
     return environment

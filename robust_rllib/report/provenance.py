@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.settings import dotted
 from robust_rllib.spec.trial import Setting
 from robust_rllib.store.plan import Plan
@@ -15,9 +16,17 @@ def resolved_keys(setting: Setting) -> dict[str, Any]:
     return dotted(setting.to_dict()) | {"evaluation.deterministic": setting.deterministic_evaluation}
 
 
+def _cell_keys(plan: Plan, cell: Cell) -> dict[str, Any]:
+    """How a user's algorithm is scored is known only from its records."""
+    keys, scored = resolved_keys(cell.setting), {record.scored_deterministically for record in plan.records_of(cell)}
+    if cell.setting.deterministic_evaluation is None and len(scored) == 1:
+        keys["evaluation.deterministic"] = scored.pop()
+    return keys
+
+
 def resolved_experiment(plan: Plan) -> str:
     """YAML: the keys that all cells share, then the rest of each cell's."""
-    cells = [resolved_keys(cell.setting) for cell in plan.cells]
+    cells = [_cell_keys(plan, cell) for cell in plan.cells]
     shared = {key: value for key, value in cells[0].items() if all(cell.get(key, ...) == value for cell in cells)}
     search = plan.experiment.document.search
     resolved = {

@@ -52,6 +52,13 @@ def scored_reward(settings: Iterable[Setting]) -> str:
     return "the environment's own reward" + (", or its true one where true_reward names it" if True in declared else "")
 
 
+def scored_by(plan: Plan) -> str:
+    """What a trial's return is."""
+    count = plan.experiment.document.report.last_evaluations
+    evaluations = f"mean of the last {count:,} evaluations" if count > 1 else "final evaluation"
+    return f"{evaluations} on {scored_reward(cell.setting for cell in plan.cells)}"
+
+
 def marks_of(records: Iterable[Record], outdated: Container[str]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for record in records:
@@ -78,6 +85,7 @@ class Outcome:
     records: list[Record]
     unfinished: Counter[str]
     marks: Counter[str]
+    value_of: Callable[[Record, str], float | None] = Record.value_of
 
     @property
     def setting(self) -> Setting:
@@ -89,7 +97,7 @@ class Outcome:
 
     @cached_property
     def returns(self) -> list[float]:
-        return [record.score for record in self.records]
+        return self.values("return")
 
     @property
     def mean(self) -> float:
@@ -97,7 +105,7 @@ class Outcome:
 
     def values(self, measure: str) -> list[float]:
         """One per finished seed, or none at all if any seed lacks the measure."""
-        values = [record.value_of(measure) for record in self.records]
+        values = [self.value_of(record, measure) for record in self.records]
         return [value for value in values if value is not None] if None not in values else []
 
     @property
@@ -156,7 +164,7 @@ class Results:
         ids = [trial.id for trial in cell.trials(self.experiment.seeds)]
         unfinished = Counter(why_unfinished(plan, each) for each in ids if each not in plan.records)
         records = [plan.records[each] for each in ids if each in plan.records]
-        return Outcome(cell, method, condition, records, unfinished, marks_of(records, plan.outdated))
+        return Outcome(cell, method, condition, records, unfinished, marks_of(records, plan.outdated), plan.value_of)
 
     @cached_property
     def baseline(self) -> str | None:

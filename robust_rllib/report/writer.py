@@ -51,7 +51,7 @@ def write_report(plan: Plan) -> tuple[str, Contents]:
     written = {name: text.encode() for name, text in texts.items()}
     for chart in contents.charts:
         written |= {f"figures/{chart.name}.png": chart.png, f"figures/{chart.name}.pdf": chart.pdf}
-    written["index.html"] = _page(plan, contents, resolved).encode()
+    written["index.html"] = _page(plan, contents, written).encode()
 
     files, folder = plan.store.files, report_folder(plan.experiment.name)
     try:
@@ -77,12 +77,15 @@ def _summary(contents: Contents) -> str:
         for text in (markdown_text(Strong(finding.verdict)), markdown_text(" ".join(finding.details)))
     ]
     paragraphs += [f"Note: {markdown_text(caveat)}" for caveat in contents.caveats]
-    return "\n\n".join([*paragraphs, to_markdown(contents.tables[0])])
+    paragraphs += map(markdown_text, [contents.setup, *contents.best_trials])
+    legend = "\n".join(f"- {markdown_text(Strong(label))}: {markdown_text(words)}" for label, words in contents.legend)
+    return "\n\n".join([*paragraphs, legend, to_markdown(contents.tables[0])])
 
 
-def _page(plan: Plan, contents: Contents, resolved: str) -> str:
+def _page(plan: Plan, contents: Contents, files: dict[str, bytes]) -> str:
+    """It holds the other `files` too, so that it can be sent alone."""
     pages = templates()
-    pages.tests |= {"chart": lambda item: isinstance(item, Chart), "strong": lambda text: isinstance(text, Strong)}
+    pages.tests["chart"] = lambda item: isinstance(item, Chart)
     records = plan.records.values()
     return pages.get_template("page.html.jinja").render(
         name=plan.experiment.name,
@@ -93,5 +96,5 @@ def _page(plan: Plan, contents: Contents, resolved: str) -> str:
         command=provenance.command(plan),
         versions=provenance.library_versions(plan),
         writer_version=VERSION,
-        resolved=resolved,
+        files=files,
     )

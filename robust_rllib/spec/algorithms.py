@@ -159,6 +159,7 @@ ALGORITHMS = {
         cost=70,
         actions="any",
         scored_deterministically=False,
+        words="proximal policy optimisation (PPO)",
     ),
     "dqn": AlgorithmPart(
         DQNSettings,
@@ -166,24 +167,28 @@ ALGORITHMS = {
         "DQN at the reward-critic paper's CartPole settings.",
         cost=600,
         actions="discrete",
+        words="a deep Q-network (DQN)",
     ),
     "ddpg": AlgorithmPart(
         DDPGSettings,
         "algorithms.td3.algorithm:DDPGConfig",
         "DDPG: TD3 with one critic, no delay and no smoothing.",
         cost=9000,
+        words="deep deterministic policy gradient (DDPG)",
     ),
     "td3": AlgorithmPart(
         TD3Settings,
         "algorithms.td3.algorithm:TD3Config",
         "TD3: twin critics, delayed policy updates and target smoothing.",
         cost=9500,
+        words="twin delayed deep deterministic policy gradient (TD3)",
     ),
     "ader": AlgorithmPart(
         ADERSettings,
         "algorithms.td3.algorithm:ADERConfig",
         "ADER: TD3 whose penalty on the critics' disagreement starts as a bonus.",
         cost=9500,
+        words="TD3 adapting between exploration and robustness (ADER)",
     ),
     "sac": AlgorithmPart(
         SACSettings,
@@ -191,5 +196,6 @@ ALGORITHMS = {
         "SAC: a squashed Gaussian policy, twin critics and a learnt temperature.",
         cost=13_500,
         changes=(Change("SAC's loss no longer holds the policy's log deviation above -5"),),
+        words="soft actor-critic (SAC)",
     ),
 }

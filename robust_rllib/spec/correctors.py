@@ -95,6 +95,7 @@ CORRECTORS = {
         changes=(_SPIKES_REMOVED,),
         reads_trusted=True,
         fills_missing=True,
+        words="the automatic corrector, which applies the modal reward critic only where it has evidence of noise",
     ),
     "re": CorrectorPart(
         RESettings,
@@ -102,12 +103,14 @@ CORRECTORS = {
         "Reward estimation: regression to the mean observed reward.",
         (*_CRITIC, "normalize_rewards"),
         cost=35,
+        words="reward estimation (RE), a regression to the observed reward",
     ),
     "sr": CorrectorPart(
         SRSettings,
         "rewards.surrogate:SR",
         "Surrogate rewards from an estimated confusion matrix, for small state spaces.",
         ("bins",),
+        words="surrogate rewards (SR), from an estimated confusion matrix",
     ),
     "sr_w": CorrectorPart(
         SurrogateSettings,
@@ -115,6 +118,7 @@ CORRECTORS = {
         "Surrogate rewards from the true confusion matrix.",
         ("bins", "matrix"),
         reads_observations=False,
+        words="surrogate rewards from the true confusion matrix (SR_W)",
     ),
     "drc": CorrectorPart(
         DRCSettings,
@@ -122,6 +126,7 @@ CORRECTORS = {
         "Distributional reward critic: needs the reward range and a number of bins.",
         (*_CRITIC, "bins"),
         cost=45,
+        words="the distributional reward critic (DRC), which is told the reward's range and a number of bins",
     ),
     "gdrc": CorrectorPart(
         GDRCSettings,
@@ -136,6 +141,7 @@ CORRECTORS = {
             ),
         ),
         general=True,
+        words="the general distributional reward critic (GDRC), which estimates the range and the bins",
     ),
     "mrc": CorrectorPart(
         Typed,
@@ -150,9 +156,14 @@ CORRECTORS = {
         ),
         general=True,
         fills_missing=True,
+        words="the modal reward critic (MRC), which learns each transition's most likely reward",
     ),
     "clip": CorrectorPart(
-        ClipSettings, "rewards.clip:Clip", "Clips rewards to quantiles of those seen.", reads_observations=False
+        ClipSettings,
+        "rewards.clip:Clip",
+        "Clips rewards to quantiles of those seen.",
+        reads_observations=False,
+        words="rewards clipped to quantiles of those seen",
     ),
     "trusted_only": CorrectorPart(
         Typed,
@@ -161,6 +172,7 @@ CORRECTORS = {
         ("seed",),
         cost=15,
         reads_trusted=True,
+        words="a regression on the trusted rewards alone",
     ),
 }
 

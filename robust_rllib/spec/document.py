@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from robust_rllib.spec.search import Search
 from robust_rllib.spec.settings import (
+    Count,
     Data,
     KeyProblem,
     NonNegative,
@@ -29,6 +30,7 @@ RESULT_COLUMNS = ("trial_id", "seed", *MEASURES)
 class ReportSettings(Settings):
     compare: str | None = None
     baseline: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    last_evaluations: Count = 1
 
 
 class Resources(Settings):

@@ -101,6 +101,7 @@ def load_experiment(
         cells = select(cells, only)
         for cell in cells:
             _ = cell.setting
+        _check_last_evaluations(document, cells)
         refuse_merging_sets(written, cells, sets)
         replacing = {each.path: "--set" for each in overrides if not each.is_empty}
         if document.search:
@@ -123,6 +124,19 @@ def _check_report(document: Document, cells: list[Cell]) -> None:
         labels = {str(cell.labels[compare]) for cell in cells if compare in cell.labels}
         if baseline not in labels:
             raise KeyProblem(("report", "baseline"), f"{compare} has no '{baseline}'. {suggest(baseline, labels)}")
+
+
+def _check_last_evaluations(document: Document, cells: list[Cell]) -> None:
+    wanted, key = document.report.last_evaluations, ("report", "last_evaluations")
+    if wanted > 1 and document.search:
+        raise KeyProblem(key, "a search ranks its candidates by search.objective. Remove this key.")
+    for setting in (cell.setting for cell in cells):
+        if wanted > (most := math.ceil(setting.env_steps / (setting.evaluation.every or setting.env_steps))):
+            raise KeyProblem(
+                key,
+                f"a trial of {setting.env_steps:,} steps has at most {most:,} of them. "
+                f"Set evaluation.every to {max(1, setting.env_steps // wanted):,} or less, or average fewer.",
+            )
 
 
 def _check_search(document: Document, search: Search, cells: list[Cell]) -> None:

@@ -30,6 +30,8 @@ class Part:
     given: tuple[str, ...] = ()
     #: Rough microseconds per environment step, on one core of an AMD EPYC at the default sizes.
     cost: float = 0
+    #: How a report spells it out; by default, by its name. A perturbation's has its keys as fields, with % for a share.
+    words: str = ""
     #: Oldest first. Adding one raises its revision, and outdates the stored results that it affects.
     changes: tuple[Change, ...] = ()
 

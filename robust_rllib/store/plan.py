@@ -1,5 +1,7 @@
 """An experiment beside the store: which trials it has, and how far each has come."""
 
+import math
+import statistics
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -105,6 +107,26 @@ class Plan:
         """Why, for each finished trial that is."""
         by_cell = (self.why_outdated(cell.setting, self.records_of(cell)) for cell in self.cells)
         return {trial_id: reasons for found in by_cell for trial_id, reasons in found.items()}
+
+    @cached_property
+    def earlier_evaluations(self) -> dict[str, list[float]]:
+        """Those that `report.last_evaluations` averages with each trial's final one. A damaged curve has none."""
+        count = self.experiment.document.report.last_evaluations - 1
+
+        def read(trial_id: str) -> list[float]:
+            curve = self.store.curve(trial_id, ["env_steps", "evaluation_return"])
+            points = zip(curve.get("env_steps", ()), curve.get("evaluation_return", ()), strict=False)
+            end = self.records[trial_id].env_steps  # an evaluation there is of the final policy
+            return [float(value) for step, value in points if step < end and math.isfinite(value)][-count:]
+
+        return self.store.files.each(read, list(self.records))[0] if count else {}
+
+    def evaluations_of(self, record: Record) -> list[float]:
+        return [*self.earlier_evaluations.get(record.id, ()), record.score]
+
+    def value_of(self, record: Record, measure: str) -> float | None:
+        """As this experiment reports it."""
+        return statistics.fmean(self.evaluations_of(record)) if measure == "return" else record.value_of(measure)
 
     def marks(self, record: Record) -> list[str]:
         return record.marks(record.id in self.outdated)

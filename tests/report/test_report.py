@@ -1,11 +1,13 @@
 """Whole reports: their files, their figures, a browser and LaTeX."""
 
+import base64
 import csv
 import json
 import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
@@ -14,7 +16,7 @@ from programs import BROWSER_FLAGS, program
 import robust_rllib
 from robust_rllib.errors import InputError
 from robust_rllib.report.curves import Curves
-from robust_rllib.report.figures import training
+from robust_rllib.report.figures import bins, training
 from robust_rllib.report.figures.scene import Scene
 from robust_rllib.report.results import Results
 from robust_rllib.spec.experiment import load_experiment
@@ -133,12 +135,59 @@ def test_a_browser_shows_the_page_from_its_one_file(grid, tmp_path):
         assert page.locator("table").first.locator("th").all_inner_texts() == ["rate", *SHOWN]
         assert page.locator("script, b, i").count() == 0
         assert page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [True] * 9
-        links = page.evaluate("[...document.links].map(link => link.getAttribute('href'))")
-        assert [link for link in links if not link.startswith("#") and not (grid[0] / link).is_file()] == []
+        links = page.evaluate("[...document.links].map(link => [link.download, link.getAttribute('href')])")
+        held = {name: base64.b64decode(link.partition(",")[2]) for name, link in links if not link.startswith("#")}
+        beside = [*grid[0].glob("*/*"), grid[0] / "trials.csv"]
+        assert held == {path.name: path.read_bytes() for path in beside}
+        with page.expect_download() as saving:
+            page.get_by_text("trials.csv", exact=True).click()
+        assert saving.value.path().read_bytes() == held["trials.csv"]
         assert "robust-rllib run " in page.locator("#provenance").inner_text()
-        page.set_viewport_size({"width": 420, "height": 800})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 420
+        page.set_viewport_size({"width": 360, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert page.locator(".scroll").evaluate_all("all => all.every(each => each.scrollWidth <= each.clientWidth)")
     assert events == [alone.as_uri()]
+
+
+def test_links_work_in_a_frame_like_mlflows(grid, tmp_path):
+    viewer = tmp_path / "viewer.html"
+    viewer.write_text('<iframe sandbox="allow-scripts" width="900" height="600"></iframe>')
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=program("chromium"), args=BROWSER_FLAGS).new_page()
+        page.goto(viewer.as_uri())
+        page.locator("iframe").evaluate(
+            "(frame, html) => { frame.src = URL.createObjectURL(new Blob([html], {type: 'text/html'})) }",
+            (grid[0] / "index.html").read_text("utf-8"),
+        )
+        frame = page.frame_locator("iframe")
+        for section in ("Correction", "Returns"):
+            frame.locator("nav").get_by_text(section).click()
+            heading = frame.get_by_role("heading", name=section, exact=True)
+            assert 0 <= heading.evaluate("each => each.getBoundingClientRect().top") < 50
+        frame.get_by_text("CSV", exact=True).first.click()
+        assert "tables/returns.csv" in frame.locator(".hint:visible").inner_text()
+
+
+def test_the_page_the_summary_and_every_table_and_figure_say_what_was_run(grid):
+    folder, plan, printed = grid
+    setup = "PPO on Reacher-v5 for 8,000 steps. Noise: 10% or 50% of rewards move to another of 6 bins over [-12, 0]"
+    leading = next(each for each in plan.trials if each.labels["@<i>"] == LABELS[-1] and each.seed == 1)
+    best = f"Best trial: {leading.id}, seed 1 of"
+    for text in (printed, *((folder / name).read_text("utf-8") for name in ("index.html", "summary.md"))):
+        assert all(words in " ".join(text.replace("\\", "").split()) for words in (setup, best))
+    for path in folder.glob("tables/*"):
+        assert setup in re.sub(r"[\\{}]", "", path.read_text("utf-8")), path.name
+    for path in folder.glob("figures/*.pdf"):
+        assert setup in " ".join(text_of(path).split()), path.name
+
+
+def test_a_bins_marker_is_as_large_as_the_bin_is_full(grid, monkeypatch):
+    results = Results(grid[1])
+    monkeypatch.setattr(bins, "chart", lambda figure, *_: figure)
+    shares = np.array([0.8, 0.19, 0.01, 0, 0, 0])
+    monkeypatch.setattr(bins, "bin_statistics", lambda *_: (shares, np.where(shares, 0.5, np.nan)))
+    (figure,) = bins.per_bin(Scene(results, results.outcomes, Curves(grid[1].store)))
+    assert figure.axes[-1].collections[0].get_sizes()[:3].tolist() == pytest.approx([40, 9.5, 0.5])
 
 
 def test_the_latex_compiles_with_no_package_and_labels_stay_text(grid, tmp_path):

@@ -22,6 +22,7 @@ from robust_rllib.report.results import Condition, grouped, task_of
 from robust_rllib.store.trials import Curve
 
 TRUE_BINS: dict[str, Any] = {"color": "black", "linewidth": 0.8, "linestyle": ":"}
+FULLEST_AREA = 40  # of a marker, in square points
 TRUE_BINS_NOTE = "A dotted line marks the noise's own number of bins."
 
 
@@ -86,7 +87,8 @@ def per_bin(scene: Scene) -> Iterator[Chart]:
             frequency, accuracy = bin_statistics(scene.curves.read(outcome, metrics), count)
             places = np.arange(count) + (place + 0.5) * width - 0.4
             frequencies.bar(places, frequency, width, color=style["color"])
-            accuracies.plot(places, accuracy, color=style["color"], marker=style["marker"], linestyle="")
+            areas = FULLEST_AREA * frequency / np.fmax.reduce(frequency)
+            accuracies.scatter(places, accuracy, areas, color=style["color"], marker=style["marker"], linewidths=0.3)
         for panel in (frequencies, accuracies):
             panel.set_xlim(-0.6, max(each.setting.noise_bins or 0 for each in row) - 0.4)
             panel.xaxis.set_major_locator(MaxNLocator(10, integer=True))
@@ -96,6 +98,7 @@ def per_bin(scene: Scene) -> Iterator[Chart]:
     scene.legend(figure, rows, markers=True)
     caption = (
         "Above, how often the clean reward falls in each of the noise's bins. Below, how often the reward after any "
-        f"correction lies in that same bin. Both pool the last fifth of every seed's training.{note}"
+        "correction lies in that same bin. A marker's area is in proportion to its bin's frequency, so a bin that is "
+        f"all but empty has all but none. Both pool the last fifth of every seed's training.{note}"
     )
     yield chart(figure, "per-bin", "Frequency and accuracy of each bin", caption)

@@ -66,7 +66,9 @@ def styled(footnote: str = "") -> Iterator[None]:
 def chart(figure: Figure, name: str, title: str, caption: str) -> Chart:
     png, pdf = io.BytesIO(), io.BytesIO()
     if footnote := _footnote.get():  # in the picture itself, since that is used without the page
-        figure.supxlabel(wrapped(footnote, round(14 * figure.get_figwidth())), size="small")
+        text = textwrap.fill(footnote, round(15 * figure.get_figwidth()))
+        figure.set_figheight(figure.get_figheight() + 0.125 * (text.count("\n") + 1))
+        figure.supxlabel(text, size="small", color="#444444")
     ConstrainedLayoutEngine(wspace=0.04, hspace=0.04).execute(figure)
     figure.set_layout_engine(None)  # else each file is laid out anew, and drawn twice
     figure.savefig(png, format="png", dpi=DPI)

@@ -1,4 +1,4 @@
-"""Final returns: seed by seed, against the noise level, and aggregated across settings."""
+"""Returns: seed by seed, against the noise level, and aggregated across settings."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -42,7 +42,7 @@ def seed_returns(scene: Scene) -> Iterator[Chart]:
             else:
                 panel.text(0.5, place, "missing", transform=panel.get_yaxis_transform(), ha="center", va="center")
     caption = "Markers are means, bars one standard error, and small dots single seeds."
-    yield chart(figure, "returns", "Final return", caption)
+    yield chart(figure, "returns", "Return of each seed", caption)
 
 
 def return_against_noise(scene: Scene) -> Iterator[Chart]:

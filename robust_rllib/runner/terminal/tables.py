@@ -9,7 +9,7 @@ from rich.table import Column, Table
 
 from robust_rllib.report import diagnoses
 from robust_rllib.report.caveats import trial_notes
-from robust_rllib.report.results import marks_of, scored_reward, tallies
+from robust_rllib.report.results import marks_of, scored_by, tallies
 from robust_rllib.report.text import mean_and_error, plain
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.trial import describe
@@ -48,13 +48,12 @@ def print_results(console: Console, plan: Plan) -> None:
         table.add_row(
             *(f"{label:.6g}" if isinstance(label, float) else plain(label) for label in labels),
             ", ".join([finished, *tallies(marks_of(records, plan.outdated))]),
-            *(mean_and_error([record.value_of(name) for record in records]) for name in measures),
+            *(mean_and_error([plan.value_of(record, name) for record in records]) for name in measures),
         )
     if search:
         console.print(f"\nThe best candidates by {search.objective}, which choosing them flatters:")
     console.print(table)
-    reward = scored_reward(cell.setting for cell in cells)
-    console.print(f"Mean ± standard error over seeds. Return: final evaluation on {reward}.")
+    console.print(f"Mean ± standard error over seeds. Return: {scored_by(plan)}.")
     if "reward_error" in measures:
         console.print("Errors: mean distance from that reward before and after correction, in the last fifth.")
     _print_diagnoses(console, plan, cells)

@@ -1,0 +1,143 @@
+"""An experiment in words, so that a page, a table or a figure can be read without its file."""
+
+import json
+import string
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from robust_rllib.report.results import Results, grouped, name_of, scored_by
+from robust_rllib.report.text import listed, plain, some
+from robust_rllib.spec.algorithms import ALGORITHMS
+from robust_rllib.spec.correctors import CORRECTORS
+from robust_rllib.spec.grid import Cell
+from robust_rllib.spec.perturbations import PERTURBATIONS, steps_of
+from robust_rllib.spec.settings import Typed
+from robust_rllib.spec.trial import Setting
+
+MAX_VALUES = 6  # of one key, and kinds of noise
+MAX_VALUE_LENGTH = 60
+MAX_LABELS = 40
+_TASK_KEYS = {"env", "env_kwargs", "wrappers", "true_reward"}
+_METHOD_KEYS = {"algorithm.type", "corrector.type", "corrector", "trusted.rate", "trusted.info"}
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return f"{value:,.12g}"
+    if isinstance(value, list | tuple):
+        text = f"[{', '.join(map(_value, value))}]"
+    else:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return textwrap.shorten(text, MAX_VALUE_LENGTH, placeholder=" …") if " " in text else text
+
+
+def _either(texts: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(texts))
+    more = len(distinct) - MAX_VALUES
+    return listed(distinct if more < 2 else [*distinct[:MAX_VALUES], f"{more} others"], "or")
+
+
+def _noise_of_a_kind(noises: Sequence[tuple[Typed, Setting]]) -> str:
+    """Perturbations of one type, with the values that each key takes among them."""
+    kind = noises[0][0].type
+    rows = [
+        noise.parameters()
+        | {"reward_range": setting.reward_range}
+        | {"steps": ", then ".join(_noise_of_a_kind([(step, setting)]) for step in steps_of(noise))}
+        for noise, setting in noises
+    ]
+    words, named = "", {"type"}
+    template = (PERTURBATIONS[kind].words if kind in PERTURBATIONS else "") or kind
+    for text, key, form, _ in string.Formatter().parse(template):
+        words += text
+        if key:
+            named.add(key)
+            show = str if key == "steps" else (lambda share: f"{100 * share:.10g}%") if form else _value
+            words += _either(show(row[key]) for row in rows)
+    changed = dict.fromkeys(key for noise, _ in noises for key in noise.model_dump(exclude_defaults=True))
+    others = [f"{key} {_either(_value(row.get(key)) for row in rows)}" for key in changed if key not in named]
+    return f"{words} ({'; '.join(others)})" if others else words
+
+
+def noise_words(settings: Sequence[Setting]) -> str:
+    noises = [(setting.perturbation, setting) for setting in settings if setting.perturbation]
+    kinds = [_noise_of_a_kind(each) for each in grouped(noises, lambda pair: pair[0].type).values()]
+    kinds = list(dict.fromkeys(kinds + [PERTURBATIONS["clean"].words] * (len(noises) < len(settings))))
+    more = len(kinds) - MAX_VALUES
+    return "; or ".join(kinds if more < 2 else [*kinds[:MAX_VALUES], f"{more} other kinds"])
+
+
+def _acronym(setting: Setting) -> str:
+    name = setting.algorithm.type
+    return name.upper() if name in ALGORITHMS else name
+
+
+def setup_of(results: Results) -> str:
+    """What was trained, on what, for how long and under which noise."""
+    settings = [outcome.setting for outcome in results.outcomes]
+    tasks = list(dict.fromkeys(map(name_of, settings)))
+    where = tasks[0] if len(tasks) == 1 else some(list(dict.fromkeys(setting.env for setting in settings)))
+    budgets = _either(_value(setting.env_steps) for setting in settings)
+    return plain(f"{_either(map(_acronym, settings))} on {where} for {budgets} steps. Noise: {noise_words(settings)}.")
+
+
+def return_words(results: Results) -> str:
+    noisy = any(outcome.setting.perturbation for outcome in results.outcomes)
+    return f"A trial's return is the {scored_by(results.plan)}{', with no noise added' * noisy}."
+
+
+def _method_words(setting: Setting, spelt: set[str]) -> str:
+    """`spelt` are the parts that the reader has met, which it adds to."""
+
+    def once(name: str, words: str, short: str) -> str:
+        met = name in spelt
+        spelt.add(name)
+        return short if met else words or short
+
+    algorithm, corrector, trusted = setting.algorithm.type, setting.corrector, setting.trusted
+    words = once(algorithm, ALGORITHMS[algorithm].words if algorithm in ALGORITHMS else "", _acronym(setting))
+    if corrector:
+        row = CORRECTORS.get(corrector.type)
+        words += f" with {once(corrector.type, row.words if row else '', f'the corrector {corrector.type}')}"
+    else:
+        words += " with no corrector"
+    if trusted:
+        words += f", given the true reward on {f'{100 * trusted.rate:.10g}%' if trusted.rate else 'some'} of the steps"
+    return words
+
+
+def _methods_words(cells: Sequence[Cell], spelt: set[str]) -> str:
+    kinds = grouped((cell.setting for cell in cells), lambda setting: _method_words(setting, set()))
+    return "; or ".join(_method_words(settings[0], spelt) for settings in list(kinds.values())[:MAX_LABELS])
+
+
+def _option_words(results: Results, axis: str, label: str, cells: Sequence[Cell], spelt: set[str]) -> str:
+    """What the option sets. A key that it sweeps is left out, since that has a label of its own."""
+    own = {".".join(each.path): each.value for each in cells[0].assignments if each.patch == ("axes", axis, label)}
+    roots, settings, parts = {key.partition(".")[0] for key in own}, [cell.setting for cell in cells], []
+    if axis == results.compare or own.keys() & _METHOD_KEYS:
+        parts.append(_methods_words(cells, spelt))
+    if roots & _TASK_KEYS:
+        parts.append(_either(map(name_of, settings)))
+    if "perturbation" in roots:
+        parts.append(f"noise: {noise_words(settings)}")
+    said = {*_METHOD_KEYS, *cells[0].labels}
+    parts += [
+        f"{key} {_value(value)}"
+        for key, value in own.items()
+        if key not in said and key.partition(".")[0] not in (*_TASK_KEYS, "perturbation")
+    ]
+    return "; ".join(parts)
+
+
+def legend_of(results: Results) -> list[tuple[str, str]]:
+    """Each label with what it stands for, the methods first."""
+    cells, axes, spelt = results.plan.cells, results.document.axes, set[str]()
+    entries = [] if results.compare in axes else [("Method", _methods_words(cells, spelt))]
+    for axis in sorted(axes, key=lambda each: each != results.compare):
+        for label, chosen in grouped(cells, lambda cell: str(cell.labels[axis])).items():  # noqa: B023
+            entries.append((label, _option_words(results, axis, label, chosen, spelt)))
+    entries = [(plain(label), plain(words)) for label, words in entries if words]
+    more = len(entries) - MAX_LABELS
+    return entries if more < 2 else [*entries[:MAX_LABELS], (f"{more:,} more labels", "see the resolved experiment")]
