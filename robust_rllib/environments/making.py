@@ -27,7 +27,7 @@ _RUNNING_STATISTICS = (
     wrappers.vector.NormalizeObservation,
     wrappers.vector.NormalizeReward,
 )
-_EXTRAS = {"box2d": "box2d", "pybullet": "bullet"}
+_EXTRAS = {"box2d": "box2d", "pybullet": "bullet", "minigrid": "unseen", "mo_gymnasium": "unseen"}
 
 
 class WrapperError(ContractError):

@@ -176,11 +176,19 @@ def test_a_missing_extra_is_named(monkeypatch):
         preflight(load_experiment("ader-benchmark", only=["task=BulletHumanoid"]))
 
 
+@pytest.mark.parametrize(("task", "module"), [("DoorKey", "minigrid"), ("Reservoir", "mo_gymnasium")])
+def test_an_unseen_task_names_its_extra(monkeypatch, task, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(InputError, match=r"pip install '.\[unseen\]'"):
+        preflight(load_experiment("unseen-tasks", only=[f"task={task}"]))
+
+
 @pytest.mark.parametrize("name", bundled_experiments())
 def test_bundled_experiments_are_valid(name, tmp_path):
     counts = {"mujoco-gcm": 12_000, "mujoco-continuous": 44 * 3 * 20, "ader-search": 110 * 4, "cartpole-gcm": 1000}
-    needs_extras = name in ("ader-benchmark", "ader-ablation")
-    preflight(load_experiment(name, only=["task=Humanoid", "task=Swimmer"] if needs_extras else []))
+    ader = ["task=Humanoid", "task=Swimmer"]
+    without_extras = {"ader-benchmark": ader, "ader-ablation": ader, "unseen-tasks": ["task=Pusher"]}
+    preflight(load_experiment(name, only=without_extras.get(name, [])))
     plan = Plan(load_experiment(name), Store(str(tmp_path)))
     assert plan.experiment.name == name
     assert len(plan.missing) == counts.get(name, len(plan.trials))
