@@ -1,6 +1,5 @@
-# Reward-critic paper, all of Table 6 at five seeds, with MRC added: DQN on CartPole with +1 flipped to -1.
-# Chen et al., arXiv 2401.05710. SR's cells are those of Wang et al. (2020).
-# It is laptop-cartpole, scored by the last ten evaluations: DQN's last policy alone swings too much to order the methods.
+# laptop-cartpole, scored by the last ten evaluations: DQN's last policy alone swings too much to order the methods.
+# It is Table 6 of Chen et al., arXiv 2401.05710, with MRC added. SR's cells are those of Wang et al. (2020).
 name: laptop-cartpole-averaged
 seeds: 5
 base:

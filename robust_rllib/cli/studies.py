@@ -46,10 +46,11 @@ def list_names() -> None:
     }
     for title, table in tables.items():
         sections[title] = {name: row.label for name, row in table.items()}
+    width = max(len(name) for entries in sections.values() for name in entries)
     for title, entries in sections.items():
         console.print(title, style="bold")
         for name, summary in entries.items():
-            console.print(f"  {name:<20}{summary}")
+            console.print(f"  {name:<{width}}  {summary}")
 
 
 def _doubt(experiment: "Experiment") -> None:

@@ -13,6 +13,7 @@ from command import cli, interrupt, trial_runs
 from numpy.testing import assert_array_equal
 
 from robust_rllib.runner.trial.run import TrialRun
+from robust_rllib.spec.bundled import bundled_experiments
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store
@@ -138,6 +139,11 @@ def test_the_cost_of_a_small_experiment_is_not_rounded_to_zero(write, tmp_path):
 def test_version():
     result = subprocess.run([sys.executable, "-m", "robust_rllib", "--version"], capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (0, f"robust-rllib {version('robust-rllib')}\n")
+
+
+def test_list_sets_each_name_apart_from_its_summary():
+    result = subprocess.run([sys.executable, "-m", "robust_rllib", "list"], capture_output=True, text=True, check=True)
+    assert set(bundled_experiments()) <= set(result.stdout.split())
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["list"], ["plan", "mujoco-gcm"]], ids=" ".join)
