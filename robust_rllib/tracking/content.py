@@ -44,9 +44,10 @@ def parameters(member: Member, record: Record | None = None) -> dict[str, str]:
     for key, value in dotted({key: value for key, value in (member.setting | absent).items() if value != {}}).items():
         an_axis_has_it = "." not in key and found.get(key, value) != value
         found[f"setting.{key}" if an_axis_has_it else key] = value
-    found[DETERMINISTIC] = deterministic = _scored_deterministically(member, record)
-    if deterministic is None:  # a parameter can be added later, but not changed
-        del found[DETERMINISTIC]
+    if (deterministic := _scored_deterministically(member, record)) is None:
+        del found[DETERMINISTIC]  # a parameter can be added later, but not changed
+    else:
+        found[DETERMINISTIC] = deterministic
     return {
         legal_name(key): (value if isinstance(value, str) else json.dumps(value))[:6000] for key, value in found.items()
     }
