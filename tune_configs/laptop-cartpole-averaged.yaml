@@ -7,7 +7,7 @@ base:
   reward_range: [-2, 2] # two bins, centred on -1 and +1
   env_steps: 50_000
   algorithm: {type: dqn}
-  evaluation: {every: 1000, episodes: 5}
+  evaluation: {every: 1000, episodes: 2}
   perturbation: {type: gcm, bins: 2, rate: {grid: [0.1, 0.2, 0.3, 0.4]}}
 axes:
   method:
