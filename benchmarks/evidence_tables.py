@@ -115,11 +115,18 @@ def overall(name):
 
 
 def equal_footing():
-    table = [["Method", "Given, with all above it", "Tuned tasks", "Last fifth", UNTUNED_TASK, "Last fifth"]]
-    for (method, given), rows in grouped(rows_of("equal-footing"), lambda row: (row["method"], row["given"])).items():
-        parts = grouped(rows, lambda row: row["task"] == UNTUNED_TASK)
-        errors = (mean_of(parts[apart], name) for apart in (False, True) for name in ("reward_error", "last_fifth"))
-        table.append([method, given.capitalize(), *(f"{error:.3f}" for error in errors)])
+    def case(row):
+        tasks = UNTUNED_TASK if row["task"] == UNTUNED_TASK else "Tuned tasks"
+        return f"{tasks}, {row['noise'].removeprefix('GCM, ')}"
+
+    measurements = rows_of("equal-footing")
+    table = [["Method", "Given, with all above it", *grouped(measurements, case)]]
+    for (method, given), rows in grouped(measurements, lambda row: (row["method"], row["given"])).items():
+        errors = (
+            f"{mean_of(each, 'reward_error'):.3f} ({mean_of(each, 'last_fifth'):.3f})"
+            for each in grouped(rows, case).values()
+        )
+        table.append([method, given.capitalize(), *errors])
     return markdown(table)
 
 
