@@ -15,7 +15,6 @@ ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / "docs" / "results"
 EXPERIMENTS = [
     "unseen-tasks",
-    "doorkey-entropy",
     "laptop-mujoco",
     "laptop-mujoco-gdrc",
     "laptop-reacher",
@@ -28,8 +27,6 @@ REVISIONS = "trial.revisions"  # of the parts that computed it, from which its m
 
 
 def experiment_of(name):
-    if name == "doorkey-entropy":
-        return load_experiment("unseen-tasks", only=["task=DoorKey"], sets=["algorithm.entropy_coeff=0.01"])
     return load_experiment(name if name in bundled_experiments() else str(ROOT / f"benchmarks/learning/{name}.yaml"))
 
 

@@ -36,8 +36,8 @@ def _against(rows, baseline):
     return f" {GAIN}" if difference.low > 0 else f" {LOSS}" if difference.high < 0 else ""
 
 
-def unseen_returns(name=UNSEEN):
-    cells = measured(name)
+def unseen_returns():
+    cells = measured(UNSEEN)
     table = [["Task", "Noise", *grouped(cells, _method)]]
     for (task, noise), row in grouped(cells, lambda each: (_task(each), each[0].labels["noise"])).items():
         baseline = row[0][1]
