@@ -54,7 +54,7 @@ def cases(paper, tasks):
 
     def recorded(task, chosen=slice(0, 15, 5)):
         epochs = reward_error.recording(task, paper)[chosen]
-        return [np.concatenate(column) for column in zip(*map(dataclasses.astuple, epochs), strict=True)]
+        return [np.concatenate(column) for column in zip(*(dataclasses.astuple(e)[:4] for e in epochs), strict=True)]
 
     for task, name, noise in (
         ("Hopper", "GCM at 0.7", reward_error.gcm(6, 0.7)(reward_error.RANGES["Hopper"], rng)),

@@ -78,7 +78,7 @@ def record(task):
     for epoch in range((EPOCHS - 1) * STRIDE + 1):
         algo.train()
         if epoch % STRIDE == 0:
-            epochs.append(dataclasses.astuple(algo.latest.transitions()))
+            epochs.append(dataclasses.astuple(algo.latest.transitions())[:4])
     algo.stop()
     return [np.stack(column) for column in zip(*epochs, strict=True)]
 
@@ -191,7 +191,7 @@ def harm_table(cache, methods):
 def speed_table(cache, methods):
     print_header("Corrector", "CPU-seconds per Hopper epoch", "Milliseconds to correct 256 rows")
     epochs = recording("Hopper", cache)
-    sample = Transitions(*(column[:256] for column in dataclasses.astuple(epochs[-1])))
+    sample = epochs[-1].take(slice(256))
     for method in (name for name in methods if name != "None"):
         perturbation = gcm(10, 0.5)(RANGES["Hopper"], stream(0, "benchmark noise"))
         corrector = build_corrector(method, perturbation, 0)

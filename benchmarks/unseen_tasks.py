@@ -74,7 +74,7 @@ def train(task):
         algo.train()
         if batch % 4 == 3:
             ends = algo.latest.batch["terminateds"] | algo.latest.batch["truncateds"]
-            kept.append((*dataclasses.astuple(algo.latest.transitions()), ends))
+            kept.append((*dataclasses.astuple(algo.latest.transitions())[:4], ends))
     algo.stop()
     return [np.concatenate(column) for column in zip(*kept, strict=True)]
 

@@ -138,7 +138,7 @@ def test_an_offset_in_time_removes_drift(drifted):
 def test_rows_in_any_order_are_placed_by_their_times_and_are_otherwise_new(drifted):
     clean, batch, auto = drifted
     rows = rng().permutation(8000)[:300]
-    columns = [column[rows] for column in dataclasses.astuple(batch)]
+    columns = [column[rows] for column in dataclasses.astuple(batch)[:4]]
     assert np.abs(auto.correct(Transitions(*columns, times=rows)) - clean.rewards[rows]).mean() < 0.05
     with pytest.warns(UserWarning, match="takes them to be new"):
         assert_allclose(columns[3] - auto.correct(Transitions(*columns)), 2 * np.sin(8), atol=0.05)
@@ -147,7 +147,7 @@ def test_rows_in_any_order_are_placed_by_their_times_and_are_otherwise_new(drift
 @pytest.mark.parametrize("rows", [slice(None), slice(100, 900), slice(5000, 8000)])
 def test_any_stretch_of_a_log_that_was_learnt_in_parts_is_placed_in_time(drifted, rows):
     (clean, batch, _), auto = drifted, AutoCorrector()
-    columns = [*dataclasses.astuple(batch), batch.trusted]
+    columns = dataclasses.astuple(batch)[:5]
     for start in (0, 4000):
         auto.update(Transitions(*(column[start : start + 4000] for column in columns)))
     assert (

@@ -26,7 +26,7 @@ def built(name):
 @pytest.mark.parametrize("name", CORRECTORS)
 def test_lists_and_dataframes_give_what_arrays_do(name):
     batch = observed(smooth(300), smooth(300).rewards, 0.2)
-    columns, index = [*dataclasses.astuple(batch), batch.trusted], np.arange(300)[::-1] + 7
+    columns, index = dataclasses.astuple(batch)[:5], np.arange(300)[::-1] + 7
     frames = [(pd.DataFrame if each.ndim > 1 else pd.Series)(each, index).convert_dtypes() for each in columns]
     expected = corrected(built(name), batch)
     for given in ([each.tolist() for each in columns], frames):

@@ -118,7 +118,7 @@ def trained():
 
 
 def rows_of(batch, rows):
-    return Transitions(*(column[rows] for column in dataclasses.astuple(batch)))
+    return batch.take(rows)
 
 
 def test_passes_rewards_through_until_it_has_enough_rows():

@@ -38,9 +38,5 @@ def test_rehearsed_rows_alone_do_not_move_the_range():
 def test_wrappers_can_still_take_marked_transitions_apart():
     batch = steps([1, 2, 3], rehearsed=np.array([False, False, True]))
     assert dataclasses.replace(batch, rewards=batch.rewards * 2).new_rewards().tolist() == [2, 4]
-    assert Transitions(**{name: column[1:] for name, column in vars(batch).items()}).new_rewards().tolist() == [2]
-    rebuilt = Transitions(*dataclasses.astuple(batch))
-    assert (rebuilt.rehearsed, rebuilt.new_rewards().tolist()) == (None, [1, 2, 3])
-    with pytest.warns(UserWarning, match="every row counts as new"):
-        fewer = dataclasses.replace(batch, **{name: column[1:] for name, column in dataclasses.asdict(batch).items()})
-    assert fewer.new_rewards().tolist() == [2, 3]
+    assert batch.take(slice(1, None)).new_rewards().tolist() == [2]
+    assert Transitions(*dataclasses.astuple(batch)).new_rewards().tolist() == [1, 2]
