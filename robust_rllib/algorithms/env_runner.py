@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.columns import Columns
 
-from robust_rllib.connectors.columns import ENVIRONMENT, TRUSTED, Batch, take
+from robust_rllib.connectors.columns import ENVIRONMENT, PREVIOUS_REWARDS, TRUSTED, Batch, take
 from robust_rllib.connectors.config_entry import reward_settings
 from robust_rllib.connectors.perturb import PerturbedEnvRunner
 from robust_rllib.environments.actions import action_space_problem
@@ -61,6 +61,7 @@ class ArrayEnvRunner(PerturbedEnvRunner):
         self._trusted_rng = stream(config.seed, "trusted", self.worker_index or 0)
         self._settings = reward_settings(config)
         self.has_perturbed = False
+        self._last_readings = np.full(self.num_envs, np.nan)
         self._warmup_steps = getattr(config, "warmup_steps", 0)
         streams = [stream(config.seed, "environment", each) for each in self.environment_ids if self.trains]
         self._episodes: Episodes = VectorEpisodes(streams[0]) if self._native and streams else SeparateEpisodes(streams)
@@ -177,7 +178,18 @@ class ArrayEnvRunner(PerturbedEnvRunner):
                 checked = np.where(self._trusted_rng.random(len(clean)) < trusted.rate, clean, np.nan)
             require_finite("trusted reward from the environment", checked[~np.isnan(checked)])
             batch[TRUSTED] = checked
+        batch[PREVIOUS_REWARDS] = self._previous_readings(batch)
         return batch, clean
+
+    def _previous_readings(self, observed: Batch) -> np.ndarray:
+        """Each environment's first row takes its last reading of the fragments before."""
+        readings, owners = observed[Columns.REWARDS], observed[ENVIRONMENT] - self.environment_ids[0]
+        previous, changes = np.empty(len(readings)), owners[1:] != owners[:-1]
+        firsts, lasts = np.concatenate([[True], changes]), np.concatenate([changes, [True]])
+        previous[1:] = readings[:-1]
+        previous[firsts] = self._last_readings[owners[firsts]]
+        self._last_readings[owners[lasts]] = readings[lasts]
+        return previous
 
     def get_state(self, components: Any = None, *, not_components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, not_components=not_components, **kwargs)
@@ -187,6 +199,7 @@ class ArrayEnvRunner(PerturbedEnvRunner):
                 "rng": self._rng.bit_generator.state,
                 "trusted_rng": self._trusted_rng.bit_generator.state,
                 "episodes": self._episodes.get_state(),
+                "last_readings": self._last_readings.copy(),
             }
         return state
 
@@ -196,5 +209,6 @@ class ArrayEnvRunner(PerturbedEnvRunner):
         if self.trains and saved and saved["environments"] == list(self.environment_ids):
             self._rng.bit_generator.state, self._entered = saved["rng"], False
             self._episodes.set_state(saved["episodes"])
+            self._last_readings[:] = saved.get("last_readings", np.nan)  # from format 6 on
             if "trusted_rng" in saved:  # from format 5 on
                 self._trusted_rng.bit_generator.state = saved["trusted_rng"]

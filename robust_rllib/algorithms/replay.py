@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from ray.rllib.core.columns import Columns
 
-from robust_rllib.connectors.columns import TIME, TRUSTED, Batch, take
+from robust_rllib.connectors.columns import PREVIOUS_REWARDS, TIME, TRUSTED, Batch, take
 from robust_rllib.errors import InputError
 
 _STORED = (Columns.OBS, Columns.ACTIONS, Columns.NEXT_OBS, Columns.REWARDS, Columns.TERMINATEDS)
+#: Stored from format 6 on. Each is given with what stands for it in the steps of an earlier checkpoint.
+_STORED_LATER = {Columns.TRUNCATEDS: False, PREVIOUS_REWARDS: np.nan}
 _PIXELS = {Columns.OBS: "pixels", Columns.NEXT_OBS: "new_pixels"}
 
 
@@ -28,7 +30,7 @@ class ReplayBuffer:
         return min(self.added, self._capacity)
 
     def add(self, batch: Batch) -> None:
-        packed = {name: batch[name] for name in (*_STORED, TRUSTED, TIME) if name in batch}
+        packed = {name: batch[name] for name in (*_STORED, *_STORED_LATER, TRUSTED, TIME) if name in batch}
         if self._bytes is not None:
             for name, pixels in _PIXELS.items():
                 packed |= {name: batch[name][:, ~self._bytes], pixels: batch[name][:, self._bytes].astype(np.uint8)}
@@ -78,8 +80,9 @@ class ReplayBuffer:
 
     def set_state(self, state: dict[str, Any]) -> None:
         self._columns, self.added = {}, 0
-        if state["columns"]:
-            self._write(state["columns"])
+        if columns := state["columns"]:
+            count = len(columns[Columns.REWARDS])
+            self._write({name: np.full(count, unknown) for name, unknown in _STORED_LATER.items()} | columns)
         if len(self) != min(state["added"], self._capacity) or self.added > self._capacity:
             raise ValueError("the checkpoint was made with another buffer_capacity; restore it with that one")
         self.added = state["added"]

@@ -14,6 +14,8 @@ ENVIRONMENT = "environment"
 REHEARSED = "rehearsed"
 #: With trusted rewards: those, NaN on other steps; and each step's number. Only a corrector sees them.
 TRUSTED, TIME = "trusted", "time"
+#: The observed reward of the same environment's step before, or NaN. Only a corrector sees it.
+PREVIOUS_REWARDS = "previous_rewards"
 
 
 def join(batches: Sequence[Batch]) -> Batch:

@@ -9,7 +9,7 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.learner import Learner
 
-from robust_rllib.connectors.columns import REHEARSED, TIME, TRUSTED, Batch
+from robust_rllib.connectors.columns import PREVIOUS_REWARDS, REHEARSED, TIME, TRUSTED, Batch
 from robust_rllib.connectors.config_entry import normalize_settings, reward_seed, reward_settings
 from robust_rllib.environments.observations import has_wide_bounds
 from robust_rllib.errors import InputError
@@ -20,6 +20,16 @@ from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.spec.correctors import images_problem
 
 CORRECTOR_STATE = "corrector"
+#: The column behind each field of `Transitions` that has one entry a row.
+_COLUMN_OF = {
+    "rewards": Columns.REWARDS,
+    "trusted": TRUSTED,
+    "rehearsed": REHEARSED,
+    "times": TIME,
+    "terminated": Columns.TERMINATEDS,
+    "truncated": Columns.TRUNCATEDS,
+    "previous_rewards": PREVIOUS_REWARDS,
+}
 
 
 class CorrectRewards(ConnectorV2):
@@ -34,14 +44,12 @@ class CorrectRewards(ConnectorV2):
 
     def transitions(self, batch: Batch) -> Transitions:
         actions = self._executed(batch[Columns.ACTIONS])
-        # A copy of the rewards, so that a corrector which works in place cannot alter the stored ones.
-        rewards = batch[Columns.REWARDS].copy()
-        trusted = batch[TRUSTED].copy() if TRUSTED in batch else None
-        marks = {"rehearsed": batch.get(REHEARSED), "times": batch.get(TIME)}
-        return Transitions(batch[Columns.OBS], actions, batch[Columns.NEXT_OBS], rewards, trusted, **marks)
+        # Copies, so that a corrector which works in place cannot alter the stored ones.
+        fields = {field: batch[column].copy() for field, column in _COLUMN_OF.items() if column in batch}
+        return Transitions(batch[Columns.OBS], actions, batch[Columns.NEXT_OBS], **fields)
 
     def __call__(self, *, batch: Batch, **_: Any) -> Batch:
-        onward = {name: batch[name] for name in batch if name not in (TRUSTED, TIME)}
+        onward = {name: batch[name] for name in batch if name not in (TRUSTED, TIME, PREVIOUS_REWARDS)}
         if self.corrector is None:
             return onward
         return onward | {Columns.REWARDS: corrected_by(self.corrector, self.transitions(batch))}

@@ -12,7 +12,7 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 
-from robust_rllib.connectors.columns import Batch, join, take
+from robust_rllib.connectors.columns import PREVIOUS_REWARDS, Batch, join, take
 from robust_rllib.connectors.correct import CorrectionHook
 from robust_rllib.connectors.episode_context import as_executed
 from robust_rllib.environments.actions import action_features
@@ -21,6 +21,28 @@ from robust_rllib.ray_private import learner_pipeline
 
 UPDATE_INTERVAL = 256  # environment steps between updates of the corrector, with replay
 RECENT_BATCHES = 16  # of those sampled last, which an update learns from
+_FROM_EPISODES = "robust_rllib_steps"  # the entry of the connectors' shared data
+
+
+class ReadEpisodes(ConnectorV2):
+    """Notes what PPO's train batch loses: RLlib goes on to mark the end of every fragment as a truncation.
+
+    An episode does not say which environment it came from, so the reward before its first step is unknown.
+    """
+
+    def __call__(self, *, batch: Any, episodes: list[Any], shared_data: Any = None, **_: Any) -> Any:
+        shared_data[_FROM_EPISODES] = join([self._columns(episode) for episode in episodes if len(episode)])
+        return batch
+
+    @staticmethod
+    def _columns(episode: Any) -> Batch:
+        before = episode.get_rewards(-1, neg_index_as_lookback=True, fill=np.nan)
+        is_last = np.arange(len(episode)) == len(episode) - 1
+        return {
+            Columns.TERMINATEDS: is_last & bool(episode.is_terminated),
+            Columns.TRUNCATEDS: is_last & bool(episode.is_truncated),
+            PREVIOUS_REWARDS: np.append(before, episode.get_rewards()[:-1]),
+        }
 
 
 class CorrectTrainBatch(ConnectorV2):
@@ -30,17 +52,20 @@ class CorrectTrainBatch(ConnectorV2):
         super().__init__()
         self._correct = correct
 
-    def __call__(self, *, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
+    def __call__(self, *, batch: dict[str, Any], shared_data: Any = None, **_: Any) -> dict[str, Any]:
         columns = batch[DEFAULT_MODULE_ID]
         steps = {name: np.asarray(columns[name]) for name in (Columns.OBS, Columns.ACTIONS, Columns.REWARDS)}
-        if Columns.NEXT_OBS in columns:
+        if _FROM_EPISODES in shared_data:  # PPO ends every episode with a masked, fake step with the last observation
+            steps[Columns.NEXT_OBS] = np.roll(steps[Columns.OBS], -1, 0)
+            real, context = np.flatnonzero(columns[Columns.LOSS_MASK]), shared_data[_FROM_EPISODES]
+            context[PREVIOUS_REWARDS] = context[PREVIOUS_REWARDS].astype(np.result_type(steps[Columns.REWARDS], 0.0))
+        else:  # replay gives each step alone
             steps[Columns.NEXT_OBS] = np.asarray(columns[Columns.NEXT_OBS])
             real = np.arange(len(steps[Columns.REWARDS]))
-        else:  # PPO ends every episode with a masked, fake step that holds the last observation
-            steps[Columns.NEXT_OBS] = np.roll(steps[Columns.OBS], -1, 0)
-            real = np.flatnonzero(columns[Columns.LOSS_MASK])
+            context = {name: np.asarray(columns[name], bool) for name in (Columns.TERMINATEDS, Columns.TRUNCATEDS)}
+            context[PREVIOUS_REWARDS] = np.full(len(real), np.nan)
         rewards = steps[Columns.REWARDS].astype(np.float32)
-        rewards[real] = self._correct(take(steps, real))
+        rewards[real] = self._correct(take(steps, real) | context)
         columns[Columns.REWARDS] = rewards
         return batch
 
@@ -59,6 +84,8 @@ class StockCorrectionHook(CorrectionHook):
         self._recent: deque[Batch] = deque(maxlen=RECENT_BATCHES)
         self._updated_at = 0
         learner_pipeline(self).insert_after(BatchIndividualItems, CorrectTrainBatch(self._correct))
+        if not self._replays:
+            learner_pipeline(self).prepend(ReadEpisodes())
 
     def executed_actions(self, choices: np.ndarray) -> np.ndarray:
         space = self.module[DEFAULT_MODULE_ID].action_space

@@ -63,6 +63,7 @@ class Correcting:
         self._widths: list[int] = [gym.spaces.flatdim(space) for space in spaces]
         self._feed: Feed = feed_of(corrector, update_every)
         self._copies: np.ndarray = self._feed.enrol(copies)
+        self._last_readings: np.ndarray = np.full(copies, np.nan)
         self._trusted_key: str | None = trusted
         self._own_steps: int = 0
         self._has_met_trusted: bool = False
@@ -78,10 +79,13 @@ class Correcting:
         return self._feed.trusted_steps
 
     def _correct(self, columns: list[np.ndarray], copies: np.ndarray) -> np.ndarray:
-        rewards, before = self._feed.correct(columns, copies, self.learn), self._own_steps
+        """`columns` are those of a `Row` but the last, for the `copies` that stepped, which count from 0."""
+        observed, trusted = columns[3:5]
+        previous, self._last_readings[copies] = self._last_readings[copies], observed
+        rewards, before = self._feed.correct([*columns, previous], self._copies[copies], self.learn), self._own_steps
         self._own_steps += len(copies)
         if self._trusted_key is not None and not self._has_met_trusted:
-            self._has_met_trusted = not np.isnan(columns[-1]).all()
+            self._has_met_trusted = not np.isnan(trusted).all()
             if not self._has_met_trusted and before < _PATIENCE <= self._own_steps:
                 warnings.warn(
                     f"none of {_PATIENCE:,} steps had a trusted reward in info['{self._trusted_key}']. Check the key",

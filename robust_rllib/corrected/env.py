@@ -62,6 +62,6 @@ class CorrectedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs, Correcting):
         was_reset, self._resetting = self._resetting, self._autoresets and bool(terminated or truncated)
         if not was_reset:
             trusted = math.nan if self._trusted_key is None else trusted_reward_in(info, self._trusted_key)
-            row = (before, chosen, self._last, observed, trusted)
-            corrected = float(self._correct([np.array([value]) for value in row], self._copies)[0])
+            row = (before, chosen, self._last, observed, trusted, bool(terminated), bool(truncated))
+            corrected = float(self._correct([np.array([value]) for value in row], np.arange(1))[0])
         return observation, corrected, terminated, truncated, {**info, OBSERVED_KEY: observed}

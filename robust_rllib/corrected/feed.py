@@ -11,8 +11,13 @@ from robust_rllib.rewards.interfaces import Corrector, corrected_by
 from robust_rllib.rewards.transitions import Transitions, require_readings
 
 _NOW = np.finfo(float).max  # a step being taken is later than any that was learnt from
-#: A step's observation, action, next observation, observed reward and trusted one.
+#: A step's value of each of `_FIELDS`.
 Row = tuple[Any, ...]
+_FIELDS = (
+    *("observations", "actions", "next_observations", "rewards", "trusted"),
+    *("terminated", "truncated", "previous_rewards"),
+)
+_UNKNOWN = (False, False, np.nan)  # stand for the last three in a row that format 5 saved
 
 
 class Feed:
@@ -32,7 +37,7 @@ class Feed:
 
     def correct(self, columns: list[np.ndarray], copies: np.ndarray, learn: bool) -> np.ndarray:
         """`columns` are those of a `Row`, with an entry for each of the `copies`."""
-        observed, trusted = columns[3:]
+        observed, trusted = columns[3:5]
         require_readings("reward", observed, self.corrector.fills_missing)
         shown = [column.copy() for column in columns]  # a user's corrector may work in place
         if not self._has_updated and self._pending_count and np.isnan(observed).any():
@@ -64,16 +69,18 @@ class Feed:
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.corrector.set_state(state["corrector"])
-        self._pending, self._has_updated = defaultdict(list, state["pending"]), state["has_updated"]
+        self._pending, self._has_updated = defaultdict(list), state["has_updated"]
+        for copy, rows in state["pending"].items():
+            self._pending[copy] = [row if len(row) == len(_FIELDS) else row + _UNKNOWN for row in rows]
         self._pending_count = sum(map(len, self._pending.values()))
         self.trusted_steps = state["trusted_steps"]
 
 
 def _transitions(columns: list[np.ndarray], times: np.ndarray | None = None) -> Transitions:
-    observations, actions, reached, observed, trusted = columns
-    return Transitions(
-        observations, actions, reached, observed, None if np.isnan(trusted).all() else trusted, times=times
-    )
+    fields: dict[str, Any] = dict(zip(_FIELDS, columns, strict=True))
+    if np.isnan(fields["trusted"]).all():
+        fields["trusted"] = None
+    return Transitions(**fields, times=times)
 
 
 # By identity, since a user's corrector need not be hashable. A feed keeps its corrector alive, so no id is reused.

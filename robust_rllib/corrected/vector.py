@@ -55,7 +55,8 @@ class CorrectedVectorEnv(VectorWrapper, Correcting):
             trusted = in_infos(trusted_reward_in, self._trusted_key, info, stepped, hidden)
         if stepped.any():
             reached = with_final_observations(self._last, info, hidden, self._flatten)
-            columns = [before[stepped], chosen, reached[stepped], observed[stepped], trusted[stepped]]
-            corrected[stepped] = self._correct(columns, self._copies[stepped])
+            ends = (np.array(flags, bool).reshape(self.num_envs) for flags in (terminated, truncated))
+            columns = [before[stepped], chosen, *(each[stepped] for each in (reached, observed, trusted, *ends))]
+            corrected[stepped] = self._correct(columns, np.flatnonzero(stepped))
         info = {**info, OBSERVED_KEY: observed, f"_{OBSERVED_KEY}": np.ones(self.num_envs, bool)}
         return observations, corrected, terminated, truncated, info

@@ -4,7 +4,7 @@ from typing import Any
 
 from robust_rllib.errors import InputError
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 
 class DamagedFile(InputError):

@@ -52,6 +52,23 @@ def test_steps_are_perturbed_once_corrected_for_the_loss_and_evaluated_clean(bui
     assert len(learner_of(restored).corrector.shown) == len(learner.corrector.shown) > 0
 
 
+@pytest.mark.parametrize("terminates", [True, False])
+@pytest.mark.parametrize(("kind", "replay"), [(PPOConfig, None), (DQNConfig, None), (SACConfig, "EpisodeReplayBuffer")])
+def test_a_corrector_sees_real_ends_and_no_cut_of_a_fragment(build, kind, replay, terminates):
+    config = stock(kind, terminates=terminates)
+    if replay:
+        config.training(replay_buffer_config={"type": replay, "capacity": 1000})
+    algorithm = build(with_rewards(config, **PARTS | {"corrector": {"type": "toys:Watcher"}}))
+    algorithm.train()
+    corrector = learner_of(algorithm).corrector
+    assert corrector.shown[0].ends.any()
+    for batch in corrector.shown + corrector.asked:
+        step = batch.next_observations[:, 0]
+        assert_array_equal(batch.terminated, (step == 7) & terminates)
+        assert_array_equal(batch.truncated, (step == 7) & (not terminates))
+        assert_array_equal(batch.previous_rewards, np.where((step > 1) & (kind is PPOConfig), step + 99, np.nan))
+
+
 @pytest.mark.slow
 def test_remote_runners_keep_separate_noise_across_iterations(build):
     config = stock(PPOConfig).env_runners(num_env_runners=2, num_envs_per_env_runner=1)

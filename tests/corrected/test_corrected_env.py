@@ -1,15 +1,19 @@
 import copy
 import warnings
 import zipfile
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import TimeLimit, TransformObservation
+from numpy.testing import assert_array_equal
 from stable_baselines3.common.env_util import make_vec_env
 
 from robust_rllib import MRC, RE, AutoCorrector, CorrectedEnv, Corrector, PerturbedEnv
 from robust_rllib.errors import InputError, NonFiniteError
+from robust_rllib.rewards.clip import Clip
 
 
 class Counter(gym.Env):
@@ -113,6 +117,52 @@ def test_copies_in_stable_baselines_share_one_corrector():
         envs.step(five(2))
     shared["corrector"].assert_saw_only_real_steps([3, 3])
     assert [len(batch) for batch in shared["corrector"].batches] == [8, 8, 8]
+
+
+class Watcher(Spy):
+    def __init__(self):
+        super().__init__()
+        self.asked = []
+
+    def correct(self, batch):
+        self.asked.append(copy.deepcopy(batch))
+        return super().correct(batch)
+
+
+@pytest.mark.parametrize("mode", [None, *AutoresetMode])
+def test_a_corrector_sees_the_ends_and_each_copys_reading_before(mode):
+    makers = [lambda: Counter(2), lambda: TransformObservation(TimeLimit(Counter(9, 1000), 3), np.copy, None)]
+    if mode:
+        env = CorrectedEnv(SyncVectorEnv(makers, autoreset_mode=mode), spy := Watcher(), update_every=5)
+        env.reset()
+        for _ in range(20):
+            ended = np.logical_or(*env.step(five(2))[2:4])
+            if ended.any() and mode is AutoresetMode.DISABLED:
+                env.reset(options={"reset_mask": ended})
+    else:
+        spy = Watcher()
+        for make in makers:
+            play(CorrectedEnv(make(), spy, update_every=5), 20, five)
+    assert len(spy.batches) > 4
+    for batch in spy.batches + spy.asked:
+        episode, step = batch.next_observations.T
+        limited = episode > 1000
+        assert_array_equal(batch.terminated, ~limited & (step == 2))
+        assert_array_equal(batch.truncated, limited & (step == 3))
+        last_of_the_episode_before = np.where(episode % 1000 == 1, np.nan, 2 + limited)
+        assert_array_equal(batch.previous_rewards, np.where(step > 1, step - 1, last_of_the_episode_before))
+
+
+def test_a_file_of_format_5_loads_with_the_steps_that_it_had_yet_to_learn_from():
+    """It was saved after 14 steps of Counter, with Clip((0, 0.5)) and update_every=9."""
+    env = CorrectedEnv(Counter(), clip := Clip((0, 0.5)), update_every=9)
+    env.load(Path(__file__).with_name("saved-in-format-5.zip"))
+    shown = []
+    clip.update = shown.append
+    assert play(env, 4, five).tolist() == [1, 2, 2, 1]
+    assert shown[0].rewards.tolist() == [1, 2, 3, 1, 2, 1, 2, 3, 1]
+    assert_array_equal(shown[0].previous_rewards, [np.nan] * 6 + [1, 2, 3])
+    assert np.flatnonzero(shown[0].ends).tolist() == [7]
 
 
 def test_no_true_reward_is_shown_unasked_and_learning_can_be_off():

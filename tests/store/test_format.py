@@ -56,6 +56,25 @@ def test_finished_trials_open_and_checkpoints_resume(stored, tmp_path, ray_sessi
         run.close()
 
 
+@pytest.mark.parametrize("name", ["format-1", "format-5"])
+def test_an_earlier_replay_buffer_keeps_its_steps_and_later_ones_have_their_ends(name, tmp_path, ray_session):
+    folder = shutil.copytree(Path(__file__).parent / name, tmp_path / "store")
+    store = Store(str(folder))
+    trial = Plan(load_experiment(str(folder / "study.yaml")), store).missing[-1]
+    saved = store.checkpoints(trial.id).load(print)["algorithm"]["learner_group"]["learner"]["progress"]["replay"]
+    run = TrialRun(trial, store, checkpoint_seconds=30)
+    replay = learner_of(run.algorithm).replay
+    earlier = replay.get(np.arange(1000))
+    for column, values in saved["columns"].items():
+        assert_array_equal(earlier[column], values)
+    assert np.isnan(earlier["previous_rewards"]).all() and not earlier["truncateds"].any()
+    run.iterate()
+    later = replay.get(np.arange(1000, 2000))
+    assert_array_equal(later["previous_rewards"], [np.nan, *later["rewards"][:-1]])
+    assert np.flatnonzero(later["truncateds"]).tolist() == [199, 399, 599, 799, 999]
+    run.close()
+
+
 def test_there_is_a_store_of_every_format():
     written = {json.loads(path.read_text())["format"] for path in Path(__file__).parent.glob("format-*/records/*")}
     assert written == set(range(1, FORMAT_VERSION + 1))

@@ -140,6 +140,22 @@ class Spy(Corrector):
         return batch.rewards - self.offset
 
 
+class Watcher(Spy):
+    """Also keeps what it is asked to correct."""
+
+    def __init__(self):
+        super().__init__()
+        self.asked = []
+
+    def correct(self, batch):
+        self.asked.append(batch)
+        return super().correct(batch)
+
+
+class Rehearser(Watcher):
+    rehearses = True
+
+
 class Turncoat(Perturbation):
     """Flips the sign of the rewards after so many."""
 
