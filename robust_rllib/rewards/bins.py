@@ -6,9 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from robust_rllib.errors import InputError
+from robust_rllib.rewards.arguments import validated
+from robust_rllib.spec.perturbations import BinCount
+from robust_rllib.spec.settings import Number, Settings
 
 # A reward on an edge must keep its label after a shift by whole bins, despite rounding.
 _EDGE_TOLERANCE = 1e-6
+
+
+class _Arguments(Settings):
+    low: Number
+    high: Number
+    count: BinCount
 
 
 @dataclass(frozen=True)
@@ -20,10 +29,9 @@ class Bins:
     count: int
 
     def __post_init__(self) -> None:
+        vars(self).update(validated("Bins", _Arguments, **vars(self)))
         if not (self.low < self.high and math.isfinite(self.high - self.low)):
-            raise ValueError(f"bins need a finite range with low < high, not [{self.low}, {self.high}]")
-        if self.count < 2:
-            raise ValueError(f"at least 2 bins are needed, not {self.count}")
+            raise InputError(f"bins need a finite range with low < high, not [{self.low}, {self.high}].")
 
     @property
     def width(self) -> float:

@@ -4,16 +4,19 @@ from typing import Any
 
 import numpy as np
 
+from robust_rllib.rewards.arguments import validated
 from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.scales import Reservoir
+from robust_rllib.spec.correctors import ClipSettings
 
 
 class Clip(Corrector):
     """The quantiles are of a uniform sample of all the rewards so far."""
 
     def __init__(self, quantiles: tuple[float, float] = (0.01, 0.99)) -> None:
-        self._quantiles, self._sample = quantiles, Reservoir()
+        self._quantiles = validated("Clip", ClipSettings, quantiles=quantiles)["quantiles"]
+        self._sample = Reservoir()
         self._limits = -np.inf, np.inf
 
     def update(self, fresh: Transitions) -> dict[str, float]:

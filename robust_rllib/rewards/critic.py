@@ -4,15 +4,38 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
+from pydantic import field_validator
 
 from robust_rllib.errors import require_finite
 from robust_rllib.nets.full_batch import Loss
 from robust_rllib.nets.kernels import as_tensor
 from robust_rllib.nets.mlp import Mlp
 from robust_rllib.nets.training import adam, fit, load_training_state, training_state
+from robust_rllib.rewards.arguments import Seed
 from robust_rllib.rewards.transitions import Inputs, Transitions
 from robust_rllib.scales import FeatureScale, Switch
 from robust_rllib.seeding import stream
+from robust_rllib.spec.environment import SwitchKey
+from robust_rllib.spec.settings import Settings
+
+
+class TrialArguments(Settings):
+    """Those of a critic's arguments that its section lacks, since a trial supplies them."""
+
+    normalize_inputs: SwitchKey = "auto"
+    wide_bounds: bool = False
+    seed: Seed = 0
+    device: Any = "cpu"
+
+    @field_validator("device")
+    @classmethod
+    def _is_a_device(cls, device: Any) -> Any:
+        try:
+            torch.device(device)
+        except (RuntimeError, TypeError):
+            raise ValueError(f"{device!r:.60} is not a device of torch's. Write 'cpu' or 'cuda'") from None
+        return device
 
 
 class Critic:

@@ -8,10 +8,12 @@ from torch import Tensor
 
 from robust_rllib.nets.full_batch import Loss
 from robust_rllib.nets.kernels import transposed
+from robust_rllib.rewards.arguments import validated
 from robust_rllib.rewards.bins import Bins, require_bins
-from robust_rllib.rewards.critic import Critic
+from robust_rllib.rewards.critic import Critic, TrialArguments
 from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.spec.correctors import DRCSettings
 
 LossName = Literal["ordinal", "plain"]
 
@@ -39,6 +41,10 @@ def cross_entropy(labels: Tensor, count: int, ordinal: bool) -> Loss:
     return Loss(value, gradient)
 
 
+class _Arguments(TrialArguments, DRCSettings):
+    pass
+
+
 class DRC(Corrector):
     """Predicts each transition's most likely bin, and shifts the observed reward into it.
 
@@ -50,7 +56,8 @@ class DRC(Corrector):
     def __init__(self, bins: Bins, *, loss: LossName = "ordinal", **critic: Any) -> None:
         require_bins(bins)
         self.bins = bins
-        self._ordinal = loss == "ordinal"
+        critic = validated("DRC", _Arguments, loss=loss, **critic)
+        self._ordinal = critic.pop("loss") == "ordinal"
         self._critic = Critic(bins.count, **critic)
 
     def update(self, fresh: Transitions) -> dict[str, float]:

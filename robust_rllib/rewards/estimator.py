@@ -4,13 +4,19 @@ from typing import Any, Literal
 
 import numpy as np
 
-from robust_rllib.errors import InputError
 from robust_rllib.nets.kernels import as_tensor
 from robust_rllib.nets.training import absolute_error, huber_error, squared_error
-from robust_rllib.rewards.critic import Critic
+from robust_rllib.rewards.arguments import validated
+from robust_rllib.rewards.critic import Critic, TrialArguments
 from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.scales import Reservoir, RewardScale, Switch, moments
+from robust_rllib.spec.correctors import RESettings
+from robust_rllib.spec.environment import SwitchKey
+
+
+class _Arguments(TrialArguments, RESettings):
+    normalize_rewards: SwitchKey = "auto"
 
 
 class RE(Corrector):
@@ -32,13 +38,10 @@ class RE(Corrector):
         normalize_rewards: Switch = "auto",
         **critic: Any,
     ) -> None:
-        if loss not in ("squared", "huber", "median") or not delta > 0:
-            raise InputError(f"loss must be squared, huber or median, and delta positive; not {loss!r} and {delta}.")
-        if delta != 1 and loss != "huber":
-            raise InputError("delta belongs to the Huber loss. Give loss='huber', or leave it out.")
-        self._loss, self._delta = loss, delta
+        own = {"blend_epochs": blend_epochs, "loss": loss, "delta": delta, "normalize_rewards": normalize_rewards}
+        critic = validated("RE", _Arguments, **own, **critic)
+        self._blend_epochs, self._loss, self._delta, normalize_rewards = map(critic.pop, own)
         self._critic = Critic(1, **critic)
-        self._blend_epochs = blend_epochs
         self._epochs = 0
         self._scale, self._sample = RewardScale(normalize_rewards), Reservoir()
         self._centre, self._unit = 0.0, 1.0

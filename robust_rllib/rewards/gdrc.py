@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from robust_rllib.rewards.arguments import validated
 from robust_rllib.rewards.bins import Bins
+from robust_rllib.rewards.critic import TrialArguments
 from robust_rllib.rewards.drc import DRC
 from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.spec.correctors import GDRCSettings
 
 
 def vote(losses: Sequence[float]) -> int:
@@ -17,6 +20,10 @@ def vote(losses: Sequence[float]) -> int:
     increments = np.diff(losses, prepend=0)
     steeper = np.flatnonzero(increments[1:] > increments[:-1])
     return int(steeper[0]) if len(steeper) else len(losses) - 1
+
+
+class _Arguments(TrialArguments, GDRCSettings):
+    pass
 
 
 class GDRC(Corrector):
@@ -38,12 +45,12 @@ class GDRC(Corrector):
         vote_decay: float = 0.9,
         **drc: Any,
     ) -> None:
-        self._candidates = sorted(candidates)
+        drc = validated("GDRC", _Arguments, candidates=candidates, window=window, vote_decay=vote_decay, **drc)
+        self._candidates, window, self._vote_decay = map(drc.pop, ("candidates", "window", "vote_decay"))
         self._members = [DRC(Bins(0, 1, count), **drc) for count in self._candidates]
         self._inputs = drc.get("inputs", "sas")
         self._recent: deque[np.ndarray] = deque(maxlen=window)
-        self._votes = np.zeros(len(candidates))
-        self._vote_decay = vote_decay
+        self._votes = np.zeros(len(self._candidates))
         self._set_range(0, 0)
 
     def _set_range(self, low: float, high: float) -> None:

@@ -7,9 +7,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from robust_rllib.errors import InputError
+from robust_rllib.rewards.arguments import validated
 from robust_rllib.rewards.bins import Bins, require_bins
 from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.spec.correctors import SRSettings, SurrogateSettings
+from robust_rllib.spec.perturbations import ConfusionSettings
 
 MAX_CONDITION = 1e6
 MAX_CELLS = 1_000_000
@@ -48,7 +52,11 @@ class SRW(Corrector):
     def __init__(self, bins: Bins, matrix: np.ndarray, *, values: Values = "centres", scale: float = 1) -> None:
         require_bins(bins)
         self._bins = bins
-        self._surrogates = surrogate_rewards(bins, matrix, values, scale)
+        keys = validated("SRW", SurrogateSettings, values=values, scale=scale)
+        matrix = np.array(validated("SRW", ConfusionSettings, matrix=matrix)["matrix"])
+        if len(matrix) != bins.count:
+            raise InputError(f"SRW: the matrix has {len(matrix)} rows. Give it one for each of the {bins.count} bins.")
+        self._surrogates = surrogate_rewards(bins, matrix, **keys)
 
     def update(self, fresh: Transitions) -> dict[str, float]:
         self._checked(fresh, None)
@@ -91,8 +99,11 @@ class SR(Corrector):
         scale: float = 1,
     ) -> None:
         require_bins(bins)
-        self._bins, self._values, self._scale = bins, values, scale
-        self._state_cells, self._action_cells, self._warmup_steps = state_cells, action_cells, warmup_steps
+        self._bins = bins
+        self._values, self._scale = validated("SR", SurrogateSettings, values=values, scale=scale).values()
+        self._state_cells, self._action_cells, self._warmup_steps = validated(
+            "SR", SRSettings, state_cells=state_cells, action_cells=action_cells, warmup_steps=warmup_steps
+        ).values()
         self._waiting: list[tuple[np.ndarray, np.ndarray]] = []
         self._extent: tuple[np.ndarray, np.ndarray] | None = None
         self._counts: dict[bytes, np.ndarray] = {}
