@@ -77,9 +77,9 @@ class ArrayEnvRunner(PerturbedEnvRunner):
             vector = self._adapt_whole(self.env.env) if self._native else self._adapt_each(self.env.unwrapped)
             if problem := action_space_problem(vector.single_action_space, self.config.name):
                 raise InputError(f"{problem}.")
-        if trusted := reward_settings(self.config).trusted:
-            for env in self.environments:
-                env.trusted_key = trusted.info
+            if (trusted := reward_settings(self.config).trusted) and trusted.info:
+                for env in self.environments:
+                    env.trust(trusted.info)
         if problem := running_statistics_problem(self.environments[0]):
             _LOGGER.warning("%s.", problem)
         self.env.env = vector  # inside RLlib's own wrapper, which would close what it holds if it were freed

@@ -12,6 +12,7 @@ from gymnasium.spaces import Discrete
 
 from robust_rllib.environments.observations import RowSpace, flattener
 from robust_rllib.environments.stalls import note_progress
+from robust_rllib.environments.true_rewards import follow_true_reward
 from robust_rllib.errors import ContractError, suggest
 
 #: Keys of an environment's `metadata`.
@@ -101,9 +102,15 @@ class Environment(gym.Wrapper):
         self._discrete = isinstance(env.action_space, Discrete)
         self.observation_space = RowSpace(env.observation_space)
         self.clean_reward, self.trusted_reward = 0.0, math.nan
-        #: The key of `info` that `trusted_reward` is read from.
-        self.trusted_key: str | None = None
+        self._trusted_key: str | None = None
+        if true_reward is not None:
+            follow_true_reward(env, true_reward)
         note_progress()
+
+    def trust(self, key: str) -> None:
+        """Has `trusted_reward` read from that key of `info`."""
+        self._trusted_key = key
+        follow_true_reward(self.env, key)
 
     @property
     def time_limit(self) -> int | None:
@@ -146,8 +153,8 @@ class Environment(gym.Wrapper):
         self.clean_reward = reward = one_number(reward, "the reward")
         if self._true_reward is not None:
             self.clean_reward = true_reward_in(info or {}, self._true_reward)
-        if self.trusted_key is not None:
-            self.trusted_reward = trusted_reward_in(info or {}, self.trusted_key)
+        if self._trusted_key is not None:
+            self.trusted_reward = trusted_reward_in(info or {}, self._trusted_key)
         reward = self.clean_reward if self._scoring else reward
         return self._flatten(observation), reward, bool(terminated), bool(truncated), info
 

@@ -18,6 +18,7 @@ from robust_rllib.environments.layout import allowed_in, mask_columns
 from robust_rllib.environments.making import make_env, why_not_made
 from robust_rllib.environments.observations import source_of
 from robust_rllib.environments.stalls import StallError, watching
+from robust_rllib.environments.true_rewards import follow_true_reward
 from robust_rllib.errors import ContractError, NonFiniteError, require_finite
 from robust_rllib.seeding import draw_seed, stream
 from robust_rllib.spec.environment import EnvironmentSettings
@@ -56,6 +57,8 @@ class Probe:
 def _play(env: Environment, found: Probe, request: Request) -> None:
     rng, actions = stream(0, "probe"), ActionMap.of(env.action_space, scales=True)
     seed, deadline = draw_seed(rng), time.monotonic() + SECONDS
+    for key in request.trusted_keys:
+        follow_true_reward(env.env, key)
     first, _ = env.reset(seed=seed)
     require_finite("observation", first)
     found.action_space, found.may_be_endless = env.action_space, env.time_limit is None

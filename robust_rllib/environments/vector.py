@@ -5,13 +5,14 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space, iterate
 from gymnasium.wrappers.vector import DictInfoToList
 
 from robust_rllib.environments.adapter import COEXISTS_KEY, close_on_error, true_reward_in, trusted_reward_in
 from robust_rllib.environments.observations import Flatten, RowSpace, flattener
 from robust_rllib.environments.stalls import note_progress
+from robust_rllib.environments.true_rewards import follow_true_reward
 from robust_rllib.errors import ContractError
 
 
@@ -22,7 +23,11 @@ def autoreset_mode(env: VectorEnv) -> AutoresetMode:
             "the vector environment does not say when it resets. Set its metadata['autoreset_mode'] to one of "
             "gymnasium.vector.AutoresetMode"
         )
-    return AutoresetMode(env.metadata["autoreset_mode"])
+    declared, base = env.metadata["autoreset_mode"], env.unwrapped
+    # These two write their mode into the metadata of their copies' class, where the next one to be made overwrites it.
+    if isinstance(base, SyncVectorEnv | AsyncVectorEnv) and declared == base.metadata.get("autoreset_mode"):
+        return base.autoreset_mode
+    return AutoresetMode(declared)
 
 
 class OneOfVector(gym.Env):
@@ -101,12 +106,19 @@ class VectorEnvironment(VectorWrapper):
         super().__init__(env)
         self._true_reward, self._scoring, self._closed = true_reward, scoring, False
         close_on_error(self)
-        self.trusted_key: str | None = None
+        self._trusted_key: str | None = None
         self.trusted_rewards = np.full(env.num_envs, np.nan)
         self.mode, self._flatten = autoreset_mode(env), flattener(env.single_observation_space)
         self.single_observation_space = RowSpace(env.single_observation_space)
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
         self.coexists = bool(env.metadata.get(COEXISTS_KEY, type(env.unwrapped).__module__.startswith("gymnasium.")))
+        if true_reward is not None:
+            follow_true_reward(env, true_reward)
+
+    def trust(self, key: str) -> None:
+        """Has `trusted_rewards` read from that key of `info`."""
+        self._trusted_key = key
+        follow_true_reward(self.env, key)
 
     def _rows(self, observations: Any) -> np.ndarray:
         if isinstance(self.env.single_observation_space, gym.spaces.Box):
@@ -138,8 +150,8 @@ class VectorEnvironment(VectorWrapper):
         self.clean_rewards = rewards
         if self._true_reward is not None:
             self.clean_rewards = in_infos(true_reward_in, self._true_reward, info, ~self.resetting, hidden)
-        if self.trusted_key is not None:
-            self.trusted_rewards = in_infos(trusted_reward_in, self.trusted_key, info, ~self.resetting, hidden)
+        if self._trusted_key is not None:
+            self.trusted_rewards = in_infos(trusted_reward_in, self._trusted_key, info, ~self.resetting, hidden)
         following = reached
         if self.mode is AutoresetMode.NEXT_STEP:
             # Their next actions are ignored, and a last observation's mask need allow none.

@@ -9,6 +9,13 @@ from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, field_
 from robust_rllib.scales import Switch
 from robust_rllib.spec.settings import Custom, Data, KeyProblem, Settings, parse, require_mapping
 
+#: Those of Gymnasium's own that give another reward than the environment inside them, and leave `info` as it is.
+REWARD_CHANGING_WRAPPERS = frozenset(
+    {
+        *("AtariPreprocessing", "MaxAndSkipObservation"),
+        *("ClipReward", "NormalizeReward", "TransformReward", "VectorizeTransformReward"),
+    }
+)
 _BOOLEAN = TypeAdapter(bool)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from robust_rllib.scales import LARGE_REWARD
 from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.correctors import CORRECTORS
+from robust_rllib.spec.environment import REWARD_CHANGING_WRAPPERS
 from robust_rllib.spec.networks import NETWORKS
 from robust_rllib.spec.part import Change, Part
 from robust_rllib.spec.perturbations import PERTURBATIONS
@@ -44,8 +45,22 @@ def _may_be_raw(setting: Keys) -> bool:
     return loud or ":" in setting["env"] or setting["env"].startswith(_RAW_OR_ENDLESS)
 
 
+def _may_change_rewards(wrapper: str) -> bool:
+    module, _, name = wrapper.rpartition(":")
+    return name in REWARD_CHANGING_WRAPPERS or module.partition(".")[0] not in ("", "gymnasium")
+
+
+def _may_part_from_the_true_reward(setting: Keys) -> bool:
+    reads_info = setting.get("true_reward") or (setting.get("trusted") or {}).get("info")
+    return bool(reads_info) and any(_may_change_rewards(each["type"]) for each in setting.get("wrappers", ()))
+
+
 _ENVIRONMENT_CHANGES = (
     Change("raw units are now normalised, integer actions rounded, and long episodes scored whole", _may_be_raw),
+    Change(
+        "true rewards are now summed over skipped frames, and a wrapper that changes only the reward is refused",
+        _may_part_from_the_true_reward,
+    ),
 )
 
 

@@ -43,6 +43,22 @@ def test_a_released_result_is_outdated_only_by_a_change_that_affects_it(given, r
     assert not Origin.today(keys(**given), UserCode()).why_outdated(keys(**given), {})
 
 
+@pytest.mark.parametrize(
+    ("wrapper", "given", "outdated"),
+    [
+        ("MaxAndSkipObservation", {"true_reward": "true"}, True),
+        ("gymnasium.wrappers:ClipReward", {"trusted": {"info": "checked", "random": True}}, True),
+        ("mine:Skip", {"true_reward": "true"}, True),
+        ("MaxAndSkipObservation", {"perturbation": {"type": "clean"}, "trusted": {"rate": 0.1}}, False),
+        ("FlattenObservation", {"true_reward": "true"}, False),
+        ("gymnasium.wrappers:TimeLimit", {"true_reward": "true"}, False),
+    ],
+)
+def test_only_a_true_reward_that_a_wrapper_may_have_left_behind_is_outdated(wrapper, given, outdated):
+    setting = keys(wrappers=[{"type": wrapper}], **given)
+    assert bool(Origin(revisions={"environment": 2}).why_outdated(setting, {})) == outdated
+
+
 def test_a_released_result_shows_that_it_never_trained_or_met_no_noise():
     noise = {"perturbation": {"type": "dropout", "rate": 0.1}}
     assert released(algorithm={"type": "td3", "warmup_steps": 20_000}).marks(False) == ["never trained"]
