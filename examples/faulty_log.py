@@ -12,11 +12,12 @@ faults = [
     {"type": "range_uniform", "rate": 0.02},
     {"type": "missing", "rate": 0.01},
 ]
-env = PerturbedEnv(gym.make("Pendulum-v1"), {"type": "chain", "steps": faults}, reward_range=(-30, 10))
+pendulum = gym.make("Pendulum-v1")
+env = PerturbedEnv(pendulum, {"type": "chain", "steps": faults}, reward_range=(-30, 10))
 env.action_space.seed(0)
 rows = []
 for episode in range(30):
-    observation, _ = env.reset(seed=episode)
+    observation, _ = pendulum.reset(seed=episode)  # not `env`, whose faults a seed would start anew
     for _ in range(200):
         torque = env.action_space.sample()
         following, reward, *_ = env.step(torque)

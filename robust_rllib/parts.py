@@ -76,15 +76,21 @@ def _recorded_errors(noise: Typed) -> np.ndarray:
     return recorded_errors(noise)
 
 
-def build_perturbation(settings: RewardSettings, seed: int | None, environment: int = 0) -> Perturbation:
-    """Each environment of a trial has its own noise, and all share the seed's confusion matrix."""
+def build_perturbation(
+    settings: RewardSettings, seed: int | None, environment: int = 0, *, reset_seed: int = 0
+) -> Perturbation:
+    """Each environment of a trial has its own noise, and all share the seed's confusion matrix.
+
+    Another `reset_seed` gives other noise from the same matrix.
+    """
+    role: tuple[Any, ...] = ("noise after a reset", reset_seed) if reset_seed else ("noise",)
 
     def build(noise: Typed, *position: int) -> Perturbation:
         return build_part(
             noise,
             PERTURBATIONS,
             Perturbation,
-            {"rng": stream(seed, "noise", environment, *position), "reward_range": settings.reward_range},
+            {"rng": stream(seed, *role, environment, *position), "reward_range": settings.reward_range},
             low=lambda: _range(settings)[0],
             high=lambda: _range(settings)[1],
             bins=lambda: Bins(*_range(settings), bins_of(noise) or 0),

@@ -1,25 +1,34 @@
 """The perturbations as a Gymnasium wrapper, for other libraries."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 
+from robust_rllib.environments.hindsight import refused_compute_reward
 from robust_rllib.environments.observations import flattener
 from robust_rllib.parts import build_perturbation
+from robust_rllib.rewards.arguments import Seed, validated
 from robust_rllib.rewards.context import Context
 from robust_rllib.rewards.interfaces import apply, reads_context
 from robust_rllib.spec.rewards import RewardSettings
-from robust_rllib.spec.settings import parse
+from robust_rllib.spec.settings import CountOrZero, Settings, parse
+
+
+class _Streams(Settings):
+    seed: Seed
+    index: CountOrZero
 
 
 class PerturbedEnv(gym.RewardWrapper, gym.utils.RecordConstructorArgs):
     """Perturbs every reward. `perturbation` is that section of an experiment file.
 
-    Give the copies in a vector environment one `seed`, so that they share a confusion matrix, and
-    each its own `index`, so that their noise differs.
+    Copies with one `seed` share a confusion matrix. `reset(seed=...)` starts the perturbation anew, with noise that
+    follows from that seed, this one and `index`. Copies that get no such seed need an `index` each.
     """
+
+    keeps_true_reward = True
 
     def __init__(
         self,
@@ -33,13 +42,21 @@ class PerturbedEnv(gym.RewardWrapper, gym.utils.RecordConstructorArgs):
         sections = {"perturbation": perturbation, "reward_range": reward_range}
         gym.utils.RecordConstructorArgs.__init__(self, **sections, seed=seed, index=index)  # type: ignore[arg-type]
         gym.RewardWrapper.__init__(self, env)
-        self._perturbation = build_perturbation(parse(RewardSettings, sections), seed, index)
+        self._settings = parse(RewardSettings, sections)
+        self._seed, self._index = validated("PerturbedEnv", _Streams, seed=seed, index=index).values()
+        self._perturbation = build_perturbation(self._settings, self._seed, self._index)
         self._flatten = flattener(env.observation_space) if reads_context(self._perturbation) else None
         self._last, self._steps, self._starts = np.zeros(0), 0, True
         self._context: Context | None = None
 
+    @property
+    def compute_reward(self) -> Callable[..., Any]:
+        return refused_compute_reward(self, "unperturbed", "add the noise in the environment's own compute_reward")
+
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
+        if seed is not None:
+            self._perturbation = build_perturbation(self._settings, self._seed, self._index, reset_seed=seed)
         if self._flatten:
             self._last, self._starts = self._flatten(observation), True
         return observation, info

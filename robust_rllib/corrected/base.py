@@ -5,12 +5,15 @@ import numbers
 import os
 import warnings
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from robust_rllib.corrected.feed import Feed, feed_of
+from robust_rllib.corrected.outside import Outside
 from robust_rllib.environments.observations import Flatten, flattener
+from robust_rllib.environments.true_rewards import follow_true_reward
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.spec.correctors import CORRECTORS
@@ -33,6 +36,9 @@ def _ignores_trusted(corrector: Corrector) -> bool:
 
 
 class Correcting:
+    env: Any
+    keeps_true_reward = True
+
     def _attach(
         self,
         spaces: tuple[gym.Space, gym.Space],
@@ -52,6 +58,10 @@ class Correcting:
             raise InputError(
                 f"{type(corrector).__name__} does not read trusted rewards. Use AutoCorrector, or leave out `trusted`."
             )
+        self._outside: Outside = Outside()
+        self.set_learning(learn)
+        if trusted is not None:
+            follow_true_reward(self.env, trusted)
         if multiprocessing.current_process().daemon:  # as the workers of vector environments are
             warnings.warn(
                 "this CorrectedEnv is in a worker process, so it trains its own copy of the corrector. To share one, "
@@ -67,7 +77,22 @@ class Correcting:
         self._trusted_key: str | None = trusted
         self._own_steps: int = 0
         self._has_met_trusted: bool = False
-        self.learn: bool = learn
+
+    def set_learning(self, learn: bool) -> None:
+        """Stops or resumes the corrector's updates. Through a VecEnv, call `env_method("set_learning", False)`."""
+        if learn not in (True, False):
+            raise InputError(f"learn is {learn!r:.60}. Give True or False.")
+        self._outside.take_learn(learn)  # which this call overrules
+        self._learn = bool(learn)
+
+    @property
+    def learn(self) -> bool:
+        self.set_learning(self._outside.take_learn(self._learn))
+        return self._learn
+
+    @learn.setter
+    def learn(self, learn: bool) -> None:
+        self.set_learning(learn)
 
     @property
     def corrector(self) -> Corrector:

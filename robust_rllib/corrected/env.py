@@ -1,6 +1,7 @@
 """The wrapper of a single environment."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -9,6 +10,7 @@ import numpy as np
 from robust_rllib.corrected.base import OBSERVED_KEY, UPDATE_EVERY, Correcting
 from robust_rllib.corrected.vector import CorrectedVectorEnv
 from robust_rllib.environments.adapter import layers, one_number, trusted_reward_in
+from robust_rllib.environments.hindsight import refused_compute_reward
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.interfaces import Corrector
 
@@ -47,7 +49,13 @@ class CorrectedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs, Correcting):
         self._last: np.ndarray | None = None
         self._resetting = False
 
+    @property
+    def compute_reward(self) -> Callable[..., Any]:
+        remedy = "remove the CorrectedEnv if compute_reward is exact, and does not read the faulty sensor"
+        return refused_compute_reward(self, "uncorrected", remedy)
+
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        self._outside.find(self)
         observation, info = self.env.reset(seed=seed, options=options)
         self._last, self._resetting = self._flatten(observation), False
         return observation, info
