@@ -5,12 +5,15 @@ import numbers
 import os
 import warnings
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from robust_rllib.corrected.feed import Feed, feed_of
+from robust_rllib.corrected.outside import Outside
 from robust_rllib.environments.observations import Flatten, flattener
+from robust_rllib.environments.true_rewards import follow_true_reward
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.spec.correctors import CORRECTORS
@@ -33,6 +36,9 @@ def _ignores_trusted(corrector: Corrector) -> bool:
 
 
 class Correcting:
+    env: Any
+    keeps_true_reward = True
+
     def _attach(
         self,
         spaces: tuple[gym.Space, gym.Space],
@@ -52,6 +58,10 @@ class Correcting:
             raise InputError(
                 f"{type(corrector).__name__} does not read trusted rewards. Use AutoCorrector, or leave out `trusted`."
             )
+        self._outside: Outside = Outside()
+        self.set_learning(learn)
+        if trusted is not None:
+            follow_true_reward(self.env, trusted)
         if multiprocessing.current_process().daemon:  # as the workers of vector environments are
             warnings.warn(
                 "this CorrectedEnv is in a worker process, so it trains its own copy of the corrector. To share one, "
@@ -63,10 +73,26 @@ class Correcting:
         self._widths: list[int] = [gym.spaces.flatdim(space) for space in spaces]
         self._feed: Feed = feed_of(corrector, update_every)
         self._copies: np.ndarray = self._feed.enrol(copies)
+        self._last_readings: np.ndarray = np.full(copies, np.nan)
         self._trusted_key: str | None = trusted
         self._own_steps: int = 0
         self._has_met_trusted: bool = False
-        self.learn: bool = learn
+
+    def set_learning(self, learn: bool) -> None:
+        """Stops or resumes the corrector's updates. Through a VecEnv, call `env_method("set_learning", False)`."""
+        if learn not in (True, False):
+            raise InputError(f"learn is {learn!r:.60}. Give True or False.")
+        self._outside.take_learn(learn)  # which this call overrules
+        self._learn = bool(learn)
+
+    @property
+    def learn(self) -> bool:
+        self.set_learning(self._outside.take_learn(self._learn))
+        return self._learn
+
+    @learn.setter
+    def learn(self, learn: bool) -> None:
+        self.set_learning(learn)
 
     @property
     def corrector(self) -> Corrector:
@@ -78,10 +104,13 @@ class Correcting:
         return self._feed.trusted_steps
 
     def _correct(self, columns: list[np.ndarray], copies: np.ndarray) -> np.ndarray:
-        rewards, before = self._feed.correct(columns, copies, self.learn), self._own_steps
+        """`columns` are those of a `Row` but the last, for the `copies` that stepped, which count from 0."""
+        observed, trusted = columns[3:5]
+        previous, self._last_readings[copies] = self._last_readings[copies], observed
+        rewards, before = self._feed.correct([*columns, previous], self._copies[copies], self.learn), self._own_steps
         self._own_steps += len(copies)
         if self._trusted_key is not None and not self._has_met_trusted:
-            self._has_met_trusted = not np.isnan(columns[-1]).all()
+            self._has_met_trusted = not np.isnan(trusted).all()
             if not self._has_met_trusted and before < _PATIENCE <= self._own_steps:
                 warnings.warn(
                     f"none of {_PATIENCE:,} steps had a trusted reward in info['{self._trusted_key}']. Check the key",
