@@ -44,7 +44,7 @@ def audit(log):
 
 
 def measure(task, cache, peers):
-    *transitions, clean, ends = recording(task, cache, LOGS)
+    *transitions, clean, ends, _ = recording(task, cache, LOGS)
     inputs, clean = inputs_of(*transitions), clean.astype(float)
     log = inputs.assign(episode=np.cumsum(ends) - ends)
     untouched = audit(log.assign(reward=clean)).summary

@@ -16,7 +16,7 @@ from robust_rllib.nets.kernels import limit_threads
 from robust_rllib.rewards.drc import DRC
 from robust_rllib.rewards.gdrc import GDRC
 from robust_rllib.rewards.mrc import MRC
-from robust_rllib.rewards.mrc.memory import Memory
+from robust_rllib.rewards.mrc.memory import Memory, Rows
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.seeding import stream
 
@@ -53,8 +53,8 @@ class WithMemory:
     def update(self, fresh):
         features, width = fresh.features(), fresh.observations.shape[1]
         self._memory = self._memory or Memory.empty(features.shape[1])
-        self._memory.add(features, fresh.rewards, self._rng)
-        held, rewards = self._memory.held()
+        self._memory.add(Rows.bare(features, fresh.rewards), self._rng)
+        held, rewards, *_ = self._memory.held()
         rehearsed = np.ones(len(rewards), bool)
         rehearsed[self._memory.latest(len(fresh))] = False
         self._critic.update(Transitions(*np.split(held, [width, -width], 1), rewards, rehearsed=rehearsed))

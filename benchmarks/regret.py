@@ -16,13 +16,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from learning.luck_tasks import STEPS, TASKS, Episodes
-from trust import print_table
+from trust import corrected_online, print_table
 
 from robust_rllib import MRC, AutoCorrector, Transitions, audit_log
 from robust_rllib.nets.kernels import limit_threads
 from robust_rllib.seeding import stream
 
-ROWS, BATCH_ROWS, DRAWS = 16_000, 4000, 5
+ROWS, DRAWS = 16_000, 5
 POLICIES = np.linspace(0.05, 0.95, 6)
 #: Each takes the clean rewards, their standard deviation and a generator.
 FAULTS = {
@@ -64,16 +64,11 @@ def drawn(task, fault, draw):
     rng = stream(draw, f"luck {task}")
     log, policies = play(task, ROWS // 4, rng)
     log = log.take(slice(ROWS))
-    return dataclasses.replace(log, rewards=FAULTS[fault](log.rewards, log.rewards.std(), rng)), log.rewards, policies[:ROWS]
-
-
-def online(corrector, log):
-    """Each batch is learnt from and then corrected, as in training."""
-    rewards = []
-    for start in range(0, len(log), BATCH_ROWS):
-        corrector.update(batch := log.take(slice(start, start + BATCH_ROWS)))
-        rewards.append(corrector.correct(batch))
-    return np.concatenate(rewards)
+    return (
+        dataclasses.replace(log, rewards=FAULTS[fault](log.rewards, log.rewards.std(), rng)),
+        log.rewards,
+        policies[:ROWS],
+    )
 
 
 def audited(log, seed):
@@ -84,9 +79,9 @@ def audited(log, seed):
 
 
 METHODS = {
-    "auto": lambda log, seed: online(AutoCorrector(seed), log),
+    "auto": lambda log, seed: corrected_online(AutoCorrector(seed), log),
     "audit": audited,
-    "mrc": lambda log, seed: online(MRC(seed=seed), log),
+    "mrc": lambda log, seed: corrected_online(MRC(seed=seed), log),
 }
 
 

@@ -78,7 +78,8 @@ def record(task):
     for epoch in range((EPOCHS - 1) * STRIDE + 1):
         algo.train()
         if epoch % STRIDE == 0:
-            epochs.append(dataclasses.astuple(algo.latest.transitions())[:4])
+            batch = algo.latest.transitions()
+            epochs.append((*dataclasses.astuple(batch)[:4], batch.terminated, batch.truncated))
     algo.stop()
     return [np.stack(column) for column in zip(*epochs, strict=True)]
 
@@ -88,7 +89,8 @@ def recording(task, cache):
     if not path.exists():
         np.savez(path, *record(task))
     with np.load(path) as columns:
-        return [Transitions(*epoch) for epoch in zip(*columns.values(), strict=True)]
+        epochs = zip(*columns.values(), strict=True)
+        return [Transitions(*epoch, terminated=ended, truncated=cut) for *epoch, ended, cut in epochs]
 
 
 def build_corrector(method, perturbation, seed):

@@ -35,10 +35,11 @@ METHODS = {
 }
 
 
-def corrected_online(corrector, columns, observed, trusted):
+def corrected_online(corrector, log):
+    """Each batch is learnt from and then corrected, as in training."""
     rewards = []
-    for start in range(0, ROWS, BATCH_ROWS):
-        batch = Transitions(*(column[start : start + BATCH_ROWS] for column in (*columns[:3], observed, trusted)))
+    for start in range(0, len(log), BATCH_ROWS):
+        batch = log.take(slice(start, start + BATCH_ROWS))
         corrector.update(batch)
         rewards.append(corrector.correct(batch))
     return np.concatenate(rewards)
@@ -49,7 +50,10 @@ def measure(method, task, noise, columns, river):
     (build, is_trusted), clean = METHODS[method], columns[3]
     observed = observe(noise, task, columns, river)
     checked = is_trusted & (stream(0, f"trusted {task} {noise}").random(ROWS) < TRUSTED_RATE)
-    corrected = corrected_online(build(), columns, observed, np.where(checked, clean, np.nan))
+    flags = {"terminated": columns[5], "truncated": columns[4] & ~columns[5]}
+    corrected = corrected_online(
+        build(), Transitions(*columns[:3], observed, np.where(checked, clean, np.nan), **flags)
+    )
     judged, usual = np.arange(ROWS) >= ROWS // 2, np.median(clean)
     rare = judged & (clean == TASKS[task].rare_reward)
     figures = {}

@@ -59,7 +59,7 @@ def play_randomly(task):
     for _ in range(ROWS):
         action = env.action_space.sample()
         following, reward, terminated, truncated, _ = env.step(action)
-        rows.append((observation, action, following, reward, terminated or truncated))
+        rows.append((observation, action, following, reward, terminated or truncated, terminated))
         observation = env.reset()[0] if terminated or truncated else following
     observations, actions, *rest = map(np.array, zip(*rows, strict=True))
     return observations, action_features(env.action_space, actions), *rest
@@ -74,13 +74,13 @@ def train(task):
         algo.train()
         if batch % 4 == 3:
             ends = algo.latest.batch["terminateds"] | algo.latest.batch["truncateds"]
-            kept.append((*dataclasses.astuple(algo.latest.transitions())[:4], ends))
+            kept.append((*dataclasses.astuple(algo.latest.transitions())[:4], ends, algo.latest.batch["terminateds"]))
     algo.stop()
     return [np.concatenate(column) for column in zip(*kept, strict=True)]
 
 
 def recording(name, cache, tasks=TASKS):
-    """Observations, actions, next observations, clean rewards and episode ends."""
+    """Observations, actions, next observations, clean rewards, episode ends, and those that are terminations."""
     path, task = cache / f"{name}.npz", tasks[name]
     if not path.exists():
         np.savez(path, *(train if task.trained else play_randomly)(task))
@@ -112,7 +112,7 @@ NOISES = ("Clean", *PLAIN, "Stuck", "Drift", "Delay", "False bonuses", *RIVER)
 
 def observe(noise, name, columns, river):
     """Each task has its own random numbers, and starts at its own row of a recorded trace."""
-    observations, actions, following, clean, ends = columns
+    observations, actions, following, clean, ends, _ = columns
     rng, spread, span = stream(0, f"benchmark {name} {noise}"), clean.std(), (clean.min(), clean.max())
     perturbation = {
         "Clean": lambda: Chain([]),

@@ -139,7 +139,9 @@ class Episodes:
         self._steps, self._effort = self._steps + 1, self._effort + action
         terminated = self._rng.random(len(action)) < self._task.hazard(action)
         truncated = ~terminated & (self._steps == STEPS)
-        rewards = self._task.pay(Step(self.state, action, self._hidden, self._effort, terminated | truncated, self._rng))
+        rewards = self._task.pay(
+            Step(self.state, action, self._hidden, self._effort, terminated | truncated, self._rng)
+        )
         self.state = np.clip(0.7 * self.state + self._rng.uniform(-0.7, 0.7, self.state.shape), -1, 1)
         return rewards, terminated, truncated
 

@@ -10,12 +10,13 @@ from robust_rllib.audit.analysis.faults import Faults, find_faults
 from robust_rllib.audit.analysis.folds import Folds
 from robust_rllib.audit.analysis.shift import best_alignment
 from robust_rllib.audit.analysis.trust import MeasuredError, Trust
-from robust_rllib.audit.logs.contents import Contents, merged, read_contents
+from robust_rllib.audit.logs.contents import Contents, merged, read_contents, without_markers
 from robust_rllib.audit.logs.log import Log
 from robust_rllib.audit.logs.roles import Roles
 from robust_rllib.errors import InputError
 from robust_rllib.nets.kernels import one_thread
 from robust_rllib.rewards.auto.methods import Method
+from robust_rllib.rewards.faults.detector import Kind
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,11 @@ def run_audit(log: Log, request: Request) -> Result:
     with one_thread():
         folds = Folds(contents.steps, request.seed)
         shift, readings, expectation = best_alignment(folds, contents.readings)
-        result = Result(log, roles, contents, request.seed, shift, readings, find_faults(folds, readings, expectation))
+        faults = find_faults(folds, expectation, seeks_markers=not request.missing)
+        markers = readings[faults.kinds == Kind.MISSING]
+        readings = np.where(faults.kinds == Kind.MISSING, np.nan, readings)
+        contents = without_markers(contents, log.columns[roles.reward], markers)
+        result = Result(log, roles, contents, request.seed, shift, readings, faults)
         if np.isnan(contents.trusted).all():
             return result
         trust = Trust(contents.steps, readings, result.faults, contents.trusted, request.seed)

@@ -5,12 +5,11 @@ import itertools
 import numpy as np
 
 from robust_rllib.audit.analysis.faults import Faults
-from robust_rllib.audit.analysis.naming import Kind
-from robust_rllib.audit.analysis.patterns import runs_of
 from robust_rllib.audit.logs.cells import ColumnReader, Notation
 from robust_rllib.audit.logs.log import Log, require_size
 from robust_rllib.audit.logs.roles import column_named
 from robust_rllib.errors import InputError
+from robust_rllib.rewards.faults.detector import Kind
 from robust_rllib.seeding import stream
 
 ROW, WHY, TRUE_REWARD = "row", "why", "true_reward"
@@ -44,9 +43,10 @@ def telling_rows(faults: Faults, readings: np.ndarray, open_rows: np.ndarray) ->
     wanted = open_rows & ~np.isnan(readings)
     ranked = np.argsort(-faults.suspicion, kind="stable")
     ranked = ranked[wanted[ranked]]
-    ranked = ranked[np.sort(np.unique(runs_of(readings)[ranked], return_index=True)[1])]
+    runs = np.cumsum(np.diff(readings, prepend=np.nan) != 0)
+    ranked = ranked[np.sort(np.unique(runs[ranked], return_index=True)[1])]
     drifted = np.flatnonzero(wanted & (faults.kinds == Kind.DRIFT))
-    kinds = (Kind.ODD, Kind.SPIKE, Kind.DROPOUT, Kind.STUCK, Kind.FLIP, Kind.OTHER)
+    kinds = (Kind.ODD, Kind.SPIKE, Kind.DROPOUT, Kind.STUCK, Kind.FLIP, Kind.CONFUSION, Kind.OTHER)
     groups = [ranked[faults.kinds[ranked] == kind] for kind in kinds]
     groups.append(stream(0, "drift to check").permutation(drifted))
     turns = itertools.chain(*itertools.zip_longest(*(group[:SUSPECT_ROWS] for group in groups)), ranked[:SUSPECT_ROWS])

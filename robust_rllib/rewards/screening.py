@@ -4,6 +4,12 @@ import numpy as np
 from scipy.stats import rankdata
 
 _CONSTANT = 1e-6  # the variance of a standardised column that does not vary in these rows
+_LIMIT = 5  # standard deviations
+
+
+def standardised(features: np.ndarray) -> np.ndarray:
+    centred = features - features.mean(0, float)
+    return (centred / np.maximum(centred.std(0), 1e-30)).astype(np.float32).clip(-_LIMIT, _LIMIT)
 
 
 def dependence(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -56,6 +56,9 @@ class Trees:
         values = self.values[self.leaves(features)]
         return values[0] if len(values) == 1 else np.median(values, 0)
 
+    def mean(self, features: np.ndarray) -> np.ndarray:
+        return self.values[self.leaves(features)].mean(0) if self.values.any() else np.zeros(len(features))
+
 
 def extra_trees(features: np.ndarray, targets: np.ndarray, seed: int) -> tuple[Trees, np.ndarray]:
     """A forest, and each row's prediction by the trees that were not grown on it."""

@@ -24,12 +24,12 @@ class TrustedOnly(Corrector):
         sample.add(self._checked(fresh), np.zeros(len(fresh)))
         if sample.take_if_grown():
             seed = draw_seed(stream(self._seed, "trusted only", sample.seen))
-            self._forest, _ = extra_trees(sample.features, sample.true, seed)
+            self._forest, _ = extra_trees(sample.rows.features, sample.true, seed)
         return {}
 
     def correct(self, batch: Transitions) -> np.ndarray:
-        batch, forest = self._checked(batch), self._forest
-        means = forest.values[forest.leaves(batch.features_with_change())].mean(0)
+        batch = self._checked(batch)
+        means = self._forest.mean(batch.features_with_change())
         return np.where(np.isnan(batch.known()), means, batch.known())
 
     def get_state(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from robust_rllib.rewards.mrc.memory import Rows
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.seeding import stream
 
@@ -16,7 +17,7 @@ class TrustedSample:
     """In the order of their arrival. Beyond `MAX_ROWS`, the newest half stays, with a random part of the rest."""
 
     def __init__(self) -> None:
-        self.features, self.observed, self.true, self.times = (np.zeros(0) for _ in range(4))
+        self.rows, self.true, self.times = Rows.bare(np.zeros(0), np.zeros(0)), np.zeros(0), np.zeros(0)
         #: How many rows were ever added.
         self.seen = 0
         self._fitted_at = 0
@@ -28,17 +29,17 @@ class TrustedSample:
         rows = np.flatnonzero(~np.isnan(fresh.known()))
         if not len(rows):
             return
-        columns = [fresh.features_with_change()[rows], fresh.rewards[rows], fresh.known()[rows], times[rows]]
+        columns = [*Rows.of(fresh).take(rows), fresh.known()[rows], times[rows]]
         if self.seen:
-            held = self.features, self.observed, self.true, self.times
-            columns = [np.concatenate(pair) for pair in zip(held, columns, strict=True)]
+            columns = [np.concatenate(pair) for pair in zip([*self.rows, self.true, self.times], columns, strict=True)]
         self.seen += len(rows)
         kept = np.arange(len(columns[0]))
         if len(kept) > MAX_ROWS:
             half = MAX_ROWS // 2
             older = stream(0, "trusted sample", self.seen).choice(kept[:-half], half, replace=False)
             kept = np.append(np.sort(older), kept[-half:])
-        self.features, self.observed, self.true, self.times = (column[kept] for column in columns)
+        *remembered, self.true, self.times = (column[kept] for column in columns)
+        self.rows = Rows(*remembered)
 
     def take_if_grown(self) -> bool:
         """True once for each tenth by which it grows, so that fits follow the rows and not the calls."""
@@ -48,7 +49,12 @@ class TrustedSample:
         return grown
 
     def get_state(self) -> dict[str, Any]:
-        return copy.deepcopy(vars(self))
+        return copy.deepcopy(vars(self) | {"rows": self.rows._asdict()})
 
     def set_state(self, state: dict[str, Any]) -> None:
-        vars(self).update(copy.deepcopy(state))
+        state = copy.deepcopy(state)
+        if "rows" in state:
+            state["rows"] = Rows(**state["rows"])
+        else:  # format 5
+            state["rows"] = Rows.bare(state.pop("features"), state.pop("observed"))
+        vars(self).update(state)

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from robust_rllib.audit.analysis.markers import USUAL_MARKERS, markers_among
 from streams import rng
 
 from robust_rllib.audit.analysis.faults import Faults
 from robust_rllib.audit.analysis.folds import Folds
-from robust_rllib.audit.analysis.markers import USUAL_MARKERS, markers_among
 from robust_rllib.audit.analysis.shift import realigned
 from robust_rllib.audit.analysis.steps import Inputs, Steps
 from robust_rllib.audit.analysis.trust import Trust

@@ -1,125 +1,112 @@
-"""Finds a log's faults, and corrects those that there is evidence for."""
+"""Runs the detectors over a log, and ranks its rows by how suspect they are."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from robust_rllib.audit.analysis import patterns
-from robust_rllib.audit.analysis.drift import Drift
 from robust_rllib.audit.analysis.expectation import Expectation
 from robust_rllib.audit.analysis.folds import Folds
-from robust_rllib.audit.analysis.misses import Misses
-from robust_rllib.audit.analysis.naming import MAX_LEVELS, ODD_SPREADS, SUSPECT, Kind, name_faults, soft_step, wildness
+from robust_rllib.rewards.faults.detector import Kind, Task
+from robust_rllib.rewards.faults.findings import DETECTORS, Findings, Repair
+from robust_rllib.rewards.faults.harmless import DEPENDS, FLAT, ONLY_REWARD
+from robust_rllib.rewards.faults.markers import markers_among
+from robust_rllib.rewards.faults.spikes import WILD
+from robust_rllib.rewards.mrc.comb import FAR
 
+SUSPECT = 0.5
 LEAST_EXPLAINED = 0.2  # of the variance
+_EXAMINED_ROWS = 100_000
 _CONSTANT_SHARE = 0.8
-_FLAT = 0.05  # spreads
+#: The ranges of suspicion: of what seems sound, of what is suspect but left, and of what is repaired.
+_TIERS = np.array([[0, SUSPECT], [0.55, 0.75], [0.8, 1]])
 
 
 @dataclass(frozen=True)
 class Faults:
-    """An entry for each row."""
+    """Its arrays have an entry for each row."""
 
+    expectation: Expectation
+    findings: Findings
     kinds: np.ndarray
     suspicion: np.ndarray
     corrected: np.ndarray
-    modes: np.ndarray
-    judged: np.ndarray
-    #: Far from its mode, and left as it is.
-    kept_misses: np.ndarray
     #: The share of the sound readings' variance that the inputs account for.
     explained: float
     #: Their root mean squared distance from their modes.
     scatter: float
-    spread: float
 
     @property
     def is_explained(self) -> bool:
         return self.explained >= LEAST_EXPLAINED
 
+    @property
+    def modes(self) -> np.ndarray:
+        return self.expectation.opinion.modes
 
-def _fit(
-    readings: np.ndarray, errors: np.ndarray, sound: np.ndarray, judged: np.ndarray, spread: float
-) -> tuple[float, float]:
+    @property
+    def spread(self) -> float:
+        return self.expectation.spread
+
+    @property
+    def kept_misses(self) -> np.ndarray:
+        """Far from its mode, and taken for true."""
+        return self.expectation.judged & (self.kinds == Kind.SOUND) & (_distances(self.expectation) > 1)
+
+
+def soft_step(sizes: np.ndarray) -> np.ndarray:
+    """From 0 to 1, and a half at a size of 1."""
+    return 1 - 1 / (1 + np.square(np.clip(sizes, -1e9, 1e9)))
+
+
+def _distances(expectation: Expectation) -> np.ndarray:
+    """Each reading's from its mode. Above 1 it is beyond the fit's own errors."""
+    opinion = expectation.opinion
+    errors = np.where(expectation.judged, np.abs(expectation.readings - opinion.modes), 0)
+    return errors / (FAR * np.maximum(opinion.radius, FLAT * expectation.spread))
+
+
+def _fit(expectation: Expectation, sound: np.ndarray) -> tuple[float, float]:
     """The share of the `sound` readings' variance that is explained, and their root mean squared error."""
-    if sound.sum() < judged.sum() / 3:
+    readings, spread = expectation.readings, expectation.spread
+    if sound.sum() < expectation.judged.sum() / 5:
         return 0.0, spread
-    values, expected = readings[sound], (readings - errors)[sound]
-    low, high = np.quantile(values, [0.01, 0.99])
-    if high - low > _FLAT * spread:  # a few crashes that nothing predicts must not outweigh all the other rows
-        values, expected = values.clip(low, high), expected.clip(low, high)
-    scatter = float(np.sqrt(np.mean((values - expected) ** 2)))
-    if readings[sound].std() > _FLAT * spread:
+    values = readings[sound]
+    scatter = float(np.sqrt(np.mean((values - expectation.opinion.modes[sound]) ** 2)))
+    if values.std() > FLAT * spread:
         return max(0.0, float(1 - scatter**2 / values.var())), scatter
     # One level. If that is zero or not nearly all there is, the rest is the reward, and nothing predicts it.
     level = np.median(values)
-    share = np.mean(readings[judged] == level)
+    share = np.mean(readings[expectation.judged] == level)
     return float(share == 1 or (level != 0 and share >= _CONSTANT_SHARE)), scatter
 
 
-def _on_levels(estimates: np.ndarray, sound_readings: np.ndarray) -> np.ndarray:
-    """The nearest value that the reward takes, if it takes few."""
-    levels = np.unique(sound_readings)
-    if not 0 < len(levels) <= MAX_LEVELS:
-        return estimates
-    return levels[np.digitize(estimates, (levels[1:] + levels[:-1]) / 2)]
+def _examine(folds: Folds, expectation: Expectation, seeks_markers: bool) -> Findings:
+    """A long log is sampled, and its markers on their own, since they may be few."""
+    judged, steps = expectation.judged, folds.steps
+    marked = judged & markers_among(expectation.readings)
+    rows = np.union1d(folds.sample(judged, _EXAMINED_ROWS), folds.sample(marked, _EXAMINED_ROWS // 100))
+    kinds = [kind for kind in DETECTORS if seeks_markers or kind is not Kind.MISSING]
+    task = Task(expectation.spread, steps.ends_early)
+    return Findings.of(expectation.of_rows(rows, steps.features(rows)), task, kinds)
 
 
-def _corrected(readings: np.ndarray, expected: np.ndarray, kinds: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """`usual` marks the sound rows that are near their mode."""
-    choices = {Kind.SOUND: readings, Kind.NOISE: expected}
-    if Kind.NOISE not in kinds:
-        choices[Kind.FLIP] = -readings  # which keeps its detail
-    return np.select([kinds == kind for kind in choices], [*choices.values()], _on_levels(expected, readings[usual]))
+def find_faults(folds: Folds, expectation: Expectation, seeks_markers: bool) -> Faults:
+    steps, readings, judged = folds.steps, expectation.readings, expectation.judged
+    findings = _examine(folds, expectation, seeks_markers)
+    pieces = [findings.repair(expectation.of_rows(*piece)) for piece in steps.pieces(np.arange(len(steps)))]
+    rewards, looks, repaired = Repair(*map(np.concatenate, zip(*pieces, strict=True)))
+    missing = repaired & (looks == Kind.MISSING)
+    kinds = np.where(missing | (judged & (repaired | (looks == Kind.DRIFT))), looks, Kind.SOUND)
 
+    distances = _distances(expectation)
+    explained, scatter = _fit(expectation, judged & (distances < 1) & (~repaired | (looks == Kind.NOISE)))
+    fills = steps.complete & (explained >= LEAST_EXPLAINED or bool(set(np.unique(kinds)) - {Kind.SOUND, Kind.MISSING}))
+    corrected = np.where(missing, np.where(fills, rewards, np.nan), np.where(judged, rewards, readings))
 
-def find_faults(folds: Folds, readings: np.ndarray, expectation: Expectation) -> Faults:
-    """`readings` are NaN where they are missing."""
-    modes, judged, spread, steps = expectation.modes, expectation.judged, expectation.spread, folds.steps
-    dead = patterns.dead_runs(readings, modes, judged, spread)
-    if dead.sum() > judged.sum() / 2:  # then the runs are the reward, as with a price that is set by the day
-        dead = np.zeros_like(dead)
-    drift = Drift.of(readings - modes, judged & ~dead & (np.diff(readings, prepend=np.nan) != 0), spread)
-    expected = modes + drift.offsets
-    errors = readings - expected
-    misses = Misses.of(folds, expectation, errors, judged & ~dead)
-    usual = misses.judged & ~misses.far
-    explained, scatter = _fit(readings - drift.offsets, errors, usual, misses.judged, spread)
-    values = np.unique(readings[judged])
-    is_binary = len(values) == 2 and 0 in values  # a false success looks like luck
-    may_judge = explained >= LEAST_EXPLAINED and not is_binary
-
-    kinds, suspicion = name_faults(folds, readings, expected, misses, spread, may_judge)
-    if may_judge:
-        kinds[dead], suspicion[dead] = np.where(readings[dead] == 0, Kind.DROPOUT, Kind.STUCK), 1
-    kinds[np.isnan(readings)], suspicion[np.isnan(readings)] = Kind.MISSING, 1
-    usual &= kinds == Kind.SOUND
-    if may_judge:  # where faults are many, only their pattern sets them apart
-        explained, scatter = max(
-            (explained, scatter), _fit(readings - drift.offsets, errors, usual, misses.judged, spread)
-        )
-    kept = (kinds == Kind.SOUND) & misses.far
-    if explained < LEAST_EXPLAINED or not usual.any():
-        return Faults(kinds, suspicion, readings.copy(), modes, judged, kept, explained, scatter, spread)
-
-    if expectation.scatter_is_noise and may_judge and misses.are_even:
-        kinds[usual] = Kind.NOISE
-    # A few spikes that lie together can draw a mode to them. Such a value must not be written into the log.
-    strayed = np.abs(expected - expected.clip(readings[usual].min(), readings[usual].max())) > spread
-    expected = np.where(strayed, misses.second_opinion + drift.offsets, expected)
-    corrected = np.where(steps.complete, _corrected(readings, expected, kinds, usual), readings)
-    right_anyway = judged & (kinds != Kind.SOUND) & (corrected == readings)
-    kinds[right_anyway], suspicion[right_anyway] = Kind.SOUND, SUSPECT * suspicion[right_anyway]
-
-    # What is suspect but left alone ranks below what is corrected.
-    oddness = np.where(kept & (misses.blame(misses.far_rate) > SUSPECT) & ~steps.ends, np.abs(errors), 0)
-    oddness = np.where(
-        ~judged & (kinds == Kind.SOUND), wildness(readings, readings[usual], spread), oddness / (ODD_SPREADS * spread)
-    )
-    if is_binary and misses.far_rate:
-        oddness[oddness > 0] += 1
-    drifted = np.where(judged & np.isin(kinds, (Kind.SOUND, Kind.NOISE)), np.abs(drift.offsets) / drift.limit, 0)
-    for kind, sizes in ((Kind.DRIFT, drifted), (Kind.ODD, oddness)):
-        kinds[sizes > 1], scores = kind, soft_step(sizes)
-        suspicion = np.maximum(suspicion, np.minimum(scores, (SUSPECT + scores) / 2))
-    return Faults(kinds, suspicion, corrected, modes, judged, kept, explained, scatter, spread)
+    luck = [each.kind for each in findings.found if each.doubt in (DEPENDS, ONLY_REWARD)]
+    is_wild = np.abs(readings - expectation.opinion.modes) > WILD * expectation.spread
+    kinds[judged & (kinds == Kind.SOUND) & ~np.isin(looks, [Kind.SOUND, *luck]) & is_wild & ~steps.ends] = Kind.ODD
+    tiers = np.select([np.isin(kinds, (Kind.SOUND, Kind.NOISE)), np.isin(kinds, (Kind.ODD, Kind.DRIFT))], [0, 1], 2)
+    least, most = _TIERS[tiers].T
+    suspicion = np.where(missing, 1, least + (most - least) * soft_step(distances))
+    return Faults(expectation, findings, kinds, suspicion, corrected, explained, scatter)

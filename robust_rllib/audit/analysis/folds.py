@@ -1,6 +1,6 @@
 """Judging each row by a model that did not train on it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _FEW_ROWS, _FEWEST_TRAINING_ROWS = 8000, 20
 _BLOCKS, _MAX_BLOCK_ROWS = 48, 500
 _MAX_FEATURES = 24_000_000  # in one training set
 
-Predict = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Predict = Callable[[np.ndarray, np.ndarray], Sequence[np.ndarray]]
 #: Takes some rows, their features and a seed. What it returns is given other rows and their features.
 Fit = Callable[[np.ndarray, np.ndarray, int], Predict]
 
@@ -31,21 +31,26 @@ class Folds:
         self._fold = rng.permuted(rounds, axis=1).ravel()[self._blocks]
         self._priority = rng.permutation(rounds.size)[self._blocks]
 
-    def _splits(self, usable: np.ndarray, limit: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def sample(self, usable: np.ndarray, limit: int) -> np.ndarray:
+        """At most `limit` of the `usable` rows, in whole blocks and in order."""
+        rows = np.flatnonzero(usable)
+        kept = np.argsort(self._priority[rows], kind="stable")[: min(limit, _MAX_FEATURES // self.steps.width)]
+        return rows[np.sort(kept)]
+
+    def predict(self, fit: Fit, usable: np.ndarray) -> list[np.ndarray]:
+        """Columns with a value for every row, from fits to some of the `usable` ones."""
+        columns: list[np.ndarray] = []
+        rng = stream(self.seed, "fits")
         for fold in range(self.count):
-            others = np.flatnonzero((self._fold != fold) & usable)
-            if len(others) < _FEWEST_TRAINING_ROWS:
+            training = self.sample((self._fold != fold) & usable, MAX_TRAINING_ROWS)
+            if len(training) < _FEWEST_TRAINING_ROWS:
                 raise InputError(
                     "the rows that have a reward and every input lie in a short stretch of the log. Audit that alone."
                 )
-            kept = np.argsort(self._priority[others], kind="stable")[:limit]
-            yield others[np.sort(kept)], np.flatnonzero(self._fold == fold)
-
-    def predict(self, fit: Fit, usable: np.ndarray, limit: int = MAX_TRAINING_ROWS) -> np.ndarray:
-        """A value for every row, from fits to at most `limit` of the `usable` ones."""
-        values, rng = np.full(len(self.steps), np.nan), stream(self.seed, "fits")
-        for training, judged in self._splits(usable, min(limit, _MAX_FEATURES // self.steps.width)):
             predict = fit(training, self.steps.features(training), draw_seed(rng))
-            for rows, features in self.steps.pieces(judged):
-                values[rows] = predict(rows, features)
-        return values
+            for rows, features in self.steps.pieces(np.flatnonzero(self._fold == fold)):
+                predicted = predict(rows, features)
+                columns = columns or [np.zeros(len(self.steps), each.dtype) for each in predicted]
+                for column, values in zip(columns, predicted, strict=True):
+                    column[rows] = values
+        return columns

@@ -5,8 +5,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 from robust_rllib.audit.analysis.expectation import Expectation, expect
 from robust_rllib.audit.analysis.folds import Folds
-from robust_rllib.audit.analysis.steps import Steps, standardised
-from robust_rllib.rewards.screening import telling_columns
+from robust_rllib.audit.analysis.steps import Steps
+from robust_rllib.rewards.screening import standardised, telling_columns
 from robust_rllib.seeding import stream
 
 #: By how many rows a reward comes after its transition.
@@ -79,7 +79,7 @@ def _promising(steps: Steps, readings: np.ndarray, spread: float, seed: int) -> 
 
 
 def _errors(readings: np.ndarray, expectation: Expectation, spread: float) -> np.ndarray:
-    return np.minimum(np.abs(readings - expectation.modes) / spread, _LIMIT)
+    return np.minimum(np.abs(readings - expectation.opinion.modes) / spread, _LIMIT)
 
 
 def _is_better(new: np.ndarray, old: np.ndarray) -> bool:

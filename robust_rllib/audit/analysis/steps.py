@@ -9,12 +9,6 @@ import numpy as np
 from robust_rllib.rewards.transitions import Transitions
 
 _VALUES_AT_ONCE = 4_000_000
-_LIMIT = 5  # standard deviations
-
-
-def standardised(features: np.ndarray) -> np.ndarray:
-    centred = features - features.mean(0, float)
-    return (centred / np.maximum(centred.std(0), 1e-30)).astype(np.float32).clip(-_LIMIT, _LIMIT)
 
 
 @dataclass(frozen=True)
@@ -63,6 +57,12 @@ class Steps:
         gaps = self.observations.gaps
         following = self.next_observations.gaps if self.next_observations else gaps[self._following]
         return ~(gaps | self.actions.gaps | following)
+
+    @cached_property
+    def ends_early(self) -> bool:
+        """Whether some episodes are shorter than others. The first and the last may have been cut by the log."""
+        lengths = np.diff(np.flatnonzero(self.ends), prepend=-1)
+        return bool(len(lengths) > 2 and lengths[1:-1].min() < lengths.max())
 
     @property
     def width(self) -> int:

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robust_rllib.audit.analysis.faults import Faults
-from robust_rllib.audit.analysis.naming import ODD_SPREADS, SUSPECT, Kind, soft_step
+from robust_rllib.audit.analysis.faults import SUSPECT, Faults, soft_step
 from robust_rllib.audit.analysis.steps import Steps
 from robust_rllib.rewards.auto.choice import choose
-from robust_rllib.rewards.auto.methods import AS_READ, MODE, MRC, NOTHING, Method, Rows
+from robust_rllib.rewards.auto.methods import MODE, MRC, Method, Rows
+from robust_rllib.rewards.faults.detector import Kind
+from robust_rllib.rewards.faults.spikes import WILD
 from robust_rllib.rewards.true_return import Interval, Tally, estimate_mean, tallies
 from robust_rllib.rewards.trusted_sample import FEWEST_ROWS, MAX_ROWS
 from robust_rllib.seeding import stream
@@ -38,14 +39,10 @@ class Trust:
     trusted: np.ndarray
     seed: int
 
-    def _rows(self, rows: np.ndarray, features: np.ndarray, tested: bool) -> Rows:
-        """Unless some trusted row has `tested` a correction, the readings are no rival to the corrections."""
+    def _rows(self, rows: np.ndarray, features: np.ndarray) -> Rows:
         faults = self.faults
-        modes, kept, readings = faults.modes[rows], faults.kept_misses[rows], self.readings[rows]
-        corrected = np.where(np.isnan(faults.corrected[rows]), modes, faults.corrected[rows])
-        as_read = np.where(np.isnan(readings) | (not tested), corrected, readings)
-        starts = {AS_READ: as_read, MRC: corrected, MODE: np.where(kept, modes, corrected), NOTHING: 0 * modes}
-        return Rows(features, rows.astype(float), starts, modes, kept, corrected)
+        repaired = np.where(np.isnan(faults.corrected[rows]), faults.modes[rows], faults.corrected[rows])
+        return Rows.of(faults.expectation.of_rows(rows, features), repaired, rows.astype(float))
 
     def _learn(self, known: np.ndarray, wanted: np.ndarray) -> tuple[Method | None, np.ndarray]:
         """The method that the `known` rows choose, and its rewards for the `wanted` ones."""
@@ -53,15 +50,11 @@ class Trust:
         if len(known) < FEWEST_ROWS:
             return None, untrusted
         known = np.sort(stream(self.seed, "trusted rows").permutation(known)[:MAX_ROWS])
-        tested = bool(np.any(np.abs(self.faults.corrected - self.readings)[known] > 0))
-        checked, true = self._rows(known, self.steps.features(known), tested), self.trusted[known]
-        method = choose(checked, true, MRC, self.seed, None)
-        pieces = self.steps.pieces(wanted)
-        rewards = np.concatenate([method(self._rows(*piece, tested), checked, true) for piece in pieces])
-        if method.forest:
+        checked, true = self._rows(known, self.steps.features(known)), self.trusted[known]
+        method = choose(checked, true, self.seed, None)
+        rewards = np.concatenate([method(self._rows(*piece), checked, true) for piece in self.steps.pieces(wanted)])
+        if method.forest or method.start in (MRC, MODE):  # they read the inputs
             rewards = np.where(self.steps.complete[wanted], rewards, untrusted)
-        if method.start == AS_READ and not tested:
-            method = replace(method, start=MRC)
         return method, np.where(np.isnan(untrusted), np.nan, rewards)
 
     def improved(self) -> tuple[Method | None, Faults]:
@@ -84,7 +77,7 @@ class Trust:
         checks = wrongness[is_known & (faults.kinds == Kind.DRIFT)]
         if in_time or (len(checks) >= _FEWEST_CHECKS and np.median(checks) < SUSPECT):
             cleared |= (kinds == Kind.DRIFT) & (wrongness <= SUSPECT)
-        wild = cleared & ~is_known & (np.abs(self.readings - faults.modes) > ODD_SPREADS * faults.spread)
+        wild = cleared & ~is_known & (np.abs(self.readings - faults.modes) > WILD * faults.spread)
         kinds[wild], cleared = Kind.ODD, cleared & ~wild
         kinds[cleared], suspicion[cleared] = Kind.SOUND, np.where(is_known, 0, SUSPECT * suspicion)[cleared]
         return method, replace(faults, kinds=kinds, suspicion=suspicion, corrected=corrected)

@@ -2,19 +2,20 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from robust_rllib.audit.analysis.markers import USUAL_MARKERS, markers_among
 from robust_rllib.audit.analysis.steps import Inputs, Steps
 from robust_rllib.audit.logs.cells import Column, ColumnReader, Notation, as_text
 from robust_rllib.audit.logs.log import Log, require_size
+from robust_rllib.audit.logs.repeats import refuse_repeats
 from robust_rllib.audit.logs.roles import Roles
 from robust_rllib.errors import InputError
 from robust_rllib.report.text import counted, some
+from robust_rllib.rewards.faults.markers import USUAL_MARKERS, markers_among
 
 FEWEST_ROWS, MAX_INPUTS = 500, 2000
 
@@ -134,6 +135,13 @@ def _without(column: Column, marked: np.ndarray, notes: list[str]) -> Column:
     return column
 
 
+def without_markers(contents: Contents, reward: str, markers: np.ndarray) -> Contents:
+    """With NaN for the readings that the detectors took for `markers`, and a note of them."""
+    notes = list(contents.notes)
+    readings = _without(Column(reward, contents.readings), np.isin(contents.readings, markers), notes).values
+    return replace(contents, readings=readings, notes=notes)
+
+
 def _refuse_a_total(reward: Column) -> None:
     others, last = reward.values[:-1][np.isfinite(reward.values[:-1])], reward.values[-1]
     if np.isclose(others.sum(), last, 1e-4, 0) and last not in others and np.count_nonzero(others) > 1:
@@ -157,16 +165,16 @@ def read_contents(log: Log, roles: Roles, missing: Sequence[str]) -> Contents:
 
     def unmarked(column: Column) -> Column:
         if column.categories is None:
-            column = _without(column, markers_among(column.values, candidates, None), notes)
+            column = _without(column, markers_among(column.values, candidates), notes)
         if np.isnan(column.values).all():
             raise InputError(f"{column.name!r} has no values. Fill it in, or leave it out.")
         return column
 
     reward = columns[roles.reward][0]
     _refuse_a_total(reward)
-    marked = np.empty(len(rows), bool)
-    marked[rows] = markers_among(reward.values[rows], candidates, ends)
-    readings = _without(reward, marked | np.isin(reward.values, _numbers_in(missing)), notes).values
+    # A usual marker among the rewards may be a true penalty. The detectors decide that.
+    declared = markers_among(reward.values, _numbers_in(missing)) | np.isin(reward.values, _numbers_in(missing))
+    readings = _without(reward, declared, notes).values
     trusted = np.full(len(rows), np.nan)
     for index in roles.trusted:
         trusted = merged(trusted, unmarked(columns[index][0]).values)
@@ -177,10 +185,7 @@ def read_contents(log: Log, roles: Roles, missing: Sequence[str]) -> Contents:
     inputs = [column for group in groups for column in group]
     if texts := [repr(column.name) for column in inputs if column.categories]:
         notes.append(f"Read {some(texts)} as categories.")
-    if np.ptp(np.nan_to_num(readings)) and (
-        copies := [repr(column.name) for column in inputs if np.array_equal(column.values, readings, equal_nan=True)]
-    ):
-        notes.append(f"The reward is a copy of {some(copies)}, which would hide any fault. Leave that out.")
+    refuse_repeats(readings[rows], ends, rows, *groups)
     steps = _steps(groups, rows, ends)
     if (usable := np.sum(steps.complete & ~np.isnan(readings[rows]))) < FEWEST_ROWS // 2:
         emptiest = max([Column(reward.name, readings), *inputs], key=lambda column: np.isnan(column.values).sum())

@@ -7,18 +7,28 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator
 
-from robust_rllib.audit.analysis.naming import Kind
 from robust_rllib.audit.auditing import Result
 from robust_rllib.audit.output.verdict import NAMES
 from robust_rllib.report.figures.canvas import DPI, PALETTE, step_axis, styled, wrapped
 from robust_rllib.report.text import plain
+from robust_rllib.rewards.faults.detector import Kind
 
 MAX_POINTS = 10_000  # of each kind
 CLOSE_ROWS = 300
 _GREY = "#a8a8a8"
-_MARKED = (Kind.DRIFT, Kind.OTHER, Kind.STUCK, Kind.DROPOUT, Kind.FLIP, Kind.SPIKE, Kind.ODD, Kind.MISSING)
-_COLOURS = dict(zip(_MARKED, (PALETTE[index] for index in (5, 7, 4, 2, 3, 1, 0, 6)), strict=True))
-_SHAPES = dict(zip(_MARKED, ".Dsv^o*x", strict=True))
+_MARKED = (
+    Kind.DRIFT,
+    Kind.OTHER,
+    Kind.STUCK,
+    Kind.DROPOUT,
+    Kind.FLIP,
+    Kind.SPIKE,
+    Kind.ODD,
+    Kind.MISSING,
+    Kind.CONFUSION,
+)
+_COLOURS = dict(zip(_MARKED, (PALETTE[index] for index in (5, 7, 4, 2, 3, 1, 0, 6, 3)), strict=True))
+_SHAPES = dict(zip(_MARKED, ".Dsv^o*x+", strict=True))
 
 
 def _thinned(chosen: np.ndarray) -> np.ndarray:
@@ -89,17 +99,17 @@ def rewards_chart(result: Result) -> bytes:
 
 def residuals_chart(result: Result) -> bytes:
     faults = result.faults
-    residuals = np.where(faults.judged, result.readings - faults.modes, np.nan)
+    residuals = np.where(faults.expectation.judged, result.readings - faults.modes, np.nan)
     reach = max(3 * faults.spread, 5 * faults.scatter)
     limits = max(np.nanmin(residuals), -reach), min(np.nanmax(residuals), reach)
     limits = limits if limits[1] - limits[0] > 1e-6 * reach else (-reach, reach)
     with styled():
         figure = Figure((10, 2.7), DPI, layout="constrained")
         along, counts = figure.subplots(1, 2, sharey=True, width_ratios=(4, 1))
-        _points(along, result, residuals, faults.judged, limits)
+        _points(along, result, residuals, faults.expectation.judged, limits)
         step_axis(along)
         along.set(xlabel="Row", ylabel="Reading less expected")
-        clipped = np.clip(residuals[faults.judged], *limits)
+        clipped = np.clip(residuals[faults.expectation.judged], *limits)
         counts.hist(clipped, bins=61, range=limits, orientation="horizontal", log=True, color=_GREY)
         counts.set(xlabel="Rows")
         counts.xaxis.set(major_formatter=EngFormatter(sep=""), minor_locator=NullLocator())

@@ -4,22 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from robust_rllib.audit.analysis.naming import Kind
 from robust_rllib.audit.auditing import Result
 from robust_rllib.audit.output import charts
 from robust_rllib.audit.output.verdict import NAMES, percent
 from robust_rllib.report.pages import templates
+from robust_rllib.rewards.faults.detector import Kind
+from robust_rllib.rewards.faults.findings import DETECTORS
 
 _SHOWN_ROWS = 12
-_LOOKS = {
-    Kind.MISSING: "No reading, or a marker such as -9999",
-    Kind.DROPOUT: "Exactly zero, where the reward is not",
-    Kind.STUCK: "The reading before, where the reward has moved",
-    Kind.SPIKE: "Far off, in no pattern",
-    Kind.FLIP: "The reward with the wrong sign",
-    Kind.DRIFT: "An offset that lasts for hundreds of rows",
-    Kind.NOISE: "Scatter of one size on every reading",
-    Kind.ODD: "Very far off, but too rare or too lasting to tell from a true reward",
+_LOOKS = {kind: detector.looks for kind, detector in DETECTORS.items()} | {
+    Kind.ODD: "Very far off, but left, since it may be a true reward",
     Kind.OTHER: "Unremarkable, but wrong by the trusted rewards",
 }
 
@@ -42,7 +36,7 @@ def page_of(result: Result, summary: dict[str, Any], cleaned: str) -> str:
     faults = [
         (NAMES[kind].capitalize(), f"{each['rows']:,}", percent(each["share"]), _LOOKS[kind])
         for kind, each in found.items()
-        if each["rows"] or kind is not Kind.OTHER
+        if each["rows"] or kind not in (Kind.CONFUSION, Kind.OTHER)
     ]
     return (
         templates("robust_rllib.audit.output")

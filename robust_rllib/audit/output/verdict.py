@@ -4,28 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from robust_rllib.audit.analysis.faults import Faults
-from robust_rllib.audit.analysis.naming import MAX_LEVELS, ODD_SPREADS, SUSPECT, Kind
+from robust_rllib.audit.analysis.faults import SUSPECT, Faults
 from robust_rllib.audit.analysis.trust import FEWEST_MEASURED
 from robust_rllib.audit.auditing import Result
 from robust_rllib.report.text import counted, listed
 from robust_rllib.rewards.auto.methods import AS_READ, MODE, MRC, Method
+from robust_rllib.rewards.faults.detector import Kind
+from robust_rllib.rewards.faults.findings import DETECTORS
+from robust_rllib.rewards.faults.spikes import WILD
 from robust_rllib.rewards.true_return import Interval
 from robust_rllib.rewards.trusted_sample import FEWEST_ROWS, MAX_ROWS
 from robust_rllib.store.format import FORMAT_VERSION
 from robust_rllib.version import VERSION
 
-NAMES = {
-    Kind.MISSING: "missing or sentinel values",
-    Kind.DROPOUT: "dropouts",
-    Kind.STUCK: "stuck runs",
-    Kind.SPIKE: "spikes",
-    Kind.FLIP: "sign flips",
-    Kind.DRIFT: "drift",
-    Kind.NOISE: "plain noise",
+NAMES = {kind: detector.name for kind, detector in DETECTORS.items()} | {
     Kind.ODD: "odd readings",
     Kind.OTHER: "errors that only trusted rewards show",
 }
+_MAX_LEVELS = 50  # a reward with no more values is coarse
 _WELL_EXPLAINED = 0.85
 _MANY_KEPT = 0.03
 _PINNED = 0.05  # of the readings, at one value
@@ -44,7 +40,13 @@ def _changed(result: Result) -> int:
 
 
 def _kept_share(faults: Faults) -> float:
-    return float(np.mean(faults.kept_misses & (faults.kinds == Kind.SOUND)))
+    return float(np.mean(faults.kept_misses))
+
+
+def _doubts(result: Result) -> list[str]:
+    """What was left alone, and why. Trusted rewards that chose a method have settled that."""
+    left = [] if result.method else [each for each in result.faults.findings.found if each.doubt]
+    return [f"{each.advice}. That concerns {percent(each.share)} of the readings." for each in left]
 
 
 def _verdict(result: Result) -> tuple[str, str]:
@@ -54,10 +56,10 @@ def _verdict(result: Result) -> tuple[str, str]:
         steps, rows = ("one step", "a row") if abs(result.shift) == 1 else ("two steps", "two rows")
         return "shifted", f"The rewards are shifted by {steps}: each is logged {rows} {side} its transition."
     learnt = result.method is not None and (result.method.window or result.method.overrules_gate)
-    if not faults.is_explained:
+    found = set(map(Kind, np.unique(faults.kinds))) - {Kind.SOUND, Kind.ODD}
+    if not faults.is_explained and found <= {Kind.MISSING, Kind.DRIFT, Kind.OTHER}:
         fate = "only the trusted rewards correct it" if learnt else "it is left alone"
         return "unexplained", f"The inputs do not explain the reward, so {fate}."
-    found = set(map(Kind, np.unique(faults.kinds))) - {Kind.SOUND, Kind.ODD}
     if found == {Kind.DRIFT}:
         return "drifting", f"The reward drifts: {np.sum(faults.kinds == Kind.DRIFT):,} readings share a lasting offset."
     if found:
@@ -67,7 +69,12 @@ def _verdict(result: Result) -> tuple[str, str]:
         )
         parts += [f"{'the rest have' if suspect else 'every reading has'} plain noise"] * (Kind.NOISE in found)
         return "faulty", f"The reward is faulty: {', and '.join(parts)}."
-    if Kind.ODD in faults.kinds or faults.explained < _WELL_EXPLAINED or _kept_share(faults) > _MANY_KEPT:
+    if (
+        _doubts(result)
+        or Kind.ODD in faults.kinds
+        or faults.explained < _WELL_EXPLAINED
+        or _kept_share(faults) > _MANY_KEPT
+    ):
         return "doubtful", "No fault is certain, but the log cannot be called clean."
     return "clean", "The log is clean: no fault was found."
 
@@ -77,7 +84,7 @@ def _interval(interval: Interval) -> str:
 
 
 def _method_name(method: Method) -> str:
-    return method.name.replace(MODE, "the expected values").replace(MRC, "the audit's own corrections")
+    return method.name.replace(MODE, "the expected values").replace(MRC, "MRC's corrections")
 
 
 def _of_trusted(result: Result) -> list[str]:
@@ -115,16 +122,13 @@ def _details(result: Result) -> list[str]:
         )
         if faults.explained < _WELL_EXPLAINED and Kind.NOISE not in faults.kinds:
             lines.append("That scatter may be noise, or come of an input that is not logged, or of too few rows.")
-        if Kind.ODD in faults.kinds:
-            lines.append("Odd readings are left alone: they may be rare faults, or true rewards.")
         if (kept := _kept_share(faults)) > _MANY_KEPT:
             lines.append(
                 f"Taken for true: the {percent(kept)} of readings that are far off where the reward is unsure."
             )
     else:
-        lines.append("Check that every input that it depends on is given. Only missing values can be told for faults.")
-    if Kind.DRIFT in faults.kinds and not (result.method and result.method.window):
-        lines.append("Drift is left in: it may be a real change, and only trusted rewards show which level is right.")
+        lines.append("Check that every input that it depends on is given.")
+    lines += _doubts(result)
     empty = np.isnan(faults.corrected).sum()
     lines.append(
         f"corrected_reward differs from the log in {counted(_changed(result), 'row')}"
@@ -138,13 +142,13 @@ def _taken_for_true(result: Result) -> list[str]:
     faults, readings, notes = result.faults, result.readings, []
     kept, ends = faults.corrected == readings, result.contents.steps.ends
     values, counts = np.unique(readings[kept], return_counts=True)
-    if len(values) > MAX_LEVELS and (share := counts.max() / len(readings)) > _PINNED:
+    if len(values) > _MAX_LEVELS and (share := counts.max() / len(readings)) > _PINNED:
         notes.append(
             f"{percent(share)} of the readings are exactly {values[counts.argmax()]:.7g}, and were taken for true. "
             "Check that the sensor is not saturated or dead there."
         )
-    if len(others := faults.corrected[faults.judged & ~ends]):
-        beyond = np.maximum(others.min() - readings, readings - others.max()) > ODD_SPREADS * np.std(others)
+    if len(others := faults.corrected[faults.expectation.judged & ~ends]):
+        beyond = np.maximum(others.min() - readings, readings - others.max()) > WILD * np.std(others)
         if len(extremes := readings[beyond & ends & kept]):
             notes.append(
                 f"The last reward of {counted(len(extremes), 'episode')} lies far beyond all others, as "

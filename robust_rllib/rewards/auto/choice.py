@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robust_rllib.rewards.auto.methods import AS_READ, Method, Rows, candidates
+from robust_rllib.rewards.auto.methods import AS_READ, REPAIRED, Method, Rows, candidates
 
 _SIGNIFICANCE = 2.5  # standard errors
 _CLEAR_WIN = 0.25  # of the error: MRC or its mode then needs no significance, as rare faults give none
@@ -20,11 +20,12 @@ def _erases(errors: np.ndarray, true: np.ndarray) -> bool:
     return bool(np.mean(errors**2) > (1 - _EXPLAINED) * true.var() > 0)
 
 
-def choose(trusted: Rows, true: np.ndarray, default: str, seed: int, last: Method | None) -> Method:
-    """`default` is the starting point that would be used without them, and `last` the previous choice."""
-    best, errors = Method(default), trusted.starts[default] - true
+def choose(trusted: Rows, true: np.ndarray, seed: int, last: Method | None) -> Method:
+    """`last` is the previous choice."""
+    best, errors = Method(REPAIRED), trusted.starts[REPAIRED] - true
     as_read = trusted.starts[AS_READ] - true
-    if np.abs(as_read).sum() <= np.abs(errors).sum() or as_read @ as_read <= errors @ errors:
+    # On a tie the repairs stand: checks that met no fault say nothing against them.
+    if np.abs(as_read).sum() < np.abs(errors).sum() or as_read @ as_read < errors @ errors:
         best, errors = Method(AS_READ), as_read
     for method, rewards in candidates(trusted, true, seed):
         if np.abs(errors).mean() <= _GOOD_ENOUGH * true.std():

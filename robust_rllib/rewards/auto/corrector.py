@@ -1,4 +1,4 @@
-"""Runs MRC, and decides what to do with its opinion."""
+"""Runs MRC, and repairs what the detectors find in its opinion."""
 
 import copy
 import dataclasses
@@ -9,20 +9,26 @@ import numpy as np
 from robust_rllib.rewards import mrc
 from robust_rllib.rewards.auto.choice import choose
 from robust_rllib.rewards.auto.clock import Clock
-from robust_rllib.rewards.auto.evidence import objection
-from robust_rllib.rewards.auto.methods import AS_READ, MODE, MRC, NOTHING, Method, Rows
+from robust_rllib.rewards.auto.methods import AS_READ, REPAIRED, Method, Rows
 from robust_rllib.rewards.diagnosis import Diagnosis
+from robust_rllib.rewards.faults.detector import Kind, Task
+from robust_rllib.rewards.faults.findings import Findings
+from robust_rllib.rewards.faults.readings import Readings
+from robust_rllib.rewards.mrc import memory
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.rewards.trusted_sample import TrustedSample
 from robust_rllib.seeding import draw_seed, stream
 
+_GROWTH, _MOST_UNEXAMINED = 1.25, 8000  # in the rows seen, between two examinations
+
 
 class AutoCorrector(mrc.MRC):
-    """Corrects only what it has evidence for, and learns from trusted rewards if it is given any."""
+    """Changes a reading only where that is safe, and learns from trusted rewards if it is given any."""
 
     def __init__(self, seed: int | None = 0, *, device: str = "cpu") -> None:
         super().__init__(seed=seed, device=device)
         self._seed, self._sample = seed, TrustedSample()
+        self._findings, self._next_examination = Findings(), 0
         self._trusted_rows: Rows | None = None
         self._method: Method | None = None
         self._clock = Clock()
@@ -34,49 +40,63 @@ class AutoCorrector(mrc.MRC):
         self._read_sample()
         if self._trusted_rows and sample.take_if_grown():
             seed = draw_seed(stream(self._seed, "auto", sample.seen))
-            self._method = choose(self._trusted_rows, sample.true, self._untrusted_start, seed, self._method)
-        return metrics | {"corrects": float(self._method_in_use() != Method(AS_READ))}
+            self._method = choose(self._trusted_rows, sample.true, seed, self._method)
+        method = self._method or Method(REPAIRED)
+        corrects = any(self._findings.faults) if method == Method(REPAIRED) else method != Method(AS_READ)
+        return metrics | {"corrects": float(corrects)}
 
-    @property
-    def _untrusted_start(self) -> str:
-        return AS_READ if objection(self._model) else MRC
+    def _learn(self, remembered: memory.Memory) -> None:
+        super()._learn(remembered)
+        # MRC may have forgotten the rows that the findings rest on.
+        if remembered.seen >= self._next_examination or self._memory is not remembered:
+            self._examine()
 
-    def _method_in_use(self) -> Method:
-        return self._method or Method(self._untrusted_start)
+    def _examine(self) -> None:
+        if self._model is None or self._memory is None:
+            self._findings = Findings()
+            return
+        rows, seen = self._memory.in_order(), self._memory.seen
+        task = Task(self._model.units.reward_scale, bool(rows.terminated.any()))
+        self._findings = Findings.of(self._with_opinion(rows), task)
+        self._next_examination = min(int(seen * _GROWTH), seen + _MOST_UNEXAMINED)
+
+    def _with_opinion(self, rows: memory.Rows) -> Readings:
+        return Readings(rows.features, rows.rewards, rows.previous, rows.ends, self.opinion(rows))
+
+    def _starts(self, rows: memory.Rows, times: np.ndarray) -> Rows:
+        readings = self._with_opinion(rows)
+        return Rows.of(readings, self._findings.repair(readings).rewards, times)
 
     def _read_sample(self) -> None:
         sample = self._sample
-        self._trusted_rows = self._rows(sample.features, sample.observed, sample.times) if sample else None
-
-    def _rows(self, features: np.ndarray, observed: np.ndarray, times: np.ndarray) -> Rows:
-        opinion = self._opinion(features, observed)
-        starts = {
-            AS_READ: np.where(opinion.missing, opinion.corrected, observed),
-            MRC: opinion.corrected,
-            MODE: np.where(opinion.is_signal, opinion.modes, opinion.corrected),
-            NOTHING: np.zeros(len(observed)),
-        }
-        return Rows(features, times, starts, opinion.modes, opinion.is_signal, starts[self._untrusted_start])
+        self._trusted_rows = self._starts(sample.rows, sample.times) if sample else None
 
     def correct(self, batch: Transitions) -> np.ndarray:
         batch = self._checked(batch)
         timed = self._method and self._method.window
-        rows = self._rows(
-            self._features(batch), batch.rewards, self._clock.times_of(batch) if timed else np.zeros(len(batch))
-        )
-        rewards = rows.fallback
+        rows = self._starts(self._rows(batch), self._clock.times_of(batch) if timed else np.zeros(len(batch)))
+        rewards = rows.starts[REPAIRED]
         if self._method and self._trusted_rows:
             rewards = self._method(rows, self._trusted_rows, self._sample.true)
         return np.where(np.isnan(batch.known()), rewards, batch.known())
 
     def diagnosis(self) -> Diagnosis:
+        found, faults = self._findings.found, self._findings.faults
         if self._method == Method(AS_READ):
             method = "none, since the trusted rewards show no gain from any"
-        elif self._method:
+        elif self._method and self._method != Method(REPAIRED):
             method = f"{self._method.name}, chosen on the trusted rewards"
+        elif self._model is None:
+            method = "none, since there is nothing to go on"
         else:
-            method = f"none, since {reason}" if (reason := objection(self._model)) else MRC
-        return dataclasses.replace(super().diagnosis(), method=method)
+            repairs = f"repairing {', '.join(each.detector.name for each in faults)}" if faults else "none"
+            method = ". ".join([repairs, *(each.advice for each in found if each.doubt)])
+        noise = ", ".join(f"{'possible ' * bool(each.doubt)}{each.detector.name}" for each in found)
+        rate = sum(each.share for each in faults if each.kind != Kind.NOISE)
+        scatter = next((each.marks["size"] for each in found if each.kind == Kind.NOISE), None)
+        return Diagnosis(
+            noise or ("no fault" if self._model else super().diagnosis().noise), method, rate or None, scatter
+        )
 
     def get_state(self) -> dict[str, Any]:
         return super().get_state() | {
@@ -84,6 +104,8 @@ class AutoCorrector(mrc.MRC):
             "method": self._method and dataclasses.asdict(self._method),
             "clock": dataclasses.asdict(self._clock),
             "seed": self._seed,
+            "findings": self._findings.get_state(),
+            "next_examination": self._next_examination,
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
@@ -91,4 +113,8 @@ class AutoCorrector(mrc.MRC):
         self._sample.set_state(state["sample"])
         self._method = state["method"] and Method.from_state(copy.deepcopy(state["method"]))
         self._clock, self._seed = Clock(**state["clock"]), state["seed"]
+        if "findings" in state:
+            self._findings, self._next_examination = Findings.from_state(state["findings"]), state["next_examination"]
+        else:  # format 5
+            self._examine()
         self._read_sample()

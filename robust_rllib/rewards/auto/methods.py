@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.ndimage import median_filter
 
+from robust_rllib.rewards.faults.readings import Readings
 from robust_rllib.rewards.trees import Trees, extra_trees
 
-AS_READ, MRC, MODE, NOTHING = "the readings", "MRC", "MRC's mode", "trees that ignore the readings"
+AS_READ, REPAIRED, MRC, MODE = "the readings", "the repaired readings", "MRC", "MRC's mode"
+NOTHING = "trees that ignore the readings"
 _WINDOWS = (3, 15, 2001)  # trusted rewards in a running median; the last makes it a constant
 _MARGIN = 0.25  # of a range's width
 _FEWEST_ALIKE = 3
@@ -25,8 +27,19 @@ class Rows(NamedTuple):
     modes: np.ndarray
     #: Whether MRC's gate took the reading for a true reward.
     is_signal: np.ndarray
-    #: What they would be without trusted rewards.
-    fallback: np.ndarray
+
+    @classmethod
+    def of(cls, readings: Readings, repaired: np.ndarray, times: np.ndarray) -> "Rows":
+        """`repaired` is what the rewards would be without trusted ones."""
+        opinion = readings.opinion
+        starts = {
+            AS_READ: np.where(opinion.missing, repaired, readings.values),
+            REPAIRED: repaired,
+            MRC: opinion.corrected,
+            MODE: np.where(opinion.is_signal, opinion.modes, opinion.corrected),
+            NOTHING: np.zeros(len(readings)),
+        }
+        return cls(readings.features, times, starts, opinion.modes, opinion.is_signal)
 
     def for_trees(self, start: str) -> np.ndarray:
         if start == NOTHING:
@@ -78,7 +91,7 @@ class Method:
             rewards = rewards + self.forest.predict(rows.for_trees(self.start))
         if not self.overrules_gate:
             return rewards
-        return np.where(_is_vouched(rows, trusted), rewards, rows.fallback)
+        return np.where(_is_vouched(rows, trusted), rewards, rows.starts[REPAIRED])
 
 
 def _is_vouched(rows: Rows, trusted: Rows) -> np.ndarray:
@@ -95,7 +108,7 @@ def _is_vouched(rows: Rows, trusted: Rows) -> np.ndarray:
 
 def candidates(trusted: Rows, true: np.ndarray, seed: int) -> Iterator[tuple[Method, np.ndarray]]:
     """Each method, simplest first, with its rewards for the trusted rows from fits that left those rows out."""
-    starts = (AS_READ, MRC, MODE)
+    starts = (AS_READ, REPAIRED, MRC, MODE)
     for start in starts:
         yield Method(start), trusted.starts[start]
     even = np.argsort(np.argsort(trusted.times, kind="stable")) % 2 == 0

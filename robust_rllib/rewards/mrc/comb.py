@@ -51,8 +51,11 @@ def _true_tooth(on_teeth: np.ndarray, predictions: np.ndarray) -> int:
     counts = np.array([[*np.bincount(levels[rows], minlength=LEVELS), rows.sum()] for rows in on_teeth])
     totals = counts.sum(0) + 1
     errors = 0.5 / np.sqrt(totals)  # the largest standard error that a share can have
-    lowest = (counts / totals + _DOUBT * errors).min(1)
-    return int(lowest.argmax())
+    # Where f has strayed, as on states that are new to it, few rows lie on the tall teeth. Such a level has no say.
+    is_tall = counts[:, -1] > counts[:, -1].max() / 3
+    on_tall = counts[is_tall].sum(0) / np.append(np.bincount(levels, minlength=LEVELS), len(levels)).clip(1)
+    lowest = (counts / totals + _DOUBT * errors)[:, on_tall >= on_tall[-1] / 2].min(1)
+    return int(np.where(is_tall, lowest, 0).argmax())
 
 
 def _is_own_error(deviations: np.ndarray, width: float, reach: float, spread: float) -> bool:

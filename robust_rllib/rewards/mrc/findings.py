@@ -4,56 +4,32 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robust_rllib.rewards.mrc.comb import LEVELS, Comb, Reading, level_edges
-from robust_rllib.rewards.screening import dependence
+from robust_rllib.rewards.mrc.comb import LEVELS, Reading, level_edges
 
 ZERO, WRONG_SIGN = "are zero", "have the wrong sign"
 _BLOCK_ROWS = 200
 _LIMIT = 3  # reward spreads, so that a few spikes do not decide
 _MOST_LASTING = 0.3  # bursts of stuck readings reach about 0.15, and drift 0.5 or more
-_JUDGED_ROWS = 4000
 
 
 @dataclass(frozen=True)
 class Findings:
     """Of the latest rows."""
 
-    #: The share that is off the true peak, whether by noise or not.
-    missed: float = 0
     #: What most of the clear misses look like. It completes "readings that ...".
     pattern: str = "are far off, in no pattern"
     #: The share of the deviations' mean square that lasts for a block of steps.
     lasting: float = 0
-    #: The strongest correlation between an input and the size of a deviation within a peak of noise.
-    uneven: float = 0
-    #: Whether every reading is either 0 or one other value.
-    binary: bool = False
 
     @property
     def shifts(self) -> bool:
         return self.lasting > _MOST_LASTING
 
     @classmethod
-    def of(
-        cls,
-        inputs: np.ndarray,
-        rewards: np.ndarray,
-        modes: np.ndarray,
-        reading: Reading,
-        comb: Comb,
-        latest: np.ndarray,
-    ) -> "Findings":
+    def of(cls, rewards: np.ndarray, modes: np.ndarray, reading: Reading, latest: np.ndarray) -> "Findings":
         """`latest` are the newest rows' indices, in the order of their arrival."""
-        inside = latest[reading.hit[latest]][-_JUDGED_ROWS:]
-        steady = len(inside) and not comb.sharp
-        paid = rewards[rewards != 0]
-        return cls(
-            float(np.mean(~reading.hit[latest])),
-            _pattern(rewards[latest], modes[latest], reading.on_tooth[latest], reading.clear_miss[latest]),
-            _lasting(reading, latest),
-            float(dependence(inputs[inside], np.abs(reading.deviations[inside])).max()) if steady else 0,
-            bool(len(paid) < len(rewards) and np.ptp(paid) == 0),
-        )
+        pattern = _pattern(rewards[latest], modes[latest], reading.on_tooth[latest], reading.clear_miss[latest])
+        return cls(pattern, _lasting(reading, latest))
 
 
 def _pattern(rewards: np.ndarray, modes: np.ndarray, on_tooth: np.ndarray, missed: np.ndarray) -> str:

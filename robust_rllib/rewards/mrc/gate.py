@@ -5,7 +5,7 @@ A miss that its transition makes far likelier than that is a true reward.
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
@@ -48,6 +48,13 @@ def _most_reliable(rows: np.ndarray, reliability: np.ndarray, missed: np.ndarray
         if binom.cdf(missed[fewer].sum(), len(fewer), missed[chosen].mean()) < _BY_CHANCE:
             chosen = fewer
     return chosen
+
+
+class Verdicts(NamedTuple):
+    #: The misses that noise does not explain.
+    is_signal: np.ndarray
+    #: Those of them that belong to just such transitions, whether or not there is any noise.
+    foreseen: np.ndarray
 
 
 class Gate:
@@ -118,7 +125,7 @@ class Gate:
 
         some = slice(0, rows, 1 + rows // _SIGNAL_ROWS)
         sample = Reading(*(column[some] for column in vars(reading).values()))
-        kept = np.bincount(classes[some], sample.deviations * self.is_signal(inputs[some], sample), _CLASSES)
+        kept = np.bincount(classes[some], sample.deviations * self.judge(inputs[some], sample).is_signal, _CLASSES)
         self._mean_signals = kept / np.maximum(np.bincount(classes[some], minlength=_CLASSES), 1)
 
     def expected_signal(self, inputs: np.ndarray, modes: np.ndarray) -> np.ndarray:
@@ -131,17 +138,19 @@ class Gate:
         is_wild = np.abs(targets - targets.clip(self._level_edges[0], self._level_edges[-1])) > _OCTAVES[-1]
         return is_wild & (np.exp(self._log_shares[np.digitize(0, self._level_edges), classes]) > _SPIKE_SHARE)
 
-    def is_signal(self, inputs: np.ndarray, reading: Reading, nearby_misses: np.ndarray | float = 0) -> np.ndarray:
-        """Which rows deviate from f in a way that noise does not explain. `nearby_misses` is a second opinion."""
-        if self.noise_rate == 0:
-            return ~reading.hit
+    def judge(self, inputs: np.ndarray, reading: Reading, nearby_misses: np.ndarray | float = 0) -> Verdicts:
+        """`nearby_misses` is a second opinion on how often such transitions miss."""
         classes, levels = _classes(reading), np.digitize(reading.modes, self._level_edges)
         chances = self._chances(self._net.predict(inputs), levels)
         own, thresholds = chances[classes, np.arange(len(classes))], self._thresholds[levels, classes]
+        is_usual = own < _SPIKE_LIFT * thresholds / _LIFT
         # Where f is unreliable its misses are kept, but that is no reason to keep a spike that is common everywhere.
-        is_spike = self._is_common_spike(reading, classes) & (own < _SPIKE_LIFT * thresholds / _LIFT)
-        hits = np.minimum(np.where(is_spike, 1, chances[_HIT]), 1 - nearby_misses)
-        return ~reading.hit & ((own > thresholds) | (hits < (1 - self.noise_rate) ** _HIT_POWER))
+        hits = np.minimum(
+            np.where(self._is_common_spike(reading, classes) & is_usual, 1, chances[_HIT]), 1 - nearby_misses
+        )
+        is_signal = (own > thresholds) | (hits < (1 - self.noise_rate) ** _HIT_POWER) | (self.noise_rate == 0)
+        seldom_hit = np.minimum(np.where(is_usual, 1, chances[_HIT]), 1 - nearby_misses) < (1 - self.noise_rate) / 2
+        return Verdicts(~reading.hit & is_signal, ~reading.hit & ((own > thresholds) | seldom_hit))
 
     def absorb(self, change: UnitChange) -> None:
         self._net.absorb_input_change(change)

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robust_rllib.errors import require_finite
+from robust_rllib.rewards.last_steps import last_steps_differ
 from robust_rllib.rewards.mrc.comb import FAR, Comb, Reading, grain_of
 from robust_rllib.rewards.mrc.density import ResidualDensity
 from robust_rllib.rewards.mrc.findings import WRONG_SIGN, ZERO, Findings
 from robust_rllib.rewards.mrc.gate import Gate
-from robust_rllib.rewards.mrc.memory import FRESH_ROWS, RECENT_ROWS, Memory
+from robust_rllib.rewards.mrc.memory import LATEST_ROWS, RECENT_ROWS, Memory
 from robust_rllib.rewards.mrc.model import Model
 from robust_rllib.rewards.mrc.network import BATCH_ROWS
 from robust_rllib.rewards.mrc.regressor import Regressor
@@ -61,7 +62,7 @@ class Lesson:
     def teach(self, last: Model | None, units: Units, *, new_gate: bool = False) -> tuple[Model, float]:
         """The next model, which takes over the networks of the `last`; and its loss on the newest rows."""
         memory = self.memory
-        features, rewards = memory.held()
+        features, rewards, _, ends, _ = memory.held()
         inputs, targets = units.inputs(features), units.targets(rewards)
         network = None
         gate = Gate(inputs.shape[1], self.rng, self.device) if last is None or new_gate else last.gate
@@ -96,7 +97,7 @@ class Lesson:
 
         reading = comb.read(predictions, targets)
         modes = units.rewards(reading.modes)
-        findings = Findings.of(inputs, rewards, modes, reading, comb, memory.latest(RECENT_ROWS))
+        findings = Findings.of(rewards, modes, reading, memory.latest(RECENT_ROWS))
         witnesses = _can_show(findings.pattern, rewards, np.abs(modes) / units.reward_scale < FAR * comb.radius)
         gate_steps = self.rounds * _GATE_STEPS_PER_ROUND + self.searches * _GATE_EXTRA_STEPS
         gate.fit(inputs, reading, gate_steps, self.rng, witnesses, sparse=_is_sparse(rewards, reading, comb))
@@ -105,5 +106,6 @@ class Lesson:
         if network and gate.noise_rate and _is_flat(reading, comb, 5):
             kept = last and last.nearby_misses.values.any() and not (self.searches or self.regrows)
             nearby_misses = last.nearby_misses if last and kept else miss_shares(features, inputs, ~reading.hit)
-        loss = density.losses((targets - predictions)[memory.latest(FRESH_ROWS)]).mean()
-        return Model(units, network, tree, comb, gate, findings, nearby_misses), float(loss)
+        loss = density.losses((targets - predictions)[memory.latest(LATEST_ROWS)]).mean()
+        keeps_ends = last_steps_differ(~reading.hit, ends)
+        return Model(units, network, tree, comb, gate, findings, nearby_misses, keeps_ends), float(loss)

@@ -1,61 +1,97 @@
 """The transitions that MRC trains on."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from robust_rllib.rewards.transitions import Transitions
+
+LATEST_ROWS = 1000
 FRESH_ROWS = 4000
 RECENT_ROWS = 16_000
 OLDER_ROWS = 16_000
+
+
+class Rows(NamedTuple):
+    """What is remembered of some steps."""
+
+    features: np.ndarray
+    rewards: np.ndarray
+    #: The reading of the step before, or NaN.
+    previous: np.ndarray
+    ends: np.ndarray
+    terminated: np.ndarray
+
+    @classmethod
+    def of(cls, batch: Transitions) -> "Rows":
+        """Where the batch does not give the readings before, its rows are taken to follow each other."""
+        previous = np.append(np.nan, batch.rewards[:-1]) if batch.previous_rewards is None else batch.previous_rewards
+        terminated = np.zeros(len(batch), bool) if batch.terminated is None else batch.terminated
+        return cls(batch.features_with_change(), batch.rewards, previous, batch.ends, terminated)
+
+    @classmethod
+    def bare(cls, features: np.ndarray, rewards: np.ndarray) -> "Rows":
+        """Of steps whose order and episodes are unknown."""
+        return cls(features, rewards, np.full(len(rewards), np.nan), *np.zeros((2, len(rewards)), bool))
+
+    def take(self, rows: np.ndarray | slice) -> "Rows":
+        return Rows(*(column[rows] for column in self))
 
 
 @dataclass
 class Memory:
     """The latest rows, then a uniform sample of all earlier ones, which a replay buffer may still ask about."""
 
-    features: np.ndarray
-    rewards: np.ndarray
+    slots: Rows
     seen: int = 0
 
     @classmethod
     def empty(cls, width: int) -> "Memory":
         capacity = RECENT_ROWS + OLDER_ROWS
-        return cls(np.zeros((capacity, width), np.float32), np.zeros(capacity))
+        return cls(Rows.bare(np.zeros((capacity, width), np.float32), np.zeros(capacity)))
+
+    @classmethod
+    def of(cls, rows: Rows, rng: np.random.Generator) -> "Memory":
+        memory = cls.empty(rows.features.shape[1])
+        for start in range(0, len(rows.rewards), RECENT_ROWS):
+            memory.add(rows.take(slice(start, start + RECENT_ROWS)), rng)
+        return memory
 
     def __len__(self) -> int:
-        return min(self.seen, len(self.rewards))
+        return min(self.seen, len(self.slots.rewards))
 
-    def held(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.features[: len(self)], self.rewards[: len(self)]
+    def held(self) -> Rows:
+        return self.slots.take(slice(len(self)))
 
-    def add(self, features: np.ndarray, rewards: np.ndarray, rng: np.random.Generator) -> None:
+    def in_order(self) -> Rows:
+        """The sample of earlier rows, and then the latest ones as they arrived."""
+        return self.slots.take(np.append(np.arange(RECENT_ROWS, len(self)), self.latest(RECENT_ROWS)))
+
+    def add(self, rows: Rows, rng: np.random.Generator) -> None:
         """Takes at most RECENT_ROWS rows. Those they displace go to a reservoir (Vitter's algorithm R)."""
-        arrival = self.seen + np.arange(len(rewards))
+        arrival = self.seen + np.arange(len(rows.rewards))
         slots = arrival % RECENT_ROWS
         displaced = arrival - RECENT_ROWS
         places = np.where(displaced < OLDER_ROWS, displaced, rng.integers(np.maximum(displaced, 0) + 1))
         kept = (places >= 0) & (places < OLDER_ROWS)
-        for column, fresh in ((self.features, features), (self.rewards, rewards)):
+        for column, fresh in zip(self.slots, rows, strict=True):
             column[RECENT_ROWS + places[kept]] = column[slots[kept]]
             column[slots] = fresh
-        self.seen += len(rewards)
+        self.seen += len(rows.rewards)
 
     def latest(self, count: int) -> np.ndarray:
         """The slots of the last `count` rows, oldest first."""
         return np.arange(max(0, self.seen - count), self.seen) % RECENT_ROWS
 
     def get_state(self) -> dict[str, Any]:
-        filled = slice(len(self))
-        return {
-            "features": self.features[filled].copy(),
-            "rewards": self.rewards[filled].copy(),
-            "seen": self.seen,
-        }
+        return {name: column.copy() for name, column in self.held()._asdict().items()} | {"seen": self.seen}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Memory":
         memory = cls.empty(state["features"].shape[1])
         memory.seen = state["seen"]
-        memory.features[: len(memory)], memory.rewards[: len(memory)] = state["features"], state["rewards"]
+        for name, column in memory.held()._asdict().items():
+            if name in state:  # formats 1 and 5 have only the features and the rewards
+                column[:] = state[name]
         return memory

@@ -23,6 +23,24 @@ class Opinion(NamedTuple):
     #: Whether the reading is off its mode, and was kept as a true reward.
     is_signal: np.ndarray
     missing: np.ndarray
+    #: Whether the reading is within `radius` of its mode.
+    hit: np.ndarray
+    #: Whether it is off its mode in a way that is usual for just such transitions, as at a goal.
+    foreseen: np.ndarray
+    #: The offset of the wrong peak that it lies on, or 0.
+    tooth: np.ndarray
+    radius: np.ndarray
+    #: Whether a hit's distance from its mode is the fit's own error, and not noise.
+    sharp: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Opinion":
+        return Opinion(*(column[rows] for column in self))
+
+    @classmethod
+    def none(cls, rewards: np.ndarray, missing: np.ndarray) -> "Opinion":
+        """Of a critic that has learnt nothing, and so takes each of these rewards for its own mode."""
+        no, zeros = np.zeros(len(rewards), bool), np.zeros(len(rewards))
+        return cls(rewards, rewards, no, missing, ~missing, no, zeros, zeros, ~no)
 
 
 @dataclasses.dataclass
@@ -36,6 +54,8 @@ class Model:
     findings: Findings
     #: The share of misses near a transition, where f is nearly flat. Otherwise 0.
     nearby_misses: Trees
+    #: Whether a miss on an episode's last step is taken for a true reward.
+    keeps_ends: bool
 
     def _predict(self, features: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         return self.tree.predict(features) + (self.regressor.predict(inputs) if self.regressor else 0)
@@ -43,11 +63,12 @@ class Model:
     def modes(self, features: np.ndarray) -> np.ndarray:
         return self.units.rewards(self._predict(features, self.units.inputs(features)) + self.comb.centre)
 
-    def opinion(self, features: np.ndarray, rewards: np.ndarray) -> Opinion:
+    def opinion(self, features: np.ndarray, rewards: np.ndarray, ends: np.ndarray) -> Opinion:
         """A NaN reward takes its mode, plus the mean of any true reward that the mode leaves out."""
         inputs, missing = self.units.inputs(features), np.isnan(rewards)
         reading = self.comb.read(self._predict(features, inputs), self.units.targets(np.nan_to_num(rewards)))
-        is_signal = self.gate.is_signal(inputs, reading, self.nearby_misses.predict(features)) & ~missing
+        is_signal, foreseen = self.gate.judge(inputs, reading, self.nearby_misses.predict(features))
+        is_signal = (is_signal | (ends & ~reading.hit & self.keeps_ends)) & ~missing
         modes = self.units.rewards(reading.modes)
         shifted = rewards - self.units.reward_scale * reading.tooth
         keeps_detail = reading.on_tooth & self.comb.sharp & ~missing
@@ -56,7 +77,10 @@ class Model:
             corrected[missing] += self.units.reward_scale * self.gate.expected_signal(
                 inputs[missing], reading.modes[missing]
             )
-        return Opinion(corrected, modes, is_signal, missing)
+        scale, each = self.units.reward_scale, np.ones(len(rewards), bool)
+        tooth, radius = scale * reading.tooth * reading.on_tooth, scale * max(self.comb.radius, self.comb.grain) * each
+        hit, sharp = reading.hit & ~missing, each & self.comb.sharp
+        return Opinion(corrected, modes, is_signal, missing, hit, foreseen & ~missing, tooth, radius, sharp)
 
     def diagnosis(self) -> Diagnosis:
         rate, steady = self.gate.noise_rate, not self.comb.sharp
@@ -76,6 +100,7 @@ class Model:
             "gate": self.gate.get_state(),
             "findings": dataclasses.asdict(self.findings),
             "nearby_misses": dataclasses.asdict(self.nearby_misses),
+            "keeps_ends": self.keeps_ends,
         }
 
     @classmethod
@@ -83,9 +108,11 @@ class Model:
         units, comb = Units(**copy.deepcopy(state["units"])), Comb(**copy.deepcopy(state["comb"]))
         width = len(units.feature_mean)
         regressor = state["regressor"] and Regressor.from_state(state["regressor"], width, rng, device)
-        tree, nearby_misses = (  # formats 1 to 4 have neither
+        tree, nearby_misses = (  # format 1 has neither
             Trees(**copy.deepcopy(state[key])) if key in state else Trees.zero() for key in ("tree", "nearby_misses")
         )
         gate = Gate(width, rng, device)
         gate.set_state(state["gate"])
-        return cls(units, regressor, tree, comb, gate, Findings(**state.get("findings", {})), nearby_misses)
+        found = state.get("findings", {})
+        findings = Findings(**{name: found[name] for name in vars(Findings()) if name in found})
+        return cls(units, regressor, tree, comb, gate, findings, nearby_misses, state.get("keeps_ends", False))

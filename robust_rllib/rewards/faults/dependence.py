@@ -1,0 +1,81 @@
+"""Tests whether something depends on the transition. A fault strikes any transition, and luck favours some."""
+
+import numpy as np
+from scipy.stats import norm
+from sklearn.ensemble import ExtraTreesRegressor
+
+from robust_rllib.rewards.screening import standardised, telling_columns
+
+#: Fewer events than this could not show a dependence, so they cannot show its absence either.
+FEWEST_EVENTS = 30
+_SURE = 1e-5
+_ALIKE_ROWS = 32
+_FOREST_ROWS, _FOREST_COLUMNS = 8000, 16
+
+
+def chance_allowed(events: int) -> float:
+    """How often a test may take a fault for luck. Few events can give only a hint, so a hint is then enough."""
+    return float(np.clip(20 / max(events, 1) ** 2, _SURE, 0.02))
+
+
+def scores(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The correlation of each centred input with each centred target, in standard errors. Shape (inputs, targets).
+
+    Of two estimates of the error, the larger counts. One fails if an input is seldom set, the other if a few rows
+    hold most of a target.
+    """
+    squares, target_squares = inputs**2, targets**2
+    variances = np.maximum(squares.T @ target_squares, np.outer(squares.sum(0), target_squares.mean(0)))
+    return inputs.T @ targets / np.sqrt(np.maximum(variances, 1e-30))
+
+
+def is_significant(scores: np.ndarray, chance: float) -> bool:
+    """Whether the largest of so many is beyond chance."""
+    return bool(np.abs(scores).max() > norm.isf(chance / (2 * np.size(scores))))
+
+
+def centred_among_alike(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each column less its mean in the row's group."""
+    means = np.array([np.bincount(groups, column) for column in values.T]) / np.maximum(np.bincount(groups), 1)
+    return values - means.T[groups].astype(values.dtype)
+
+
+def alike_in(levels: np.ndarray) -> np.ndarray:
+    """Groups each row with the few whose level is nearest."""
+    return np.argsort(np.argsort(levels, kind="stable")) // _ALIKE_ROWS
+
+
+def forest_of(inputs: np.ndarray, targets: np.ndarray) -> tuple[ExtraTreesRegressor, np.ndarray]:
+    """Extra trees for the targets' mean, and the columns that they read. `targets` has shape (rows, targets)."""
+    rows = slice(0, None, len(inputs) // (_FOREST_ROWS + 1) + 1)
+    columns = telling_columns(standardised(inputs[rows]), targets[rows, 0], _FOREST_COLUMNS)
+    forest = ExtraTreesRegressor(12, min_samples_leaf=40, max_features=0.5, random_state=0)
+    return forest.fit(inputs[rows][:, columns], targets[rows] if targets.shape[1] > 1 else targets[rows, 0]), columns
+
+
+def are_confined(features: np.ndarray, events: np.ndarray) -> bool:
+    """Whether the events lie in a narrower range of some feature than chance allows. A handful can show that."""
+    inputs, count = standardised(features), int(events.sum())
+    inputs = np.hstack([inputs, inputs**2])
+    narrowest = np.mean((inputs >= inputs[events].min(0)) & (inputs <= inputs[events].max(0)), 0).min()
+    return bool(inputs.shape[1] * count * narrowest ** (count - 1) < chance_allowed(count) / 2)
+
+
+def depends(features: np.ndarray, targets: list[np.ndarray], events: int, groups: np.ndarray | None = None) -> bool:
+    """Whether the mean of any target varies with the features, among rows of one group.
+
+    Each feature and its square is tried, which needs the fewest events. Then trees are, on rows that they did not
+    train on, which finds what depends on several features at once.
+    """
+    groups = np.zeros(len(features), int) if groups is None else groups
+    chance, inputs = chance_allowed(events) / 2, standardised(features)
+    centred = centred_among_alike(np.column_stack(targets).astype(float), groups)
+    if not (varies := centred.std(0) > 0).any():
+        return False
+    centred = (centred[:, varies] / centred[:, varies].std(0)).astype(np.float32)
+    if is_significant(scores(centred_among_alike(np.hstack([inputs, inputs**2]), groups), centred), chance):
+        return True
+    forest, columns = forest_of(inputs[::2], centred[::2])
+    held = centred[1::2]
+    predictions = centred_among_alike(forest.predict(inputs[1::2, columns]).reshape(held.shape), groups[1::2])
+    return is_significant(np.diag(scores(predictions, held)).clip(0), 2 * chance)

@@ -1,0 +1,31 @@
+"""A sensor that reads zero."""
+
+from typing import Any
+
+import numpy as np
+
+from robust_rllib.rewards.faults.detector import Detector, Evidence, Kind, Task
+from robust_rllib.rewards.faults.harmless import doubt_about_rate
+from robust_rllib.rewards.faults.readings import Readings
+
+
+class Dropouts(Detector):
+    """Zeros that strike all transitions as often. A lost sale is a zero too, but its chance depends on the price."""
+
+    kind, name = Kind.DROPOUT, "dropouts"
+    looks = "Exactly zero, where the reward is not"
+
+    def examine(self, readings: Readings, task: Task) -> Evidence | None:
+        if not self.shows(readings, {}).any():
+            return None
+        # Dropouts may come in bursts, of which only the first is news.
+        witnesses = readings.take(_is_clear_of_zero(readings) & (readings.previous != 0))
+        return Evidence(doubt_about_rate(witnesses, self.shows(witnesses, {}), task))
+
+    def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
+        return (readings.values == 0) & _is_clear_of_zero(readings) & ~readings.opinion.foreseen
+
+
+def _is_clear_of_zero(readings: Readings) -> np.ndarray:
+    """Under scatter no reading is exactly zero by chance, however small its mode."""
+    return ~readings.opinion.sharp | (np.abs(readings.modes) > readings.opinion.radius)

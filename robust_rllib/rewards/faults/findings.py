@@ -1,0 +1,142 @@
+"""Runs every detector, and repairs the readings by what they found."""
+
+import copy
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robust_rllib.rewards.faults.confusion import Confusion
+from robust_rllib.rewards.faults.dependence import forest_of
+from robust_rllib.rewards.faults.detector import Detector, Kind, Task
+from robust_rllib.rewards.faults.drift import Drift
+from robust_rllib.rewards.faults.dropouts import Dropouts
+from robust_rllib.rewards.faults.flips import Flips
+from robust_rllib.rewards.faults.markers import Markers
+from robust_rllib.rewards.faults.readings import Readings
+from robust_rllib.rewards.faults.scatter import Scatter
+from robust_rllib.rewards.faults.spikes import Spikes
+from robust_rllib.rewards.faults.stuck import Stuck
+from robust_rllib.rewards.last_steps import last_steps_differ
+from robust_rllib.rewards.trees import Trees
+
+#: In the order in which they claim readings: the most particular signature first.
+DETECTORS: dict[Kind, Detector] = {
+    each.kind: each for each in (Markers(), Stuck(), Dropouts(), Confusion(), Flips(), Drift(), Spikes(), Scatter())
+}
+_LUCK_THAT_MATTERS = 0.05  # spreads
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    #: The share of the examined readings that look like this fault.
+    share: float
+    #: As in `Evidence`.
+    doubt: str | None
+    marks: dict[str, Any]
+    #: Whether an episode's last reading is left all the same, as it may be a payout or a penalty.
+    spares_ends: bool
+
+    @property
+    def detector(self) -> Detector:
+        return DETECTORS[self.kind]
+
+    @property
+    def advice(self) -> str:
+        """Why it is left, and what would settle that. It lacks its last full stop."""
+        name, checks = self.detector.name, self.detector.checks
+        return f"What looks like {name} is left alone, since {self.doubt}. To settle it, check {checks}"
+
+
+class Repair(NamedTuple):
+    """An entry for each row."""
+
+    rewards: np.ndarray
+    #: The fault that the reading looks like.
+    kinds: np.ndarray
+    #: Whether it was taken for that fault, and replaced.
+    repaired: np.ndarray
+
+
+@dataclass(frozen=True)
+class Luck:
+    """The mean of the true rewards that a mode leaves out. Filling a gap without it would water them down."""
+
+    trees: Trees
+    on_last_steps: float
+
+    @classmethod
+    def of(cls, readings: Readings, kept: np.ndarray, spread: float) -> "Luck":
+        """`kept` are the deviations that stay in the rewards."""
+        ends = readings.ends
+        on_last_steps = float(kept[ends].mean()) if ends.any() else 0.0
+        if ends.all() or np.abs(kept[~ends]).mean() < _LUCK_THAT_MATTERS * spread:
+            return cls(Trees.zero(), on_last_steps)
+        forest, columns = forest_of(readings.features[~ends], kept[~ends, None])
+        trees = Trees.of(*forest.estimators_)
+        return cls(dataclasses.replace(trees, columns=columns[trees.columns]), on_last_steps)
+
+    def __call__(self, readings: Readings) -> np.ndarray:
+        return np.where(readings.ends, self.on_last_steps, self.trees.mean(readings.features))
+
+
+@dataclass(frozen=True)
+class Findings:
+    found: tuple[Finding, ...] = ()
+    luck: Luck = dataclasses.field(default_factory=lambda: Luck(Trees.zero(), 0))
+
+    @classmethod
+    def of(cls, readings: Readings, task: Task, kinds: Iterable[Kind] = tuple(DETECTORS)) -> "Findings":
+        readings, found = readings.take(~readings.opinion.missing), []
+        unclaimed = readings
+        for detector in map(DETECTORS.__getitem__, kinds):
+            # Last steps often pay differently, so they are judged apart, unless there are few others.
+            ends = unclaimed.ends & (unclaimed.ends.mean() < 0.5)
+            if np.sum(~ends) > 1 and (evidence := detector.examine(unclaimed.take(~ends), task)):
+                shown = detector.shows(unclaimed, evidence.marks)
+                symptoms = detector.symptoms(unclaimed, evidence.marks)
+                spares_ends = any(last_steps_differ(each, unclaimed.ends) for each in symptoms)
+                found.append(
+                    Finding(
+                        detector.kind, float(shown.sum() / len(readings)), evidence.doubt, evidence.marks, spares_ends
+                    )
+                )
+                unclaimed = unclaimed.take(~shown)
+        repair = cls(tuple(found)).repair(readings)
+        kept = np.where(readings.opinion.hit | (repair.kinds == Kind.DRIFT), 0, readings.deviations)
+        sound = ~repair.repaired | (repair.kinds == Kind.NOISE)
+        return cls(tuple(found), Luck.of(readings.take(sound), kept[sound], task.spread))
+
+    @property
+    def faults(self) -> list[Finding]:
+        """Those that are repaired."""
+        return [each for each in self.found if each.doubt is None]
+
+    def repair(self, readings: Readings) -> Repair:
+        repaired = readings.opinion.missing.copy()
+        kinds = np.where(repaired, Kind.MISSING, Kind.SOUND)
+        rewards, expected = readings.values.astype(float), readings.modes + self.luck(readings)
+        rewards[repaired] = expected[repaired]
+        for finding in self.found:
+            shown = finding.detector.shows(readings, finding.marks) & (kinds == Kind.SOUND)
+            kinds[shown] = finding.kind
+            if finding.doubt is None:
+                shown &= ~(readings.ends & finding.spares_ends)
+                rewards[shown] = finding.detector.repaired(readings, finding.marks, expected)[shown]
+                repaired |= shown
+        return Repair(rewards, kinds, repaired)
+
+    def get_state(self) -> dict[str, Any]:
+        found = [dataclasses.asdict(each) | {"kind": each.kind.name} for each in self.found]
+        return {"found": found, "luck": dataclasses.asdict(self.luck)}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Findings":
+        found, luck = copy.deepcopy((state["found"], state["luck"]))
+        return cls(
+            tuple(Finding(**each | {"kind": Kind[each["kind"]]}) for each in found),
+            Luck(Trees(**luck["trees"]), luck["on_last_steps"]),
+        )
