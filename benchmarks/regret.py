@@ -1,4 +1,4 @@
-"""Scores `auto` and `audit` by the decisions that their rewards lead to, and prints the tables of docs/auto-measured.md.
+"""Scores `auto` and `audit` by the decisions that their rewards lead to, and prints a table of docs/auto-measured.md.
 
     python benchmarks/regret.py --cache /tmp/regret [--methods auto audit mrc] [--cases]
 

@@ -86,7 +86,8 @@ def _examine(folds: Folds, expectation: Expectation, seeks_markers: bool) -> Fin
     marked = judged & markers_among(expectation.readings)
     rows = np.union1d(folds.sample(judged, _EXAMINED_ROWS), folds.sample(marked, _EXAMINED_ROWS // 100))
     kinds = [kind for kind in DETECTORS if seeks_markers or kind is not Kind.MISSING]
-    task = Task(expectation.spread, steps.ends_early)
+    first = steps.observations.width
+    task = Task(expectation.spread, steps.ends_early, slice(first, first + steps.actions.width))
     return Findings.of(expectation.of_rows(rows, steps.features(rows)), task, kinds)
 
 

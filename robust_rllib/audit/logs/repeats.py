@@ -12,7 +12,7 @@ _FIRST_ROWS = 2000  # which rule out most columns quickly
 
 
 def _is_a_line_in(readings: np.ndarray, values: np.ndarray, tolerance: float) -> bool:
-    """Whether every reading is the same multiple of its value, plus a constant. One that is not shows a second source."""
+    """Whether every reading is one multiple of its value, plus a constant. Any exception shows a second source."""
     known = np.isfinite(readings) & np.isfinite(values)
     if not known.any():
         return True

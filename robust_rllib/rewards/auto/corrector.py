@@ -31,10 +31,12 @@ class AutoCorrector(mrc.MRC):
         self._findings, self._next_examination = Findings(), 0
         self._trusted_rows: Rows | None = None
         self._method: Method | None = None
-        self._clock = Clock()
+        self._clock, self._action_columns = Clock(), (0, 0)
 
     def update(self, fresh: Transitions) -> dict[str, float]:
         fresh, sample = self._checked(fresh), self._sample
+        first, count = (np.size(column) // len(fresh) for column in (fresh.observations, fresh.actions))
+        self._action_columns = first, first + count
         metrics = super().update(fresh)
         sample.add(fresh, self._clock.advance(fresh))
         self._read_sample()
@@ -56,7 +58,7 @@ class AutoCorrector(mrc.MRC):
             self._findings = Findings()
             return
         rows, seen = self._memory.in_order(), self._memory.seen
-        task = Task(self._model.units.reward_scale, bool(rows.terminated.any()))
+        task = Task(self._model.units.reward_scale, bool(rows.terminated.any()), slice(*self._action_columns))
         self._findings = Findings.of(self._with_opinion(rows), task)
         self._next_examination = min(int(seen * _GROWTH), seen + _MOST_UNEXAMINED)
 

@@ -1,15 +1,18 @@
 """A reading that is put in the wrong one of several equal bins, as in the reward-critic paper."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS, chance_allowed, depends, is_significant
+from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS, chance_allowed, depends, is_significant, scores
 from robust_rllib.rewards.faults.detector import Detector, Evidence, Kind, Task
-from robust_rllib.rewards.faults.harmless import DEPENDS, doubt_about_removing
+from robust_rllib.rewards.faults.harmless import DEPENDS, SHIFTS, doubt_about_removing, shifts_the_reward
 from robust_rllib.rewards.faults.readings import Readings
 
 _MOST_BINS, _PHASES = 20, 64
+_NEAR = 1 / 8  # steps from an edge
+_LEAST_CORRELATION = 0.1  # less comes of the few rows that the fit puts in the wrong bin
 _REGULAR = 0.7  # the mean cosine of the offsets' phases, which is 1 if all are whole steps
 
 
@@ -28,25 +31,29 @@ def _step_of(readings: Readings) -> float | None:
     return float(wholes @ offsets / (wholes @ wholes))
 
 
-def _places(modes: np.ndarray, wholes: np.ndarray, step: float) -> np.ndarray:
-    """Each mode in steps, from an edge such that the bins account best for the offsets."""
+def _places(rewards: np.ndarray, wholes: np.ndarray, step: float) -> np.ndarray:
+    """Each reward in steps, from an edge such that the bins account best for the offsets."""
 
     def explained(places: np.ndarray) -> float:
-        bins = places.astype(int)
-        return float(np.sum(np.bincount(bins, wholes) ** 2 / np.maximum(np.bincount(bins), 1)))
+        counts = np.bincount(places.astype(int) * kinds + offsets, minlength=(int(places.max()) + 1) * kinds)
+        counts = counts.reshape(-1, kinds)
+        return float(np.sum(counts**2 / np.maximum(counts.sum(1, keepdims=True), 1)))
 
-    lowest = (modes - modes.min()) / step
+    offsets, kinds = (wholes - wholes.min()).astype(int), int(np.ptp(wholes)) + 1
+    lowest = np.clip((rewards - np.median(rewards)) / step, -_MOST_BINS, _MOST_BINS) + _MOST_BINS
     return max((lowest + phase for phase in np.arange(_PHASES) / _PHASES), key=explained)
 
 
 def _jumps_at_an_edge(places: np.ndarray, wholes: np.ndarray) -> bool:
-    edges, jumps = np.rint(places), [0.0]
-    near = np.abs(places - edges) < 1 / 8
+    """Whether the chance of some offset differs between the two sides of an edge, close to it."""
+    edges, offsets = np.rint(places), wholes[:, None] == np.unique(wholes)
+    near = np.abs(places - edges) < _NEAR
     for edge in np.unique(edges[near]):
-        below, above = (wholes[near & (edges == edge) & side] for side in (places < edge, places >= edge))
-        if min(len(below), len(above)) >= FEWEST_EVENTS:
-            jumps.append((above.mean() - below.mean()) / wholes.std() / np.sqrt(1 / len(below) + 1 / len(above)))
-    return is_significant(np.array(jumps), chance_allowed(len(wholes)))
+        rows = near & (edges == edge)
+        above, shown = (places >= edge)[rows, None], offsets[rows]
+        if is_significant(scores(above - above.mean(), shown - shown.mean(0)), chance_allowed(len(wholes))):
+            return True
+    return False
 
 
 class Confusion(Detector):
@@ -58,20 +65,23 @@ class Confusion(Detector):
     kind, name = Kind.CONFUSION, "confused bins"
     looks = "Off by a whole number of equal steps"
 
-    def examine(self, readings: Readings, task: Task) -> Evidence | None:
+    def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
         if (step := _step_of(readings)) is None:
-            return None
+            return
         marks = {"step": step}
         struck = self.shows(readings, marks)
         wholes = np.where(struck, np.rint(readings.deviations / step), 0)
-        places = _places(readings.modes, wholes, step)
+        places = _places(
+            np.where(struck | readings.opinion.hit, readings.values - step * wholes, readings.modes), wholes, step
+        )
         if not _jumps_at_an_edge(places, wholes):
-            return Evidence(doubt_about_removing(readings, struck, task), marks)
-        # Close to an edge, the mode's own error may put a row in the wrong bin.
-        inside = (np.abs(places - np.rint(places)) > 1 / 8) & (readings.opinion.hit | struck)
-        features = np.column_stack([readings.features, readings.modes])[inside]
-        is_luck = depends(features, [wholes[inside]], struck[inside].sum(), places[inside].astype(int))
-        return Evidence(DEPENDS if is_luck else None, marks)
+            # All rewards may lie in one bin. The steps are then only half a signature.
+            doubt = doubt_about_removing(readings, struck, task)
+            shifts = shifts_the_reward(readings, struck, task, may_scale=True)
+            yield Evidence(doubt or (SHIFTS if shifts else None), marks)
+            return
+        is_luck = depends(readings, [wholes], task, places.astype(int), _LEAST_CORRELATION)
+        yield Evidence(DEPENDS if is_luck else None, marks)
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
         steps = readings.deviations / marks["step"]

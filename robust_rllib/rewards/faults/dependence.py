@@ -4,18 +4,19 @@ import numpy as np
 from scipy.stats import norm
 from sklearn.ensemble import ExtraTreesRegressor
 
+from robust_rllib.rewards.faults.detector import Task
+from robust_rllib.rewards.faults.readings import Readings
 from robust_rllib.rewards.screening import standardised, telling_columns
 
 #: Fewer events than this could not show a dependence, so they cannot show its absence either.
 FEWEST_EVENTS = 30
 _SURE = 1e-5
-_ALIKE_ROWS = 32
-_FOREST_ROWS, _FOREST_COLUMNS = 8000, 16
+_FOREST_ROWS, _FOREST_COLUMNS, _FOREST_TARGETS = 8000, 16, 2
 
 
 def chance_allowed(events: int) -> float:
     """How often a test may take a fault for luck. Few events can give only a hint, so a hint is then enough."""
-    return float(np.clip(20 / max(events, 1) ** 2, _SURE, 0.02))
+    return float(np.clip(40 / max(events, 1) ** 2, _SURE, 0.02))
 
 
 def scores(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -29,20 +30,15 @@ def scores(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return inputs.T @ targets / np.sqrt(np.maximum(variances, 1e-30))
 
 
-def is_significant(scores: np.ndarray, chance: float) -> bool:
-    """Whether the largest of so many is beyond chance."""
-    return bool(np.abs(scores).max() > norm.isf(chance / (2 * np.size(scores))))
+def is_significant(scores: np.ndarray, chance: float, least: float = 0) -> bool:
+    """Whether the largest of so many is beyond chance, and beyond `least`."""
+    return bool(np.size(scores) and np.abs(scores).max() > max(least, norm.isf(chance / (2 * np.size(scores)))))
 
 
 def centred_among_alike(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Each column less its mean in the row's group."""
     means = np.array([np.bincount(groups, column) for column in values.T]) / np.maximum(np.bincount(groups), 1)
     return values - means.T[groups].astype(values.dtype)
-
-
-def alike_in(levels: np.ndarray) -> np.ndarray:
-    """Groups each row with the few whose level is nearest."""
-    return np.argsort(np.argsort(levels, kind="stable")) // _ALIKE_ROWS
 
 
 def forest_of(inputs: np.ndarray, targets: np.ndarray) -> tuple[ExtraTreesRegressor, np.ndarray]:
@@ -61,21 +57,30 @@ def are_confined(features: np.ndarray, events: np.ndarray) -> bool:
     return bool(inputs.shape[1] * count * narrowest ** (count - 1) < chance_allowed(count) / 2)
 
 
-def depends(features: np.ndarray, targets: list[np.ndarray], events: int, groups: np.ndarray | None = None) -> bool:
-    """Whether the mean of any target varies with the features, among rows of one group.
+def depends(
+    readings: Readings, targets: list[np.ndarray], task: Task, groups: np.ndarray | None = None, least: float = 0
+) -> bool:
+    """Whether the mean of any target varies with the transition, among rows of one group.
 
-    Each feature and its square is tried, which needs the fewest events. Then trees are, on rows that they did not
-    train on, which finds what depends on several features at once.
+    Each input and its square is tried, which needs the fewest events, and the actions most keenly. Then trees predict
+    the first two targets on rows that they did not train on, which finds what depends on several inputs at once.
+    A correlation below `least` is passed over.
     """
-    groups = np.zeros(len(features), int) if groups is None else groups
-    chance, inputs = chance_allowed(events) / 2, standardised(features)
+    groups = np.zeros(len(readings), int) if groups is None else groups
+    inputs = standardised(np.column_stack([readings.features, readings.modes]))
     centred = centred_among_alike(np.column_stack(targets).astype(float), groups)
-    if not (varies := centred.std(0) > 0).any():
-        return False
-    centred = (centred[:, varies] / centred[:, varies].std(0)).astype(np.float32)
-    if is_significant(scores(centred_among_alike(np.hstack([inputs, inputs**2]), groups), centred), chance):
-        return True
-    forest, columns = forest_of(inputs[::2], centred[::2])
-    held = centred[1::2]
+    centred = (centred / np.maximum(centred.std(0), 1e-30)).astype(np.float32)
+    # Three tests share each target's chance. The first target has half of the whole, and the others the rest.
+    chances = [
+        chance_allowed(np.count_nonzero(each)) / 6 / (len(targets) if at else 1) for at, each in enumerate(targets)
+    ]
+    plain, squared = (scores(centred_among_alike(each, groups), centred).T for each in (inputs, inputs**2))
+    for of_plain, of_squared, chance in zip(plain, squared, chances, strict=True):
+        for tried in (of_plain[task.actions], np.append(of_plain, of_squared)):
+            if is_significant(tried, chance, least * np.sqrt(len(inputs))):
+                return True
+    forest, columns = forest_of(inputs[::2], centred[::2, :_FOREST_TARGETS])
+    held = centred[1::2, :_FOREST_TARGETS]
     predictions = centred_among_alike(forest.predict(inputs[1::2, columns]).reshape(held.shape), groups[1::2])
-    return is_significant(np.diag(scores(predictions, held)).clip(0), 2 * chance)
+    found = np.diag(scores(predictions, held)).clip(0)
+    return is_significant(found, 2 * chances[0], least * np.sqrt(len(held)))

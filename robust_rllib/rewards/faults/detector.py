@@ -1,6 +1,7 @@
 """What a detector is, and what it finds."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, ClassVar
@@ -34,6 +35,10 @@ class Task:
     spread: float
     #: Whether an episode can end before its time limit.
     ends_early: bool
+    #: Which of the features are the action.
+    actions: slice
+    #: Whether an earlier detector took some readings for luck.
+    has_luck: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,8 +63,8 @@ class Detector(ABC):
     checks: ClassVar[str] = "ten such readings"
 
     @abstractmethod
-    def examine(self, readings: Readings, task: Task) -> Evidence | None:
-        """None if there is no sign of this fault. The readings are those that no earlier detector has claimed."""
+    def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
+        """Yields nothing if there is no sign of this fault. It is given the readings that no detector has claimed."""
 
     @abstractmethod
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:

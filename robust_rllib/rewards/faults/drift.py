@@ -1,5 +1,6 @@
 """Errors that last."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -27,13 +28,13 @@ class Drift(Detector):
     looks = "An offset that lasts for hundreds of rows"
     checks = "ten readings or more, spread over time"
 
-    def examine(self, readings: Readings, task: Task) -> Evidence | None:
+    def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
         offsets = offsets_of(readings)
         scatter = 1.48 * np.median(np.abs(readings.deviations - offsets))  # a normal's deviation, from its median size
         limit = max(_LEAST_OFFSET * task.spread, _SIGNIFICANCE * 1.25 * scatter / np.sqrt(_WINDOW))
         if np.sum(np.abs(offsets - np.median(offsets)) > limit) < _WINDOW:
-            return None
-        return Evidence("the reward itself may have changed", {"limit": float(limit), "scatter": float(scatter)})
+            return
+        yield Evidence("the reward itself may have changed", {"limit": float(limit), "scatter": float(scatter)})
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
         offsets = offsets_of(readings)

@@ -1,5 +1,6 @@
 """A sensor that reads zero."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,12 @@ class Dropouts(Detector):
     kind, name = Kind.DROPOUT, "dropouts"
     looks = "Exactly zero, where the reward is not"
 
-    def examine(self, readings: Readings, task: Task) -> Evidence | None:
+    def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
         if not self.shows(readings, {}).any():
-            return None
+            return
         # Dropouts may come in bursts, of which only the first is news.
         witnesses = readings.take(_is_clear_of_zero(readings) & (readings.previous != 0))
-        return Evidence(doubt_about_rate(witnesses, self.shows(witnesses, {}), task))
+        yield Evidence(doubt_about_rate(witnesses, self.shows(witnesses, {}), task))
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
         return (readings.values == 0) & _is_clear_of_zero(readings) & ~readings.opinion.foreseen

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robust_rllib.rewards.faults.confusion import Confusion
-from robust_rllib.rewards.faults.dependence import forest_of
+from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS, forest_of
 from robust_rllib.rewards.faults.detector import Detector, Kind, Task
 from robust_rllib.rewards.faults.drift import Drift
 from robust_rllib.rewards.faults.dropouts import Dropouts
 from robust_rllib.rewards.faults.flips import Flips
+from robust_rllib.rewards.faults.harmless import DEPENDS
 from robust_rllib.rewards.faults.markers import Markers
 from robust_rllib.rewards.faults.readings import Readings
 from robust_rllib.rewards.faults.scatter import Scatter
@@ -95,7 +96,9 @@ class Findings:
         for detector in map(DETECTORS.__getitem__, kinds):
             # Last steps often pay differently, so they are judged apart, unless there are few others.
             ends = unclaimed.ends & (unclaimed.ends.mean() < 0.5)
-            if np.sum(~ends) > 1 and (evidence := detector.examine(unclaimed.take(~ends), task)):
+            if np.sum(~ends) < FEWEST_EVENTS:
+                break
+            for evidence in detector.examine(unclaimed.take(~ends), task):
                 shown = detector.shows(unclaimed, evidence.marks)
                 symptoms = detector.symptoms(unclaimed, evidence.marks)
                 spares_ends = any(last_steps_differ(each, unclaimed.ends) for each in symptoms)
@@ -105,6 +108,7 @@ class Findings:
                     )
                 )
                 unclaimed = unclaimed.take(~shown)
+                task = dataclasses.replace(task, has_luck=task.has_luck or evidence.doubt == DEPENDS)
         repair = cls(tuple(found)).repair(readings)
         kept = np.where(readings.opinion.hit | (repair.kinds == Kind.DRIFT), 0, readings.deviations)
         sound = ~repair.repaired | (repair.kinds == Kind.NOISE)

@@ -1,5 +1,6 @@
 """A sensor that loses the sign."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -23,14 +24,14 @@ class Flips(Detector):
     kind, name = Kind.FLIP, "sign flips"
     looks = "The reward with the wrong sign"
 
-    def examine(self, readings: Readings, task: Task) -> Evidence | None:
+    def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
         # Only where the mirror image is well away from the mode, and the fit is good enough to recognise it.
         clear = readings.take(np.abs(readings.modes) > 2 * readings.opinion.radius)
         flipped, beside = (clear.misses & (_band(clear) == band) for band in (0, 1))
         if flipped.sum() < max(FEWEST_EVENTS, _STANDS_OUT * beside.sum()):
-            return None
+            return
         witnesses = flipped | clear.opinion.hit
-        return Evidence(doubt_about_rate(clear.take(witnesses), flipped[witnesses], task))
+        yield Evidence(doubt_about_rate(clear.take(witnesses), flipped[witnesses], task))
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
         return readings.misses & (np.abs(readings.values + readings.modes) < _leeway(readings))

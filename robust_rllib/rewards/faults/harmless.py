@@ -6,23 +6,19 @@ must also pass through zero, since a constant on every step pays for going on, o
 
 import numpy as np
 
-from robust_rllib.rewards.faults.dependence import (
-    FEWEST_EVENTS,
-    alike_in,
-    chance_allowed,
-    depends,
-    is_significant,
-    scores,
-)
+from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS, chance_allowed, depends, is_significant
 from robust_rllib.rewards.faults.detector import Task
 from robust_rllib.rewards.faults.readings import Readings
-from robust_rllib.rewards.screening import standardised
 
 TOO_FEW = "they are too few to tell from rare true rewards"
 DEPENDS = "they depend on the transition, as luck does"
 ONLY_REWARD = "nothing else in the reward varies, so they may be all that there is to learn"
 SHIFTS = "episodes can end early, so removing them would change what it is worth to go on"
+_FEWEST_OF_ONE_SIZE = 200  # a prize or a fine has one size, so such misses need more evidence
 FLAT = 0.05  # spreads
+#: Between the octaves by which misses are classed, in spreads.
+SIZE_EDGES = 2.0 ** np.arange(-6, 30)
+SIZES = len(SIZE_EDGES)
 
 
 def is_flat(readings: Readings, task: Task) -> bool:
@@ -42,17 +38,25 @@ def doubt_about_rate(readings: Readings, struck: np.ndarray, task: Task) -> str 
         return TOO_FEW
     if would_leave_nothing(readings, task):
         return ONLY_REWARD
-    features = np.column_stack([readings.features, readings.modes])
-    return DEPENDS if depends(features, [struck], struck.sum()) else None
+    return DEPENDS if depends(readings, [struck], task) else None
 
 
-def _bends_the_reward(modes: np.ndarray, removed: np.ndarray, share: float, chance: float) -> bool:
-    """Whether the mean of what is removed follows the mode otherwise than if that `share` were lost or mirrored."""
-    level = modes - modes.mean()
-    slope = np.clip(level @ removed / (level @ level), max(-2 * share, -0.9), 0)
-    rest = removed - slope * level
-    powers = standardised(level[:, None]).astype(float) ** np.arange(4)
-    return is_significant(scores(np.linalg.qr(powers)[0][:, 1:], (rest - rest.mean())[:, None]), chance)
+def size_classes(values: np.ndarray, spread: float) -> np.ndarray:
+    """A number for each value's sign and octave. It grows with the value, and is `SIZES` at zero."""
+    octaves = np.digitize(np.abs(values) / spread, SIZE_EDGES)
+    return SIZES + octaves * np.sign(values).astype(int)
+
+
+def _depend(readings: Readings, struck: np.ndarray, values: np.ndarray, task: Task) -> bool:
+    """Whether the transition bears on how often a reading is struck, or on its entry in `values` if it is."""
+    # Luck of one size would be hidden by a fault of another, so each size but the least is also tested on its own.
+    large = struck & (np.abs(values) > np.abs(values[struck]).mean() / 16) & (np.abs(values) > task.spread / 2)
+    classes = np.where(large, size_classes(values, task.spread), -1)
+    common = np.flatnonzero(np.bincount(classes[large]) >= FEWEST_EVENTS)
+    targets = [struck, np.where(struck, values - values[struck].mean(), 0), *(classes == each for each in common)]
+    if not readings.opinion.sharp.all():  # scatter hides the smaller part of any luck among the hits
+        targets.insert(2, readings.deviations)
+    return depends(readings, targets, task)
 
 
 def _forget_the_transition(readings: Readings) -> bool:
@@ -64,29 +68,32 @@ def _forget_the_transition(readings: Readings) -> bool:
     return bool(abs(slope) + 3 * error < 1)
 
 
-def shifts_the_reward(readings: Readings, removed: np.ndarray, task: Task) -> bool:
-    """Whether the mean of what is removed is a constant that matters."""
-    mean, usual = removed.mean(), np.median(readings.modes)
-    if not task.ends_early or not is_significant(mean / removed.std() * np.sqrt(len(removed)), chance_allowed(100)):
+def shifts_the_reward(readings: Readings, struck: np.ndarray, task: Task, *, may_scale: bool = False) -> bool:
+    """Whether replacing the `struck` readings by their modes changes the mean by a constant that matters.
+
+    With `may_scale`, or if the reward is constant, a shift passes as long as the usual step keeps its sign.
+    """
+    removed, usual = np.where(struck, readings.deviations, 0), np.median(readings.modes)
+    score = removed.mean() / removed.std() * np.sqrt(len(removed))
+    if not task.ends_early or not is_significant(score, chance_allowed(FEWEST_EVENTS * 3)):
         return False
-    return not (is_flat(readings, task) and usual * (usual + mean) > 0)  # a constant reward is only scaled
+    if is_flat(readings, task):
+        return bool(usual * (usual + removed.mean()) <= 0)
+    keeps_sign = may_scale and usual * (usual + removed.mean()) > 0
+    return not (keeps_sign or _forget_the_transition(readings.take(struck)))
 
 
 def doubt_about_removing(readings: Readings, struck: np.ndarray, task: Task) -> str | None:
-    """Why the `struck` readings must not be replaced by their modes, if they must not."""
-    if (events := int(struck.sum())) < FEWEST_EVENTS:
+    """Whether the `struck` readings could be luck that some behaviour gets more of.
+
+    A fault either adds something to the reward, or puts something in its place. That must be the same everywhere.
+    """
+    added, put = readings.deviations, readings.values - np.median(readings.modes)
+    if struck.sum() < FEWEST_EVENTS:
+        return TOO_FEW
+    if struck.sum() < _FEWEST_OF_ONE_SIZE and added[struck].std() < abs(added[struck].mean()) / 4:
         return TOO_FEW
     if would_leave_nothing(readings, task):
         return ONLY_REWARD
-    removed, flat = np.where(struck, readings.deviations, 0), is_flat(readings, task)
-    if not flat and _bends_the_reward(readings.modes, removed, struck.mean(), chance_allowed(events) / 2):
-        return DEPENDS
-    # A replaced reading's error goes with the mode, so only rows whose modes are alike are compared.
-    groups = None if flat else alike_in(readings.modes)
-    # A few huge readings would hide a dependence of all the others, so a tamer measure is tried too.
-    tame = np.arcsinh(removed / task.spread)
-    if depends(readings.features, [np.abs(tame), tame, removed], events, groups):
-        return DEPENDS
-    if shifts_the_reward(readings, removed, task) and (flat or not _forget_the_transition(readings.take(struck))):
-        return SHIFTS
-    return None
+    likelier_first = sorted([added, put], key=lambda values: values[struck].var())
+    return DEPENDS if all(_depend(readings, struck, values, task) for values in likelier_first) else None

@@ -1,6 +1,6 @@
 """Numbers that loggers write in place of a missing reading."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,24 +50,18 @@ class Markers(Detector):
     looks = "No reading, or a marker such as -9999"
     checks = "one such reading, or declare it missing"
 
-    def examine(self, readings: Readings, task: Task) -> Evidence | None:
-        if not (marked := markers_among(readings.values)).any():
-            return None
-        doubts = {
-            value: self._doubt(readings.features, _rounded(readings.values) == value, value)
-            for value in np.unique(_rounded(readings.values[marked])).tolist()
-        }
-        if sure := [value for value, doubt in doubts.items() if doubt is None]:
-            return Evidence(None, {"values": sure})
-        return Evidence(next(iter(doubts.values())), {"values": list(doubts)})
+    def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
+        for value in np.unique(_rounded(readings.values[markers_among(readings.values)])).tolist():
+            marks = {"value": value}
+            yield Evidence(self._doubt(readings, self.shows(readings, marks), value, task), marks)
 
     @staticmethod
-    def _doubt(features: np.ndarray, marked: np.ndarray, value: float) -> str | None:
+    def _doubt(readings: Readings, marked: np.ndarray, value: float, task: Task) -> str | None:
         if value not in _NINES:
             return None
         if marked.sum() < _FEWEST_NINES:
             return TOO_FEW
-        return DEPENDS if are_confined(features, marked) or depends(features, [marked], marked.sum()) else None
+        return DEPENDS if are_confined(readings.features, marked) or depends(readings, [marked], task) else None
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
-        return np.isin(_rounded(readings.values), _rounded(marks["values"]))
+        return _rounded(readings.values) == marks["value"]

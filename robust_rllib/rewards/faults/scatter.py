@@ -1,5 +1,6 @@
 """Noise on every reading."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,16 @@ from robust_rllib.rewards.faults.harmless import DEPENDS, ONLY_REWARD, SHIFTS, s
 from robust_rllib.rewards.faults.readings import Readings
 
 
+def _doubt(readings: Readings, task: Task) -> str | None:
+    if would_leave_nothing(readings, task):
+        return ONLY_REWARD
+    if task.has_luck:
+        return "the reward has luck in it, of which the scatter may hide some"
+    if depends(readings, [np.abs(readings.deviations), readings.deviations], task):
+        return DEPENDS
+    return SHIFTS if shifts_the_reward(readings, readings.opinion.hit, task) else None
+
+
 class Scatter(Detector):
     """It has no signature. It goes only if it has the same mean and the same size on all transitions."""
 
@@ -17,16 +28,11 @@ class Scatter(Detector):
     looks = "Scatter of one size on every reading"
     checks = "any ten readings"
 
-    def examine(self, readings: Readings, task: Task) -> Evidence | None:
+    def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
         if np.mean(readings.opinion.sharp) > 0.5:
-            return None
+            return
         inside = readings.take(self.shows(readings, {}))
-        deviations, marks = inside.deviations, {"size": float(inside.deviations.std())}
-        if would_leave_nothing(inside, task):
-            return Evidence(ONLY_REWARD, marks)
-        if depends(np.column_stack([inside.features, inside.modes]), [np.abs(deviations), deviations], len(inside)):
-            return Evidence(DEPENDS, marks)
-        return Evidence(SHIFTS if shifts_the_reward(inside, deviations, task) else None, marks)
+        yield Evidence(_doubt(inside, task), {"size": float(inside.deviations.std())})
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
         return readings.opinion.hit

@@ -1,64 +1,78 @@
 """Readings that are far off, in no pattern."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import label
 
 from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS
 from robust_rllib.rewards.faults.detector import Detector, Evidence, Kind, Task
-from robust_rllib.rewards.faults.harmless import TOO_FEW, doubt_about_removing
+from robust_rllib.rewards.faults.harmless import (
+    SHIFTS,
+    SIZES,
+    TOO_FEW,
+    doubt_about_removing,
+    shifts_the_reward,
+    size_classes,
+)
 from robust_rllib.rewards.faults.readings import Readings
 
-#: A miss is classed by its sign and its size. These are the classes' edges, in spreads.
-_EDGES = 2.0 ** np.arange(-6, 30)
 #: So many spreads from its mode, even a lone reading is pointed out.
 WILD = 4
-_LIKE_SIZES = 5  # classes: within a factor of four either way
+_OWN_ERRORS = (0, 1 / 8, 1)  # spreads: the sizes that the fit's own errors may reach
+_CLASSES = np.arange(2 * SIZES + 1)
 _LASTING = "they come in stretches, as a real surge does"
 
 
-def _classes(readings: Readings, spread: float) -> tuple[np.ndarray, np.ndarray]:
-    return (readings.deviations > 0).astype(int), np.digitize(np.abs(readings.deviations) / spread, _EDGES)
+def _at_least(size: float) -> np.ndarray:
+    """Marks the classes of misses of so many spreads or more."""
+    return np.abs(_CLASSES - SIZES) >= size_classes(np.array(size), 1) - SIZES
 
 
-def _floors(counts: np.ndarray) -> list[int]:
-    """The least classes to try, lowest first.
-
-    Misses below one spread may be the fit's own errors, and those below an empty class may be of another origin.
-    """
-    above_a_gap = 1 + np.flatnonzero((counts[:-1] == 0) & (counts[1:] > 0))
-    return sorted({0, *np.digitize([1 / 8, 1], _EDGES).tolist(), *above_a_gap.tolist()})
+def _clusters(counts: np.ndarray, small: np.ndarray) -> list[np.ndarray]:
+    """Marks each run of classes without an empty one. The `small` classes join the two signs, empty or not."""
+    runs, count = label((counts > 0) | small)
+    return [runs == run for run in range(1, count + 1)]
 
 
 def _last(struck: np.ndarray) -> bool:
-    return bool(np.mean(np.roll(struck, 1)[struck]) > struck.mean() + 0.25)
+    """Whether one tends to follow another."""
+    return bool(struck.sum() >= FEWEST_EVENTS and np.mean(np.roll(struck, 1)[struck]) > struck.mean() + 0.25)
 
 
 class Spikes(Detector):
-    """They have no signature, so they go only if that cannot alter which behaviour is best."""
+    """They have no signature, so they go only if that cannot alter which behaviour is best.
+
+    Misses of quite another size may have another origin, so each cluster of sizes is judged on its own.
+    """
 
     kind, name = Kind.SPIKE, "spikes"
     looks = "Far off, in no pattern"
 
-    def examine(self, readings: Readings, task: Task) -> Evidence | None:
-        signs, sizes = _classes(readings, task.spread)
-        counts = np.zeros((2, len(_EDGES) + 1))
-        np.add.at(counts, (signs[readings.misses], sizes[readings.misses]), 1)
-        # A miss of a size that is seldom seen could not be tested, and may be a jackpot.
-        common = np.array([np.convolve(each, np.ones(_LIKE_SIZES), "same") for each in counts]) >= FEWEST_EVENTS / 2
-        doubt, tried = TOO_FEW, set()
-        for floor in _floors(counts.sum(0)):
-            marks = {"spread": task.spread, "classes": common & (np.arange(counts.shape[1]) >= floor)}
-            struck = self.shows(readings, marks)
-            if struck.sum() < FEWEST_EVENTS or struck.sum() in tried:
-                continue
-            tried.add(struck.sum())
-            if (doubt := _LASTING if _last(struck) else doubt_about_removing(readings, struck, task)) is None:
-                return Evidence(None, marks)
-        # The fit's own errors are not worth a word. They are small, or few.
-        is_many = np.sum(readings.misses & (np.abs(readings.deviations) > task.spread)) >= FEWEST_EVENTS
-        marks = {"spread": task.spread, "classes": np.tile(np.append(0, _EDGES) >= (1 if is_many else WILD), (2, 1))}
-        return Evidence(doubt if is_many else TOO_FEW, marks) if self.shows(readings, marks).any() else None
+    def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
+        classes, misses = size_classes(readings.deviations, task.spread), readings.misses
+        small = ~_at_least(2 * np.median(readings.opinion.radius) / task.spread)
+        harmless, doubted = np.zeros(len(_CLASSES), bool), defaultdict(lambda: np.zeros(len(_CLASSES), bool))
+        for cluster in _clusters(np.bincount(classes[misses], minlength=len(_CLASSES)), small):
+            doubt, tried = None, -1
+            for size in _OWN_ERRORS:
+                struck = misses & (cluster & _at_least(size))[classes]
+                if struck.sum() == tried:
+                    continue
+                tried = struck.sum()
+                doubt = _LASTING if _last(struck) else doubt_about_removing(readings, struck, task)
+                if doubt is None:
+                    harmless |= cluster & _at_least(size)
+                    break
+            if doubt:  # the fit's own errors are not worth a word. They are small, or few
+                doubted[doubt] |= cluster & _at_least(WILD if doubt == TOO_FEW else _OWN_ERRORS[-1])
+        struck = misses & harmless[classes]
+        doubted[SHIFTS if struck.any() and shifts_the_reward(readings, struck, task) else None] = harmless
+        for doubt, chosen in doubted.items():
+            if chosen[classes[misses]].any():
+                yield Evidence(doubt, {"spread": task.spread, "classes": chosen})
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
-        return readings.misses & marks["classes"][_classes(readings, marks["spread"])]
+        return readings.misses & marks["classes"][size_classes(readings.deviations, marks["spread"])]

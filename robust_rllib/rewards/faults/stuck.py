@@ -1,5 +1,6 @@
 """A sensor that freezes."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,20 +20,20 @@ class Stuck(Detector):
     kind, name = Kind.STUCK, "stuck runs"
     looks = "Exactly the reading before, where the reward has moved"
 
-    def examine(self, readings: Readings, task: Task) -> Evidence | None:
+    def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
         repeats, off = readings.values == readings.previous, ~readings.opinion.hit
         values, counts = np.unique(readings.values[~repeats], return_counts=True)
         marks = {"common": values[counts > _COMMON * counts.sum()]}
         frozen = repeats & ~np.isin(readings.values, marks["common"])
         # A slow reward repeats by rounding, and is then off its mode no more often than otherwise.
         if frozen.sum() < _FEWEST_REPEATS or np.mean(~off[frozen]) > 0.75 * np.mean(~off[~repeats]):
-            return None
+            return
         if repeats.mean() > 0.5:
-            return Evidence("most readings repeat, so the reward may be set that seldom", marks)
+            yield Evidence("most readings repeat, so the reward may be set that seldom", marks)
+            return
         # A record so far also stays put, but it starts to do so on particular transitions.
         could_start = ~np.roll(frozen, 1)
-        starts = frozen[could_start]
-        return Evidence(DEPENDS if depends(readings.features[could_start], [starts], starts.sum()) else None, marks)
+        yield Evidence(DEPENDS if depends(readings.take(could_start), [frozen[could_start]], task) else None, marks)
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
         return (readings.values == readings.previous) & ~np.isin(readings.values, marks["common"])
