@@ -88,7 +88,7 @@ METHODS = {
 def measure(method, task, fault, draw):
     log, clean, policies = drawn(task, fault, draw)
     corrected, figures = METHODS[method](log, draw), {}
-    for name, rewards in (("before", log.rewards), ("after", corrected)):
+    for name, rewards in (("clean", clean), ("before", log.rewards), ("after", corrected)):
         choice = int(returns(rewards, log, policies).argmax())
         figures |= {f"choice_{name}": choice, f"regret_{name}": regrets(task)[choice]}
         figures[f"error_{name}"] = np.abs(rewards - clean).mean() / clean.std()
@@ -109,8 +109,10 @@ def cases(options):
 
 def summary(table):
     moved, worse = table.choice_after != table.choice_before, table.regret_after > table.regret_before
-    means = table[["regret_before", "regret_after", "error_before", "error_after"]].mean()
-    return [f"{moved.sum()} of {len(table)}", str(worse.sum()), *means]
+    # A log is a sample, so its clean rewards can mislead too, and a fault can point to the best policy by chance.
+    harmed = worse & (table.regret_after > table.regret_clean)
+    means = table[["regret_clean", "regret_before", "regret_after", "error_before", "error_after"]].mean()
+    return [f"{moved.sum()} of {len(table)}", str(worse.sum()), str(harmed.sum()), *means]
 
 
 def main():
@@ -125,7 +127,8 @@ def main():
     limit_threads(1)
     table = pd.DataFrame(cases(options))
     table["tasks"] = ["set aside" if TASKS[task].set_aside else "tuned on" for task in table.task]
-    figures = ["Choice moved", "For the worse", "Regret before", "Regret after", "Error before", "Error after"]
+    figures = ["Choice moved", "For the worse", "And worse than clean"]
+    figures += ["Regret, clean", "As read", "Corrected", "Error as read", "Corrected"]
     for keys in [["method", "fault", "tasks"]] + [["method", "fault", "task"]] * options.cases:
         rows = [[*names, *summary(each)] for names, each in table.groupby(keys, sort=False)]
         print_table([*map(str.capitalize, keys), *figures], rows)

@@ -47,7 +47,8 @@ TASKS = {
     "BipedalWalker": Task("BipedalWalker-v3", set_aside=True, rare_reward=-100),
     "CliffWalkingSlippery": Task("CliffWalkingSlippery-v1", set_aside=True),
     "LunarLander": Task("LunarLander-v3", trained=True, set_aside=True, kwargs={"enable_wind": True}),
-    "Pusher": Task("Pusher-v5", trained=True, set_aside=True),
+    "Pusher": Task("Pusher-v5", trained=True),
+    "MountainCarContinuous": Task("MountainCarContinuous-v0", set_aside=True),
     "HumanoidStandup": Task("HumanoidStandup-v5", set_aside=True),
 }
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 _FEWEST_ENDS = 10
-_DOUBT = 2.5  # standard errors. It is low, since leaving the last steps alone costs little
+_DOUBT = 3.5  # standard errors
 
 
 def last_steps_differ(measure: np.ndarray, ends: np.ndarray) -> bool:

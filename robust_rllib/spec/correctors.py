@@ -84,18 +84,19 @@ class CorrectorPart(Part):
 _NEURAL = ("seed", "device")
 _CRITIC = (*_NEURAL, "normalize_inputs", "wide_bounds")
 _SPIKES_REMOVED = Change("MRC now removes large spikes on the transitions that it predicts badly too")
+_FOLLOWS_CHANGE = Change("MRC now follows a reward that changes, and keeps what an episode's last step pays")
 
 CORRECTORS = {
     "auto": CorrectorPart(
         Typed,
         "rewards.auto:AutoCorrector",
-        "The one to try first: corrects what it has evidence for, and learns from trusted rewards.",
+        "The one to try first: repairs the faults that it can tell from luck, and learns from trusted rewards.",
         _NEURAL,
         cost=70,
-        changes=(_SPIKES_REMOVED,),
+        changes=(_SPIKES_REMOVED, Change("`auto` now leaves luck alone, and follows a reward that changes")),
         reads_trusted=True,
         fills_missing=True,
-        words="the automatic corrector, which applies the modal reward critic only where it has evidence of noise",
+        words="the automatic corrector, which repairs only the faults that it can tell from true rewards",
     ),
     "re": CorrectorPart(
         RESettings,
@@ -153,6 +154,7 @@ CORRECTORS = {
         changes=(
             Change("MRC now leaves random and sparse rewards alone, and fits discrete and wide tasks better"),
             _SPIKES_REMOVED,
+            _FOLLOWS_CHANGE,
         ),
         general=True,
         fills_missing=True,

@@ -45,7 +45,7 @@ def refuse_repeats(
         if column.categories:
             continue
         twin = reached.get(column.name)
-        for fault, values in _views(column.values[rows], ends, twin and twin.values[rows]):
+        for fault, values in _views(column.values[rows], ends, twin.values[rows] if twin else None):
             if (
                 _is_a_line_in(readings[:_FIRST_ROWS], values[:_FIRST_ROWS], tolerance)
                 and _is_a_line_in(readings, values, tolerance)

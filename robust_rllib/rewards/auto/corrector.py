@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,10 @@ from robust_rllib.rewards.trusted_sample import TrustedSample
 from robust_rllib.seeding import draw_seed, stream
 
 _GROWTH, _MOST_UNEXAMINED = 1.25, 8000  # in the rows seen, between two examinations
+
+
+def _once(phrases: Iterable[str], separator: str = ", ") -> str:
+    return separator.join(dict.fromkeys(phrases))
 
 
 class AutoCorrector(mrc.MRC):
@@ -91,9 +96,9 @@ class AutoCorrector(mrc.MRC):
         elif self._model is None:
             method = "none, since there is nothing to go on"
         else:
-            repairs = f"repairing {', '.join(each.detector.name for each in faults)}" if faults else "none"
-            method = ". ".join([repairs, *(each.advice for each in found if each.doubt)])
-        noise = ", ".join(f"{'possible ' * bool(each.doubt)}{each.detector.name}" for each in found)
+            repairs = f"repairing {_once(each.detector.name for each in faults)}" if faults else "none"
+            method = _once([repairs, *(each.advice for each in found if each.doubt)], ". ")
+        noise = _once(f"{'possible ' * bool(each.doubt)}{each.detector.name}" for each in found)
         rate = sum(each.share for each in faults if each.kind != Kind.NOISE)
         scatter = next((each.marks["size"] for each in found if each.kind == Kind.NOISE), None)
         return Diagnosis(

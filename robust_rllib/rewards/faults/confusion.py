@@ -5,14 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS, chance_allowed, depends, is_significant, scores
+from robust_rllib.rewards.faults.dependence import (
+    FEWEST_EVENTS,
+    FIT_ERRORS,
+    chance_allowed,
+    depends,
+    is_significant,
+    scores,
+)
 from robust_rllib.rewards.faults.detector import Detector, Evidence, Kind, Task
-from robust_rllib.rewards.faults.harmless import DEPENDS, SHIFTS, doubt_about_removing, shifts_the_reward
+from robust_rllib.rewards.faults.harmless import DEPENDS, SHIFTS, doubt_about_rate, shifts_the_reward
 from robust_rllib.rewards.faults.readings import Readings
 
 _MOST_BINS, _PHASES = 20, 64
 _NEAR = 1 / 8  # steps from an edge
-_LEAST_CORRELATION = 0.1  # less comes of the few rows that the fit puts in the wrong bin
+_MANY_OFFSETS, _COMMON = 4, 0.02  # so many, each with this share of a bin's misses
 _REGULAR = 0.7  # the mean cosine of the offsets' phases, which is 1 if all are whole steps
 
 
@@ -51,9 +58,22 @@ def _jumps_at_an_edge(places: np.ndarray, wholes: np.ndarray) -> bool:
     for edge in np.unique(edges[near]):
         rows = near & (edges == edge)
         above, shown = (places >= edge)[rows, None], offsets[rows]
-        if is_significant(scores(above - above.mean(), shown - shown.mean(0)), chance_allowed(len(wholes))):
+        jumps = is_significant(scores(above - above.mean(), shown - shown.mean(0)), chance_allowed(len(wholes)))
+        if jumps and all(_come_up_to(edge, places[rows & side]) for side in (places >= edge, places < edge)):
             return True
     return False
+
+
+def _come_up_to(edge: float, places: np.ndarray) -> bool:
+    """Otherwise the two sides may be two actions, each with a gamble of its own."""
+    nearest, usual = np.quantile(np.abs(places - edge), [0.1, 0.5])
+    return bool(nearest < usual / 2)
+
+
+def _reach_many_bins(wholes: np.ndarray, bins: np.ndarray) -> bool:
+    """Whether the readings of the fullest bin do."""
+    offsets = wholes[(bins == np.bincount(bins).argmax()) & (wholes != 0)]
+    return bool(np.sum(np.unique(offsets, return_counts=True)[1] > _COMMON * len(offsets)) >= _MANY_OFFSETS)
 
 
 class Confusion(Detector):
@@ -74,14 +94,15 @@ class Confusion(Detector):
         places = _places(
             np.where(struck | readings.opinion.hit, readings.values - step * wholes, readings.modes), wholes, step
         )
-        if not _jumps_at_an_edge(places, wholes):
-            # All rewards may lie in one bin. The steps are then only half a signature.
-            doubt = doubt_about_removing(readings, struck, task)
-            shifts = shifts_the_reward(readings, struck, task, may_scale=True)
-            yield Evidence(doubt or (SHIFTS if shifts else None), marks)
+        bins = places.astype(int)
+        if _jumps_at_an_edge(places, wholes):
+            yield Evidence(DEPENDS if depends(readings, [wholes], task, bins, FIT_ERRORS) else None, marks)
             return
-        is_luck = depends(readings, [wholes], task, places.astype(int), _LEAST_CORRELATION)
-        yield Evidence(DEPENDS if is_luck else None, marks)
+        # No reward may lie near an edge. The steps are then only half a signature, so the tests are stricter.
+        if not _reach_many_bins(wholes, bins) or doubt_about_rate(readings, struck, task):
+            return
+        if not depends(readings, [wholes], task, bins):
+            yield Evidence(SHIFTS if shifts_the_reward(readings, struck, task, may_scale=True) else None, marks)
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
         steps = readings.deviations / marks["step"]

@@ -10,6 +10,8 @@ from robust_rllib.rewards.screening import standardised, telling_columns
 
 #: Fewer events than this could not show a dependence, so they cannot show its absence either.
 FEWEST_EVENTS = 30
+#: The correlation that the fit's own errors can reach, where they cannot be kept out of a test.
+FIT_ERRORS = 0.15
 _SURE = 1e-5
 _FOREST_ROWS, _FOREST_COLUMNS, _FOREST_TARGETS = 8000, 16, 2
 
@@ -64,7 +66,7 @@ def depends(
 
     Each input and its square is tried, which needs the fewest events, and the actions most keenly. Then trees predict
     the first two targets on rows that they did not train on, which finds what depends on several inputs at once.
-    A correlation below `least` is passed over.
+    A correlation below `least` is passed over, unless it is with an action.
     """
     groups = np.zeros(len(readings), int) if groups is None else groups
     inputs = standardised(np.column_stack([readings.features, readings.modes]))
@@ -72,13 +74,14 @@ def depends(
     centred = (centred / np.maximum(centred.std(0), 1e-30)).astype(np.float32)
     # Three tests share each target's chance. The first target has half of the whole, and the others the rest.
     chances = [
-        chance_allowed(np.count_nonzero(each)) / 6 / (len(targets) if at else 1) for at, each in enumerate(targets)
+        chance_allowed(int(np.count_nonzero(each))) / 6 / (len(targets) if at else 1) for at, each in enumerate(targets)
     ]
     plain, squared = (scores(centred_among_alike(each, groups), centred).T for each in (inputs, inputs**2))
     for of_plain, of_squared, chance in zip(plain, squared, chances, strict=True):
-        for tried in (of_plain[task.actions], np.append(of_plain, of_squared)):
-            if is_significant(tried, chance, least * np.sqrt(len(inputs))):
-                return True
+        if is_significant(of_plain[task.actions], chance):
+            return True
+        if is_significant(np.append(of_plain, of_squared), chance, least * np.sqrt(len(inputs))):
+            return True
     forest, columns = forest_of(inputs[::2], centred[::2, :_FOREST_TARGETS])
     held = centred[1::2, :_FOREST_TARGETS]
     predictions = centred_among_alike(forest.predict(inputs[1::2, columns]).reshape(held.shape), groups[1::2])

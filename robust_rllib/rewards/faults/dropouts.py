@@ -21,7 +21,9 @@ class Dropouts(Detector):
             return
         # Dropouts may come in bursts, of which only the first is news.
         witnesses = readings.take(_is_clear_of_zero(readings) & (readings.previous != 0))
-        yield Evidence(doubt_about_rate(witnesses, self.shows(witnesses, {}), task))
+        # Zeros that the fit foresees are left. They may be true, or may be dropouts where the fit is poor.
+        doubt = doubt_about_rate(witnesses, self.shows(witnesses, {}), task)
+        yield Evidence(doubt and doubt_about_rate(witnesses, witnesses.values == 0, task) and doubt)
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
         return (readings.values == 0) & _is_clear_of_zero(readings) & ~readings.opinion.foreseen

@@ -107,7 +107,7 @@ class Findings:
                         detector.kind, float(shown.sum() / len(readings)), evidence.doubt, evidence.marks, spares_ends
                     )
                 )
-                unclaimed = unclaimed.take(~shown)
+                unclaimed = unclaimed.without_misses(shown) if evidence.doubt else unclaimed.take(~shown)
                 task = dataclasses.replace(task, has_luck=task.has_luck or evidence.doubt == DEPENDS)
         repair = cls(tuple(found)).repair(readings)
         kept = np.where(readings.opinion.hit | (repair.kinds == Kind.DRIFT), 0, readings.deviations)

@@ -6,7 +6,7 @@ must also pass through zero, since a constant on every step pays for going on, o
 
 import numpy as np
 
-from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS, chance_allowed, depends, is_significant
+from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS, depends
 from robust_rllib.rewards.faults.detector import Task
 from robust_rllib.rewards.faults.readings import Readings
 
@@ -15,6 +15,8 @@ DEPENDS = "they depend on the transition, as luck does"
 ONLY_REWARD = "nothing else in the reward varies, so they may be all that there is to learn"
 SHIFTS = "episodes can end early, so removing them would change what it is worth to go on"
 _FEWEST_OF_ONE_SIZE = 200  # a prize or a fine has one size, so such misses need more evidence
+_RELIABLE, _MOST = 0.9, 0.6  # of the usual chance of a hit, and the share of the misses on such transitions
+_SLIGHT, _SHIFT_ERRORS = 0.02, 2.8  # a shift must exceed this share of the usual reward, and so many standard errors
 FLAT = 0.05  # spreads
 #: Between the octaves by which misses are classed, in spreads.
 SIZE_EDGES = 2.0 ** np.arange(-6, 30)
@@ -62,7 +64,7 @@ def _depend(readings: Readings, struck: np.ndarray, values: np.ndarray, task: Ta
 def _forget_the_transition(readings: Readings) -> bool:
     """The signature of replaced readings: they vary, but not with the mode. Luck comes on top of the usual reward."""
     level, values = readings.modes - readings.modes.mean(), readings.values - readings.values.mean()
-    if len(np.unique(values)) < len(values) / 2:
+    if len(np.unique(values)) < len(values) / 2 or not level.any():
         return False
     slope, error = level @ values / (level @ level), values.std() / np.sqrt(level @ level)
     return bool(abs(slope) + 3 * error < 1)
@@ -74,8 +76,9 @@ def shifts_the_reward(readings: Readings, struck: np.ndarray, task: Task, *, may
     With `may_scale`, or if the reward is constant, a shift passes as long as the usual step keeps its sign.
     """
     removed, usual = np.where(struck, readings.deviations, 0), np.median(readings.modes)
-    score = removed.mean() / removed.std() * np.sqrt(len(removed))
-    if not task.ends_early or not is_significant(score, chance_allowed(FEWEST_EVENTS * 3)):
+    if not task.ends_early or abs(removed.mean()) <= _SLIGHT * abs(usual):
+        return False
+    if abs(removed.mean()) < _SHIFT_ERRORS * removed.std() / np.sqrt(len(removed)):
         return False
     if is_flat(readings, task):
         return bool(usual * (usual + removed.mean()) <= 0)
@@ -96,4 +99,11 @@ def doubt_about_removing(readings: Readings, struck: np.ndarray, task: Task) -> 
     if would_leave_nothing(readings, task):
         return ONLY_REWARD
     likelier_first = sorted([added, put], key=lambda values: values[struck].var())
-    return DEPENDS if all(_depend(readings, struck, values, task) for values in likelier_first) else None
+    if not all(_depend(readings, struck, values, task) for values in likelier_first):
+        return None
+    # The fit's own errors raise the rate on a few transitions. With a signature, the others are evidence enough.
+    reliability = readings.opinion.reliability
+    reliable = reliability > _RELIABLE * np.median(reliability)
+    if _MOST < reliable[struck].mean() < 1 and _forget_the_transition(readings.take(struck)):
+        return DEPENDS if _depend(readings.take(reliable), struck[reliable], put[reliable], task) else None
+    return DEPENDS

@@ -1,5 +1,6 @@
 """What the detectors look at."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +28,11 @@ class Readings:
     def take(self, rows: np.ndarray) -> "Readings":
         opinion = self.opinion.take(rows)
         return Readings(self.features[rows], self.values[rows], self.previous[rows], self.ends[rows], opinion)
+
+    def without_misses(self, rows: np.ndarray) -> "Readings":
+        """The marked rows then count as neither hits nor misses, but only as transitions that a fault spared."""
+        opinion = self.opinion._replace(hit=self.opinion.hit & ~rows, foreseen=self.opinion.foreseen | rows)
+        return dataclasses.replace(self, values=np.where(rows, self.modes, self.values), opinion=opinion)
 
     @property
     def modes(self) -> np.ndarray:

@@ -5,18 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from robust_rllib.rewards.faults.dependence import depends
+from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS, FIT_ERRORS, depends
 from robust_rllib.rewards.faults.detector import Detector, Evidence, Kind, Task
 from robust_rllib.rewards.faults.harmless import DEPENDS, ONLY_REWARD, SHIFTS, shifts_the_reward, would_leave_nothing
 from robust_rllib.rewards.faults.readings import Readings
+
+_LOPSIDED = 0.015  # of the readings: by how many the misses on one side may outnumber those on the other
 
 
 def _doubt(readings: Readings, task: Task) -> str | None:
     if would_leave_nothing(readings, task):
         return ONLY_REWARD
-    if task.has_luck:
+    hit = readings.opinion.hit
+    if task.has_luck or abs(np.sign(readings.deviations[~hit]).sum()) > _LOPSIDED * len(readings):
         return "the reward has luck in it, of which the scatter may hide some"
-    if depends(readings, [np.abs(readings.deviations), readings.deviations], task):
+    readings = readings.take(hit)
+    if depends(readings, [np.abs(readings.deviations), readings.deviations], task, least=FIT_ERRORS):
         return DEPENDS
     return SHIFTS if shifts_the_reward(readings, readings.opinion.hit, task) else None
 
@@ -31,8 +35,8 @@ class Scatter(Detector):
     def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
         if np.mean(readings.opinion.sharp) > 0.5:
             return
-        inside = readings.take(self.shows(readings, {}))
-        yield Evidence(_doubt(inside, task), {"size": float(inside.deviations.std())})
+        if (hit := readings.opinion.hit).sum() >= FEWEST_EVENTS:
+            yield Evidence(_doubt(readings, task), {"size": float(readings.deviations[hit].std())})
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
         return readings.opinion.hit

@@ -12,6 +12,8 @@ from robust_rllib.rewards.faults.readings import Readings
 
 _COMMON = 0.01  # of the changes: a reward that often comes back to a value, as to a band, also stays there
 _FEWEST_REPEATS = 20
+_LATEST = 8000  # rows. Earlier ones may be a sample, which holds no whole runs
+_SELDOM = 0.4
 
 
 class Stuck(Detector):
@@ -32,12 +34,15 @@ class Stuck(Detector):
             yield Evidence("most readings repeat, so the reward may be set that seldom", marks)
             return
         # A record so far also stays put, but it starts to do so on particular transitions.
-        could_start = ~np.roll(frozen, 1)
-        yield Evidence(DEPENDS if depends(readings.take(could_start), [frozen[could_start]], task) else None, marks)
+        latest, frozen = readings.take(np.arange(len(readings))[-_LATEST:]), frozen[-_LATEST:]
+        could_start = ~frozen
+        could_start[np.flatnonzero(frozen)[np.unique(latest.values[frozen], return_index=True)[1]]] = True
+        yield Evidence(DEPENDS if depends(latest.take(could_start), [frozen[could_start]], task) else None, marks)
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
         return (readings.values == readings.previous) & ~np.isin(readings.values, marks["common"])
 
     def repaired(self, readings: Readings, marks: dict[str, Any], expected: np.ndarray) -> np.ndarray:
-        """Where the reward has hardly moved, the frozen reading is as good as the fit."""
-        return np.where(readings.opinion.hit & readings.opinion.sharp, readings.values, expected)
+        """The frozen reading is as good as the fit where the reward has hardly moved, or where the fit seldom hits."""
+        opinion = readings.opinion
+        return np.where((opinion.hit & opinion.sharp) | (opinion.reliability < _SELDOM), readings.values, expected)

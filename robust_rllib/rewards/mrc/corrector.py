@@ -95,7 +95,7 @@ class MRC(Diagnosing):
         """A new model, and its loss on the latest rows."""
         held = lesson.memory.held()
         sample = held.features[:: math.ceil(len(held.features) / _MODES_SAMPLED)]
-        model, loss = lesson.teach(last, Units.of(held.features, held.rewards, last and last.modes(sample)))
+        model, loss = lesson.teach(last, Units.of(held.features, held.rewards, last.modes(sample) if last else None))
         for _ in range(_MAX_ZOOMS if lesson.searches else 0):
             finer = Units.of(held.features, held.rewards, model.modes(sample))
             if finer.reward_scale > model.units.reward_scale / _ZOOM:

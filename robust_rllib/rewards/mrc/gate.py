@@ -55,6 +55,8 @@ class Verdicts(NamedTuple):
     is_signal: np.ndarray
     #: Those of them that belong to just such transitions, whether or not there is any noise.
     foreseen: np.ndarray
+    #: The chance that such a transition's reading is a hit.
+    reliability: np.ndarray
 
 
 class Gate:
@@ -150,7 +152,7 @@ class Gate:
         )
         is_signal = (own > thresholds) | (hits < (1 - self.noise_rate) ** _HIT_POWER) | (self.noise_rate == 0)
         seldom_hit = np.minimum(np.where(is_usual, 1, chances[_HIT]), 1 - nearby_misses) < (1 - self.noise_rate) / 2
-        return Verdicts(~reading.hit & is_signal, ~reading.hit & ((own > thresholds) | seldom_hit))
+        return Verdicts(~reading.hit & is_signal, ~reading.hit & ((own > thresholds) | seldom_hit), chances[_HIT])
 
     def absorb(self, change: UnitChange) -> None:
         self._net.absorb_input_change(change)

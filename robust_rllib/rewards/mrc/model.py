@@ -32,6 +32,8 @@ class Opinion(NamedTuple):
     radius: np.ndarray
     #: Whether a hit's distance from its mode is the fit's own error, and not noise.
     sharp: np.ndarray
+    #: The chance that such a transition's reading is a hit.
+    reliability: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Opinion":
         return Opinion(*(column[rows] for column in self))
@@ -40,7 +42,7 @@ class Opinion(NamedTuple):
     def none(cls, rewards: np.ndarray, missing: np.ndarray) -> "Opinion":
         """Of a critic that has learnt nothing, and so takes each of these rewards for its own mode."""
         no, zeros = np.zeros(len(rewards), bool), np.zeros(len(rewards))
-        return cls(rewards, rewards, no, missing, ~missing, no, zeros, zeros, ~no)
+        return cls(rewards, rewards, no, missing, ~missing, no, zeros, zeros, ~no, zeros + 1)
 
 
 @dataclasses.dataclass
@@ -67,7 +69,7 @@ class Model:
         """A NaN reward takes its mode, plus the mean of any true reward that the mode leaves out."""
         inputs, missing = self.units.inputs(features), np.isnan(rewards)
         reading = self.comb.read(self._predict(features, inputs), self.units.targets(np.nan_to_num(rewards)))
-        is_signal, foreseen = self.gate.judge(inputs, reading, self.nearby_misses.predict(features))
+        is_signal, foreseen, reliability = self.gate.judge(inputs, reading, self.nearby_misses.predict(features))
         is_signal = (is_signal | (ends & ~reading.hit & self.keeps_ends)) & ~missing
         modes = self.units.rewards(reading.modes)
         shifted = rewards - self.units.reward_scale * reading.tooth
@@ -80,7 +82,9 @@ class Model:
         scale, each = self.units.reward_scale, np.ones(len(rewards), bool)
         tooth, radius = scale * reading.tooth * reading.on_tooth, scale * max(self.comb.radius, self.comb.grain) * each
         hit, sharp = reading.hit & ~missing, each & self.comb.sharp
-        return Opinion(corrected, modes, is_signal, missing, hit, foreseen & ~missing, tooth, radius, sharp)
+        return Opinion(
+            corrected, modes, is_signal, missing, hit, foreseen & ~missing, tooth, radius, sharp, reliability
+        )
 
     def diagnosis(self) -> Diagnosis:
         rate, steady = self.gate.noise_rate, not self.comb.sharp
