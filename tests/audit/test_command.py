@@ -152,4 +152,4 @@ def test_the_readmes_lines_need_neither_ray_nor_mlflow(tmp_path):
         [sys.executable, "-c", script, *shlex.split(line)], cwd=tmp_path, capture_output=True, text=True
     )
     assert (ran.returncode, ran.stderr) == (0, "")
-    assert re.search("Found: missing.*dropouts.*stuck runs.*spikes.*sign flips", ran.stdout)
+    assert re.search("Found: missing.*stuck runs.*dropouts.*sign flips.*spikes", ran.stdout)

@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from robust_rllib.audit.analysis.markers import USUAL_MARKERS, markers_among
 from streams import rng
 
 from robust_rllib.audit.analysis.faults import Faults
-from robust_rllib.audit.analysis.folds import Folds
+from robust_rllib.audit.analysis.folds import MAX_TRAINING_ROWS, Folds
 from robust_rllib.audit.analysis.shift import realigned
 from robust_rllib.audit.analysis.steps import Inputs, Steps
 from robust_rllib.audit.analysis.trust import Trust
@@ -29,15 +28,15 @@ def test_the_next_observation_is_never_another_episodes():
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)
-@given(st.integers(500, 30_000), st.integers(0, 99), st.integers(100, 40_000))
-def test_every_row_is_judged_by_a_model_that_did_not_train_on_it(count, seed, limit):
+@given(st.integers(500, 100_000), st.integers(0, 99))
+def test_every_row_is_judged_by_a_model_that_did_not_train_on_it(count, seed):
     usable = rng(seed).random(count) < 0.8
 
     def fit(rows, features, _):
-        assert usable[rows].all() and len(rows) <= limit and np.array_equal(features[:, 0], rows)
-        return lambda others, _: np.isin(others, rows)
+        assert usable[rows].all() and len(rows) <= MAX_TRAINING_ROWS and np.array_equal(features[:, 0], rows)
+        return lambda others, _: [np.isin(others, rows)]
 
-    assert (Folds(steps_of(np.arange(count)), seed).predict(fit, usable, limit) == 0).all()
+    assert (Folds(steps_of(np.arange(count)), seed).predict(fit, usable)[0] == 0).all()
 
 
 @pytest.mark.parametrize(
@@ -51,15 +50,6 @@ def test_every_row_is_judged_by_a_model_that_did_not_train_on_it(count, seed, li
 )
 def test_realigning(logged, shift, own):
     np.testing.assert_array_equal(realigned(np.array(logged, float), np.arange(6) % 3 == 2, shift), own)
-
-
-@pytest.mark.parametrize(
-    ("others", "value", "is_marker"),
-    [(1, -9999, True), (1, float(np.float32(-999.9)), True), (1, np.inf, True), (1, 999, False), (9000, 9999, False)],
-)
-def test_a_marker_must_stand_apart(others, value, is_marker):
-    values = np.append(others * rng().normal(size=1000), value)
-    assert markers_among(values, USUAL_MARKERS, None).tolist() == [False] * 1000 + [is_marker]
 
 
 def test_only_rows_drawn_at_random_count_as_the_sample():
@@ -86,7 +76,7 @@ def test_the_intervals_cover_errors_that_are_rare_and_large(monkeypatch):
     true = draw.normal(size=count)
     corrected = true + draw.normal(0, 0.05, count) + 4 * (draw.random(count) < 0.01)
     logged = np.where(draw.random(count) < 0.05, true + 50, corrected)
-    faults, covered = Faults(*[None] * 2, corrected, *[None] * 6), []
+    faults, covered = Faults(*[None] * 4, corrected, *[None] * 2), []
     for _ in range(300):
         sample, trusted = draw.choice(count, 100, replace=False), np.full(count, NAN)
         trusted[sample] = true[sample]

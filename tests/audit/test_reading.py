@@ -54,7 +54,6 @@ AS_SAVED = {
     "quotes": LOG.to_csv(index=False, quoting=1),
     "index": LOG.to_csv(),
     "words for missing": LOG.to_csv(index=False, na_rep="#N/A"),
-    "marker": LOG.to_csv(index=False, na_rep="-9999"),
     "minus sign": TEXT.replace("-", "\N{MINUS SIGN}"),
 }
 
@@ -67,7 +66,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, text):
 def test_parquet_gzip_and_a_declared_marker(tmp_path):
     assert_is_the_log(read(opened(tmp_path, LOG.astype({"obs_mode": "category"}).to_parquet(), "log.parquet")))
     assert_is_the_log(read(opened(tmp_path, gzip.compress(TEXT.encode()), "log.csv.gz")))
-    for marker in ("ERR", "-6"):
+    for marker in ("ERR", "-6", "-9999"):
         assert_is_the_log(read(opened(tmp_path, LOG.to_csv(na_rep=marker)), [marker]))
 
 
@@ -164,3 +163,17 @@ def test_a_minari_dataset(tmp_path, data_format):
     contents = read(log, **ROLES)
     assert contents.readings.tolist() == [reward for each in episodes for reward in each.rewards]
     assert (contents.steps.ends.sum(), contents.steps.observations.width, contents.steps.actions.width) == (400, 3, 2)
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        (3 - 2 * LOG.reward, "repeats the reward, so"),
+        (LOG.reward.shift(), "repeats the reward, a step later"),
+        (LOG.reward.fillna(0).cumsum().shift(fill_value=0), "as a running total does"),
+    ],
+    ids=["scaled", "later", "total"],
+)
+def test_an_input_that_repeats_the_reward_is_refused(column, message):
+    with pytest.raises(InputError, match=f"'obs_cost' .*{message}"):
+        read(of_frame(LOG.assign(obs_cost=column)))

@@ -9,7 +9,7 @@ from streams import corrected, discrete, observed, rng, share_left, smooth
 
 from robust_rllib import MRC, AutoCorrector, Transitions
 from robust_rllib.rewards.auto.choice import choose
-from robust_rllib.rewards.auto.methods import AS_READ, MODE, NOTHING, Method, Rows
+from robust_rllib.rewards.auto.methods import AS_READ, MODE, NOTHING, REPAIRED, Method, Rows
 from robust_rllib.rewards.perturbations import Gaussian, Uniform
 from robust_rllib.rewards.sensor_faults import Drift
 from robust_rllib.rewards.trees import Trees, extra_trees
@@ -21,14 +21,15 @@ def gamble(state, action, draw):
 
 
 @pytest.mark.parametrize(
-    "noise", [Uniform(0.4, -3, 3, rng=rng()), Gaussian(1, rng=rng())], ids=["replaced", "gaussian"]
+    ("noise", "name"), [(Uniform(0.4, -3, 3, rng=rng()), "spikes"), (Gaussian(1, rng=rng()), "plain noise")]
 )
-def test_with_evidence_it_is_mrc(noise):
+def test_it_removes_plain_noise_as_well_as_mrc_does(noise, name):
     clean, auto = smooth(), AutoCorrector()
     batch = observed(clean, noise.perturb(clean.rewards))
-    assert_array_equal(corrected(auto, batch), corrected(MRC(), batch))
-    assert share_left(auto.correct(batch), batch, clean) < 0.3
-    assert auto.diagnosis().method == "MRC"
+    assert auto.update(batch)["corrects"] == 1
+    left = share_left(auto.correct(batch), batch, clean)
+    assert left < min(0.3, share_left(corrected(MRC(), batch), batch, clean) + 0.02)
+    assert auto.diagnosis().method == f"repairing {name}"
 
 
 def drifting():
@@ -44,10 +45,13 @@ def scattered_where_fast():
 @pytest.mark.parametrize(
     ("batch", "reason"),
     [
-        (lambda: discrete(gamble), "on some transitions only"),
-        (lambda: discrete(lambda state, _, draw: draw.random(len(state)) < 0.1 + state / 25), "successes and failures"),
-        (drifting, "which level is right"),
-        (scattered_where_fast, "depends on the transition"),
+        (lambda: discrete(gamble), "depend on the transition"),
+        (
+            lambda: discrete(lambda state, _, draw: draw.random(len(state)) < 0.1 + state / 25),
+            "all that there is to learn",
+        ),
+        (drifting, "may have changed"),
+        (scattered_where_fast, "depend on the transition"),
         (lambda: smooth(100), "nothing to go on"),
     ],
 )
@@ -87,31 +91,31 @@ def goal_among_false_bonuses(goal_reading):
     """Trusted rows that pay -1, of which every third reads 2. The last is a goal, which pays 0."""
     true, read = np.append(np.full(300, -1.0), 0), np.append(np.tile([-1.0, -1, 2], 100), goal_reading)
     modes, features = np.full(301, -1.0), rng().normal(size=(301, 2)).astype("float32")
-    starts = {AS_READ: read, "MRC": read, MODE: modes, NOTHING: np.zeros(301)}
-    return Rows(features, np.arange(301.0), starts, modes, read != -1, read), true
+    starts = {AS_READ: read, REPAIRED: read, "MRC": read, MODE: modes, NOTHING: np.zeros(301)}
+    return Rows(features, np.arange(301.0), starts, modes, read != -1), true
 
 
 def test_a_lone_trusted_goal_does_not_switch_the_correction_off_by_chance():
     rows, true = goal_among_false_bonuses(0)
-    afresh = [choose(rows, true, AS_READ, seed, None) for seed in range(20)]
-    assert Method(AS_READ) in afresh
+    afresh = [choose(rows, true, seed, None) for seed in range(20)]
+    assert Method(REPAIRED) in afresh
     last = next(method for method in afresh if method.forest)
     for seed in range(20):
-        last = choose(rows, true, AS_READ, seed, last)
+        last = choose(rows, true, seed, last)
         assert_allclose(last(rows, rows, true), true)
 
 
 def test_trees_in_use_are_dropped_once_a_trusted_goal_shows_that_they_erase_it():
     rows, true = goal_among_false_bonuses(2)
     forest, _ = extra_trees(rows.for_trees(AS_READ)[:-1], (true - rows.starts[AS_READ])[:-1], 0)
-    assert choose(rows, true, AS_READ, 0, Method(AS_READ, forest=forest)) == Method(AS_READ)
+    assert choose(rows, true, 0, Method(AS_READ, forest=forest)) == Method(REPAIRED)
 
 
 def test_the_gate_is_overruled_only_where_trusted_rewards_have_checked_its_verdict():
     def rows(readings, is_signal):
         readings, modes = np.array(readings, float), np.full(len(readings), -1.0)
-        fallback = np.where(is_signal, readings, modes)
-        return Rows(None, None, {AS_READ: readings, MODE: modes}, modes, np.array(is_signal, bool), fallback)
+        starts = {AS_READ: readings, REPAIRED: np.where(is_signal, readings, modes), MODE: modes}
+        return Rows(None, None, starts, modes, np.array(is_signal, bool))
 
     new, noise = rows([-1, 1, 0, 1], [0, 0, 1, 1]), [-1, -1, 1, 1]
     assert_array_equal(Method(MODE)(new, rows(noise, [0] * 4), None), [-1, -1, 0, 1])

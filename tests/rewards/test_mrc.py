@@ -9,7 +9,7 @@ from robust_rllib.rewards.bins import Bins
 from robust_rllib.rewards.combinations import Chain
 from robust_rllib.rewards.mrc import MRC
 from robust_rllib.rewards.mrc.density import median_score
-from robust_rllib.rewards.mrc.memory import OLDER_ROWS, RECENT_ROWS, Memory
+from robust_rllib.rewards.mrc.memory import OLDER_ROWS, RECENT_ROWS, Memory, Rows
 from robust_rllib.rewards.mrc.regressor import Regressor
 from robust_rllib.rewards.mrc.units import Units
 from robust_rllib.rewards.perturbations import GCM, Gaussian, Uniform
@@ -170,10 +170,11 @@ def test_refuses_an_infinite_reward():
 def test_memory_keeps_the_latest_rows_and_an_even_sample_of_the_rest():
     memory, draw, total = Memory.empty(1), rng(), 200_000
     for arrivals in np.arange(total).reshape(-1, 4000):
-        memory.add(arrivals[:, None], arrivals, draw)
-    np.testing.assert_array_equal(memory.rewards[memory.latest(RECENT_ROWS)], np.arange(total - RECENT_ROWS, total))
-    np.testing.assert_array_equal(memory.features[:, 0], memory.rewards)
-    counts, _ = np.histogram(memory.rewards[RECENT_ROWS:], 4, (0, total - RECENT_ROWS))
+        memory.add(Rows.bare(arrivals[:, None], arrivals), draw)
+    rows = memory.in_order()
+    np.testing.assert_array_equal(rows.rewards[OLDER_ROWS:], np.arange(total - RECENT_ROWS, total))
+    np.testing.assert_array_equal(rows.features[:, 0], rows.rewards)
+    counts, _ = np.histogram(rows.rewards[:OLDER_ROWS], 4, (0, total - RECENT_ROWS))
     np.testing.assert_allclose(counts, OLDER_ROWS / 4, rtol=0.05)
 
 

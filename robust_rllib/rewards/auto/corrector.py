@@ -54,8 +54,9 @@ class AutoCorrector(mrc.MRC):
 
     def _learn(self, remembered: memory.Memory) -> None:
         super()._learn(remembered)
-        # MRC may have forgotten the rows that the findings rest on.
-        if remembered.seen >= self._next_examination or self._memory is not remembered:
+        if self._memory is not remembered:  # MRC has forgotten. The findings stand until there are rows to judge by
+            self._next_examination = memory.FRESH_ROWS
+        elif remembered.seen >= self._next_examination:
             self._examine()
 
     def _examine(self) -> None:

@@ -12,7 +12,7 @@ from robust_rllib.rewards.screening import standardised, telling_columns
 FEWEST_EVENTS = 30
 #: The correlation that the fit's own errors can reach, where they cannot be kept out of a test.
 FIT_ERRORS = 0.15
-_SURE = 1e-5
+_SURE, _SURE_OF_ACTIONS = 1e-5, 2e-4
 _FOREST_ROWS, _FOREST_COLUMNS, _FOREST_TARGETS = 8000, 16, 2
 
 
@@ -78,7 +78,7 @@ def depends(
     ]
     plain, squared = (scores(centred_among_alike(each, groups), centred).T for each in (inputs, inputs**2))
     for of_plain, of_squared, chance in zip(plain, squared, chances, strict=True):
-        if is_significant(of_plain[task.actions], chance):
+        if is_significant(of_plain[task.actions], max(chance, _SURE_OF_ACTIONS)):
             return True
         if is_significant(np.append(of_plain, of_squared), chance, least * np.sqrt(len(inputs))):
             return True

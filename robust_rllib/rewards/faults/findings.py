@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robust_rllib.rewards.faults.confusion import Confusion
-from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS, forest_of
+from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS
 from robust_rllib.rewards.faults.detector import Detector, Kind, Task
 from robust_rllib.rewards.faults.drift import Drift
 from robust_rllib.rewards.faults.dropouts import Dropouts
+from robust_rllib.rewards.faults.filling import Filling
 from robust_rllib.rewards.faults.flips import Flips
 from robust_rllib.rewards.faults.harmless import DEPENDS
 from robust_rllib.rewards.faults.markers import Markers
@@ -27,7 +28,6 @@ from robust_rllib.rewards.trees import Trees
 DETECTORS: dict[Kind, Detector] = {
     each.kind: each for each in (Markers(), Stuck(), Dropouts(), Confusion(), Flips(), Drift(), Spikes(), Scatter())
 }
-_LUCK_THAT_MATTERS = 0.05  # spreads
 
 
 @dataclass(frozen=True)
@@ -63,31 +63,9 @@ class Repair(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Luck:
-    """The mean of the true rewards that a mode leaves out. Filling a gap without it would water them down."""
-
-    trees: Trees
-    on_last_steps: float
-
-    @classmethod
-    def of(cls, readings: Readings, kept: np.ndarray, spread: float) -> "Luck":
-        """`kept` are the deviations that stay in the rewards."""
-        ends = readings.ends
-        on_last_steps = float(kept[ends].mean()) if ends.any() else 0.0
-        if ends.all() or np.abs(kept[~ends]).mean() < _LUCK_THAT_MATTERS * spread:
-            return cls(Trees.zero(), on_last_steps)
-        forest, columns = forest_of(readings.features[~ends], kept[~ends, None])
-        trees = Trees.of(*forest.estimators_)
-        return cls(dataclasses.replace(trees, columns=columns[trees.columns]), on_last_steps)
-
-    def __call__(self, readings: Readings) -> np.ndarray:
-        return np.where(readings.ends, self.on_last_steps, self.trees.mean(readings.features))
-
-
-@dataclass(frozen=True)
 class Findings:
     found: tuple[Finding, ...] = ()
-    luck: Luck = dataclasses.field(default_factory=lambda: Luck(Trees.zero(), 0))
+    filling: Filling = dataclasses.field(default_factory=Filling)
 
     @classmethod
     def of(cls, readings: Readings, task: Task, kinds: Iterable[Kind] = tuple(DETECTORS)) -> "Findings":
@@ -112,7 +90,7 @@ class Findings:
         repair = cls(tuple(found)).repair(readings)
         kept = np.where(readings.opinion.hit | (repair.kinds == Kind.DRIFT), 0, readings.deviations)
         sound = ~repair.repaired | (repair.kinds == Kind.NOISE)
-        return cls(tuple(found), Luck.of(readings.take(sound), kept[sound], task.spread))
+        return cls(tuple(found), Filling.of(readings.take(sound), kept[sound], task.spread))
 
     @property
     def faults(self) -> list[Finding]:
@@ -122,7 +100,7 @@ class Findings:
     def repair(self, readings: Readings) -> Repair:
         repaired = readings.opinion.missing.copy()
         kinds = np.where(repaired, Kind.MISSING, Kind.SOUND)
-        rewards, expected = readings.values.astype(float), readings.modes + self.luck(readings)
+        rewards, expected = readings.values.astype(float), self.filling(readings)
         rewards[repaired] = expected[repaired]
         for finding in self.found:
             shown = finding.detector.shows(readings, finding.marks) & (kinds == Kind.SOUND)
@@ -135,12 +113,12 @@ class Findings:
 
     def get_state(self) -> dict[str, Any]:
         found = [dataclasses.asdict(each) | {"kind": each.kind.name} for each in self.found]
-        return {"found": found, "luck": dataclasses.asdict(self.luck)}
+        return {"found": found, "filling": dataclasses.asdict(self.filling)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Findings":
-        found, luck = copy.deepcopy((state["found"], state["luck"]))
+        found, filling = copy.deepcopy((state["found"], state["filling"]))
         return cls(
             tuple(Finding(**each | {"kind": Kind[each["kind"]]}) for each in found),
-            Luck(Trees(**luck["trees"]), luck["on_last_steps"]),
+            Filling(**filling | {"luck": Trees(**filling["luck"])}),
         )

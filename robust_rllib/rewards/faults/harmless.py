@@ -46,7 +46,7 @@ def doubt_about_rate(readings: Readings, struck: np.ndarray, task: Task) -> str 
 def size_classes(values: np.ndarray, spread: float) -> np.ndarray:
     """A number for each value's sign and octave. It grows with the value, and is `SIZES` at zero."""
     octaves = np.digitize(np.abs(values) / spread, SIZE_EDGES)
-    return SIZES + octaves * np.sign(values).astype(int)
+    return SIZES + octaves * np.where(values < 0, -1, 1)
 
 
 def _depend(readings: Readings, struck: np.ndarray, values: np.ndarray, task: Task) -> bool:

@@ -7,6 +7,8 @@ import numpy as np
 
 from robust_rllib.rewards.mrc.model import Opinion
 
+_SELDOM = 0.4
+
 
 @dataclass(frozen=True)
 class Readings:
@@ -42,6 +44,11 @@ class Readings:
     @property
     def deviations(self) -> np.ndarray:
         return self.values - self.modes
+
+    @property
+    def seldom_hit(self) -> np.ndarray:
+        """The transitions whose mode is no sure guide."""
+        return self.opinion.reliability < _SELDOM
 
     @property
     def misses(self) -> np.ndarray:

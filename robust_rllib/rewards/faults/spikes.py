@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy.ndimage import label
+from scipy.signal import find_peaks
 from scipy.stats import poisson
 
 from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS
@@ -23,6 +24,7 @@ from robust_rllib.rewards.faults.readings import Readings
 #: So many spreads from its mode, even a lone reading is pointed out.
 WILD = 4
 _OWN_ERRORS = (0, 1 / 8, 1)  # spreads: the sizes that the fit's own errors may reach
+_VALLEY = 4  # a class is a gap if some class on each side of it is so many times as full
 _AROUND = 30  # radii, within which other misses show how many to expect of one amount
 _CLASSES = np.arange(2 * SIZES + 1)
 _LASTING = "they come in stretches, as a real surge does"
@@ -34,8 +36,10 @@ def _at_least(size: float) -> np.ndarray:
 
 
 def _clusters(counts: np.ndarray, small: np.ndarray) -> list[np.ndarray]:
-    """Marks each run of classes without an empty one. The `small` classes join the two signs, empty or not."""
-    runs, count = label((counts > 0) | small)
+    """Marks each run of classes between gaps. The `small` classes join the two signs, empty or not."""
+    filled = counts > 0
+    filled[find_peaks(-np.log1p(counts), prominence=np.log(_VALLEY))[0]] = False
+    runs, count = label(filled | small)
     return [runs == run for run in range(1, count + 1)]
 
 

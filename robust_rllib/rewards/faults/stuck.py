@@ -13,7 +13,6 @@ from robust_rllib.rewards.faults.readings import Readings
 _COMMON = 0.01  # of the changes: a reward that often comes back to a value, as to a band, also stays there
 _FEWEST_REPEATS = 20
 _LATEST = 8000  # rows. Earlier ones may be a sample, which holds no whole runs
-_SELDOM = 0.4
 
 
 class Stuck(Detector):
@@ -45,4 +44,4 @@ class Stuck(Detector):
     def repaired(self, readings: Readings, marks: dict[str, Any], expected: np.ndarray) -> np.ndarray:
         """The frozen reading is as good as the fit where the reward has hardly moved, or where the fit seldom hits."""
         opinion = readings.opinion
-        return np.where((opinion.hit & opinion.sharp) | (opinion.reliability < _SELDOM), readings.values, expected)
+        return np.where((opinion.hit & opinion.sharp) | readings.seldom_hit, readings.values, expected)

@@ -151,7 +151,9 @@ class Gate:
             np.where(self._is_common_spike(reading, classes) & is_usual, 1, chances[_HIT]), 1 - nearby_misses
         )
         is_signal = (own > thresholds) | (hits < (1 - self.noise_rate) ** _HIT_POWER) | (self.noise_rate == 0)
-        seldom_hit = np.minimum(np.where(is_usual, 1, chances[_HIT]), 1 - nearby_misses) < (1 - self.noise_rate) / 2
+        # A reading that is nearer than its mode to the mean reward is no spike. The mode is then the wild one.
+        may_be_spike = is_usual & (np.abs(reading.modes + reading.deviations) > np.abs(reading.modes))
+        seldom_hit = np.minimum(np.where(may_be_spike, 1, chances[_HIT]), 1 - nearby_misses) < (1 - self.noise_rate) / 2
         return Verdicts(~reading.hit & is_signal, ~reading.hit & ((own > thresholds) | seldom_hit), chances[_HIT])
 
     def absorb(self, change: UnitChange) -> None:
