@@ -45,7 +45,7 @@ def _kept_share(faults: Faults) -> float:
 
 def _doubts(result: Result) -> list[str]:
     """What was left alone, and why. Trusted rewards that chose a method have settled that."""
-    left = [] if result.method else [each for each in result.faults.findings.found if each.doubt]
+    left = [] if result.method else result.faults.findings.doubts
     return [f"{each.advice}. That concerns {percent(each.share)} of the readings." for each in left]
 
 

@@ -23,8 +23,8 @@ from robust_rllib.seeding import draw_seed, stream
 _GROWTH, _MOST_UNEXAMINED = 1.25, 8000  # in the rows seen, between two examinations
 
 
-def _once(phrases: Iterable[str], separator: str = ", ") -> str:
-    return separator.join(dict.fromkeys(phrases))
+def _once(phrases: Iterable[str]) -> str:
+    return ", ".join(dict.fromkeys(phrases))
 
 
 class AutoCorrector(mrc.MRC):
@@ -98,12 +98,15 @@ class AutoCorrector(mrc.MRC):
             method = "none, since there is nothing to go on"
         else:
             repairs = f"repairing {_once(each.detector.name for each in faults)}" if faults else "none"
-            method = _once([repairs, *(each.advice for each in found if each.doubt)], ". ")
+            method = ". ".join([repairs, *(each.advice for each in self._findings.doubts)])
         noise = _once(f"{'possible ' * bool(each.doubt)}{each.detector.name}" for each in found)
         rate = sum(each.share for each in faults if each.kind != Kind.NOISE)
         scatter = next((each.marks["size"] for each in found if each.kind == Kind.NOISE), None)
         return Diagnosis(
-            noise or ("no fault" if self._model else super().diagnosis().noise), method, rate or None, scatter
+            noise or ("no sign of a fault in the readings" if self._model else super().diagnosis().noise),
+            method,
+            rate or None,
+            scatter,
         )
 
     def get_state(self) -> dict[str, Any]:

@@ -97,6 +97,17 @@ class Findings:
         """Those that are repaired."""
         return [each for each in self.found if each.doubt is None]
 
+    @property
+    def doubts(self) -> list[Finding]:
+        """One for each kind that is left, with the whole share that is, and the most common reason."""
+        left = [each for each in self.found if each.doubt]
+        kinds = [[each for each in left if each.kind == kind] for kind in DETECTORS]
+        return [
+            dataclasses.replace(max(alike, key=lambda each: each.share), share=sum(each.share for each in alike))
+            for alike in kinds
+            if alike
+        ]
+
     def repair(self, readings: Readings) -> Repair:
         repaired = readings.opinion.missing.copy()
         kinds = np.where(repaired, Kind.MISSING, Kind.SOUND)
