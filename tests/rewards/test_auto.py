@@ -48,7 +48,7 @@ def scattered_where_fast():
         (lambda: discrete(gamble), "depend on the transition"),
         (
             lambda: discrete(lambda state, _, draw: draw.random(len(state)) < 0.1 + state / 25),
-            "all that there is to learn",
+            "successes that come by chance",
         ),
         (drifting, "may have changed"),
         (scattered_where_fast, "depend on the transition"),

@@ -7,7 +7,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from streams import rng
 
-from robust_rllib.rewards.faults.dependence import centred_among_alike, chance_allowed, depends, is_significant, scores
+from robust_rllib.rewards.faults.dependence import (
+    centred_among_alike,
+    chance_allowed,
+    come_in_stretches,
+    depends,
+    is_significant,
+    scores,
+)
 from robust_rllib.rewards.faults.detector import Kind, Task
 from robust_rllib.rewards.faults.findings import Findings
 from robust_rllib.rewards.faults.harmless import DEPENDS, ONLY_REWARD, SHIFTS, SIZES, TOO_FEW, size_classes
@@ -62,6 +69,16 @@ def test_chance_alone_seldom_passes_for_dependence():
 )
 def test_a_rate_that_depends_on_the_transition_is_seen(rate):
     assert depends(readings(TRUE), [rate > CHANCE], task())
+
+
+def test_stretches_are_of_one_kind():
+    kinds = rng(3).integers(-2, 3, ROWS)
+    assert not come_in_stretches(kinds) and come_in_stretches(np.repeat(kinds, 2))
+
+
+def test_zeros_are_no_dropouts_where_most_readings_are_zero():
+    modes = np.where(FEATURES[:, 0] > 0.5, TRUE, 0)
+    assert Findings.of(readings(modes * (CHANCE < 0.6), modes), task()).faults == []
 
 
 def frozen(values, rows):

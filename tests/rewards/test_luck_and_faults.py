@@ -57,6 +57,11 @@ def test_a_prize_on_any_step_stays_where_episodes_end_early():
     assert_array_equal(by_auto(log), log.rewards)
 
 
+def test_a_count_of_coins_stays_where_episodes_end_early():
+    log = dataclasses.replace(steps(SMOOTH + 5 * rng(3).poisson(1.5, ROWS)), terminated=ENDS, truncated=ENDS & False)
+    assert_array_equal(by_auto(log), log.rewards)
+
+
 @pytest.mark.parametrize("task", ["breakdown", "sale", "jackpot"])
 def test_spikes_go_and_the_luck_under_them_stays(correct, task):
     log, clean, _ = regret.drawn(task, "spikes", 0)
@@ -77,6 +82,11 @@ def test_dropouts_are_filled_and_a_payout_on_the_last_step_stays(correct):
     rewards = correct(steps(true * ~dropped))
     assert_array_equal(rewards[~dropped], true[~dropped])
     assert np.abs(rewards - true)[dropped & ~ENDS].mean() < 0.1
+
+
+def test_replaced_readings_stay_if_the_payouts_among_them_cannot_be_restored(correct):
+    log = regret.drawn("payout", "replaced", 0)[0].take(slice(ROWS))
+    assert_array_equal(correct(log), log.rewards)
 
 
 def test_a_reward_in_bands_of_something_unobserved_is_not_stuck(correct):

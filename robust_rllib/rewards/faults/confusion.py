@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy.signal import find_peaks
 
 from robust_rllib.rewards.faults.dependence import (
     FEWEST_EVENTS,
-    FIT_ERRORS,
     chance_allowed,
+    come_in_stretches,
     depends,
     is_significant,
     scores,
@@ -18,6 +19,7 @@ from robust_rllib.rewards.faults.harmless import DEPENDS, SHIFTS, doubt_about_ra
 from robust_rllib.rewards.faults.readings import Readings
 
 _MOST_BINS, _PHASES = 20, 64
+_VALLEY = 2.5  # in the square root of a count, whose standard error is a half
 _NEAR = 1 / 8  # steps from an edge
 _MANY_OFFSETS, _COMMON = 4, 0.02  # so many, each with this share of a bin's misses
 _REGULAR = 0.7  # the mean cosine of the offsets' phases, which is 1 if all are whole steps
@@ -76,6 +78,12 @@ def _reach_many_bins(wholes: np.ndarray, bins: np.ndarray) -> bool:
     return bool(np.sum(np.unique(offsets, return_counts=True)[1] > _COMMON * len(offsets)) >= _MANY_OFFSETS)
 
 
+def _is_jagged(wholes: np.ndarray) -> bool:
+    """Whether some offset is clearly rarer than one on each side of it. A count of things has one peak."""
+    counts = np.unique(wholes, return_counts=True)[1]
+    return len(find_peaks(-np.sqrt(counts), prominence=_VALLEY)[0]) > 0
+
+
 class Confusion(Detector):
     """The signature is an offset by whole steps, whose chances change only at edges that are one step apart.
 
@@ -91,18 +99,21 @@ class Confusion(Detector):
         marks = {"step": step}
         struck = self.shows(readings, marks)
         wholes = np.where(struck, np.rint(readings.deviations / step), 0)
+        if come_in_stretches(wholes):
+            return
         places = _places(
             np.where(struck | readings.opinion.hit, readings.values - step * wholes, readings.modes), wholes, step
         )
         bins = places.astype(int)
         if _jumps_at_an_edge(places, wholes):
-            yield Evidence(DEPENDS if depends(readings, [wholes], task, bins, FIT_ERRORS) else None, marks)
+            yield Evidence(DEPENDS if depends(readings, [wholes], task, bins) else None, marks)
             return
         # No reward may lie near an edge. The steps are then only half a signature, so the tests are stricter.
         if not _reach_many_bins(wholes, bins) or doubt_about_rate(readings, struck, task):
             return
         if not depends(readings, [wholes], task, bins):
-            yield Evidence(SHIFTS if shifts_the_reward(readings, struck, task, may_scale=True) else None, marks)
+            may_shift = not _is_jagged(wholes) and shifts_the_reward(readings, struck, task)
+            yield Evidence(SHIFTS if may_shift else None, marks)
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
         steps = readings.deviations / marks["step"]

@@ -10,9 +10,8 @@ from robust_rllib.rewards.screening import standardised, telling_columns
 
 #: Fewer events than this could not show a dependence, so they cannot show its absence either.
 FEWEST_EVENTS = 30
-#: The correlation that the fit's own errors can reach, where they cannot be kept out of a test.
-FIT_ERRORS = 0.15
 _SURE, _SURE_OF_ACTIONS = 1e-5, 2e-4
+_STRETCHES = 0.25  # how much likelier than by chance an event is just after one of its kind
 _FOREST_ROWS, _FOREST_COLUMNS, _FOREST_TARGETS = 8000, 16, 2
 
 
@@ -57,6 +56,16 @@ def are_confined(features: np.ndarray, events: np.ndarray) -> bool:
     inputs = np.hstack([inputs, inputs**2])
     narrowest = np.mean((inputs >= inputs[events].min(0)) & (inputs <= inputs[events].max(0)), 0).min()
     return bool(inputs.shape[1] * count * narrowest ** (count - 1) < chance_allowed(count) / 2)
+
+
+def come_in_stretches(kinds: np.ndarray) -> bool:
+    """Whether an event tends to follow one of its own kind. `kinds` has a number for each row, and 0 for no event."""
+    events = kinds != 0
+    if events.sum() < FEWEST_EVENTS:
+        return False
+    counts = np.unique(kinds[events], return_counts=True)[1]
+    by_chance = counts @ counts / counts.sum() / len(kinds)
+    return bool(np.mean((kinds == np.roll(kinds, 1))[events]) > by_chance + _STRETCHES)
 
 
 def depends(

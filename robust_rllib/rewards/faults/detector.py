@@ -37,6 +37,8 @@ class Task:
     ends_early: bool
     #: Which of the features are the action.
     actions: slice
+    #: Whether much of the reward is paid on last steps, in amounts that the fit cannot tell.
+    pays_at_the_end: bool = False
     #: Whether an earlier detector took some readings for luck.
     has_luck: bool = False
 

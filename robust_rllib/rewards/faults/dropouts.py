@@ -19,6 +19,9 @@ class Dropouts(Detector):
     def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
         if not self.shows(readings, {}).any():
             return
+        if np.mean(readings.values == 0) > 0.5:
+            yield Evidence("most readings are zero, so the others may be successes that come by chance")
+            return
         # Dropouts may come in bursts, of which only the first is news.
         witnesses = readings.take(_is_clear_of_zero(readings) & (readings.previous != 0))
         # Zeros that the fit foresees are left. They may be true, or may be dropouts where the fit is poor.

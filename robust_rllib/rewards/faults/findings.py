@@ -15,7 +15,7 @@ from robust_rllib.rewards.faults.drift import Drift
 from robust_rllib.rewards.faults.dropouts import Dropouts
 from robust_rllib.rewards.faults.filling import Filling
 from robust_rllib.rewards.faults.flips import Flips
-from robust_rllib.rewards.faults.harmless import DEPENDS
+from robust_rllib.rewards.faults.harmless import DEPENDS, pays_at_the_end
 from robust_rllib.rewards.faults.markers import Markers
 from robust_rllib.rewards.faults.readings import Readings
 from robust_rllib.rewards.faults.scatter import Scatter
@@ -70,7 +70,7 @@ class Findings:
     @classmethod
     def of(cls, readings: Readings, task: Task, kinds: Iterable[Kind] = tuple(DETECTORS)) -> "Findings":
         readings, found = readings.take(~readings.opinion.missing), []
-        unclaimed = readings
+        unclaimed, task = readings, dataclasses.replace(task, pays_at_the_end=pays_at_the_end(readings))
         for detector in map(DETECTORS.__getitem__, kinds):
             # Last steps often pay differently, so they are judged apart, unless there are few others.
             ends = unclaimed.ends & (unclaimed.ends.mean() < 0.5)

@@ -14,6 +14,8 @@ TOO_FEW = "they are too few to tell from rare true rewards"
 DEPENDS = "they depend on the transition, as luck does"
 ONLY_REWARD = "nothing else in the reward varies, so they may be all that there is to learn"
 SHIFTS = "episodes can end early, so removing them would change what it is worth to go on"
+OUTWEIGHS = "the last steps pay much and cannot be repaired, so repairing the others would tilt the balance"
+_PAYOUTS, _TILT = 0.5, 0.1  # of all other rewards, and of the readings
 _FEWEST_OF_ONE_SIZE = 200  # a prize or a fine has one size, so such misses need more evidence
 _RELIABLE, _MOST = 0.9, 0.6  # of the usual chance of a hit, and the share of the misses on such transitions
 _SLIGHT, _SHIFT_ERRORS = 0.02, 2.8  # a shift must exceed this share of the usual reward, and so many standard errors
@@ -32,6 +34,13 @@ def would_leave_nothing(readings: Readings, task: Task) -> bool:
     """Then the slightest dependence, which no test could see, would decide the best behaviour, as with clicks."""
     pays_for_time = task.ends_early and abs(np.median(readings.modes)) > FLAT * task.spread
     return is_flat(readings, task) and not pays_for_time
+
+
+def pays_at_the_end(readings: Readings) -> bool:
+    sizes, ends = np.abs(readings.deviations), readings.ends
+    if not 0 < ends.mean() < 0.5:
+        return False
+    return bool((sizes[ends].mean() - sizes[~ends].mean()) * ends.mean() > _PAYOUTS * np.abs(readings.modes).mean())
 
 
 def doubt_about_rate(readings: Readings, struck: np.ndarray, task: Task) -> str | None:
@@ -70,10 +79,10 @@ def _forget_the_transition(readings: Readings) -> bool:
     return bool(abs(slope) + 3 * error < 1)
 
 
-def shifts_the_reward(readings: Readings, struck: np.ndarray, task: Task, *, may_scale: bool = False) -> bool:
+def shifts_the_reward(readings: Readings, struck: np.ndarray, task: Task) -> bool:
     """Whether replacing the `struck` readings by their modes changes the mean by a constant that matters.
 
-    With `may_scale`, or if the reward is constant, a shift passes as long as the usual step keeps its sign.
+    If the reward is constant, a shift passes as long as the usual step keeps its sign.
     """
     removed, usual = np.where(struck, readings.deviations, 0), np.median(readings.modes)
     if not task.ends_early or abs(removed.mean()) <= _SLIGHT * abs(usual):
@@ -82,8 +91,7 @@ def shifts_the_reward(readings: Readings, struck: np.ndarray, task: Task, *, may
         return False
     if is_flat(readings, task):
         return bool(usual * (usual + removed.mean()) <= 0)
-    keeps_sign = may_scale and usual * (usual + removed.mean()) > 0
-    return not (keeps_sign or _forget_the_transition(readings.take(struck)))
+    return not _forget_the_transition(readings.take(struck))
 
 
 def doubt_about_removing(readings: Readings, struck: np.ndarray, task: Task) -> str | None:
@@ -98,6 +106,9 @@ def doubt_about_removing(readings: Readings, struck: np.ndarray, task: Task) -> 
         return TOO_FEW
     if would_leave_nothing(readings, task):
         return ONLY_REWARD
+    # They may be replaced readings, which scale the mean of every reward alike, payouts included.
+    if task.pays_at_the_end and struck.mean() > _TILT:
+        return OUTWEIGHS
     likelier_first = sorted([added, put], key=lambda values: values[struck].var())
     if not all(_depend(readings, struck, values, task) for values in likelier_first):
         return None

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS, FIT_ERRORS, depends
+from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS, depends
 from robust_rllib.rewards.faults.detector import Detector, Evidence, Kind, Task
 from robust_rllib.rewards.faults.harmless import DEPENDS, ONLY_REWARD, SHIFTS, shifts_the_reward, would_leave_nothing
 from robust_rllib.rewards.faults.readings import Readings
 
+_FIT_ERRORS = 0.15  # the correlation that the fit's own errors can reach, since the scatter hides them
 _LOPSIDED = 0.015  # of the readings: by how many the misses on one side may outnumber those on the other
 
 
@@ -20,7 +21,7 @@ def _doubt(readings: Readings, task: Task) -> str | None:
     if task.has_luck or abs(np.sign(readings.deviations[~hit]).sum()) > _LOPSIDED * len(readings):
         return "the reward has luck in it, of which the scatter may hide some"
     readings = readings.take(hit)
-    if depends(readings, [np.abs(readings.deviations), readings.deviations], task, least=FIT_ERRORS):
+    if depends(readings, [np.abs(readings.deviations), readings.deviations], task, least=_FIT_ERRORS):
         return DEPENDS
     return SHIFTS if shifts_the_reward(readings, readings.opinion.hit, task) else None
 

@@ -9,7 +9,7 @@ from scipy.ndimage import label
 from scipy.signal import find_peaks
 from scipy.stats import poisson
 
-from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS
+from robust_rllib.rewards.faults.dependence import come_in_stretches
 from robust_rllib.rewards.faults.detector import Detector, Evidence, Kind, Task
 from robust_rllib.rewards.faults.harmless import (
     SHIFTS,
@@ -43,11 +43,6 @@ def _clusters(counts: np.ndarray, small: np.ndarray) -> list[np.ndarray]:
     return [runs == run for run in range(1, count + 1)]
 
 
-def _last(struck: np.ndarray) -> bool:
-    """Whether one tends to follow another."""
-    return bool(struck.sum() >= FEWEST_EVENTS and np.mean(np.roll(struck, 1)[struck]) > struck.mean() + 0.25)
-
-
 def _recurring(amounts: np.ndarray, radius: float) -> Iterator[float]:
     """The amounts that come far more often than those around them, as a prize does."""
     amounts = np.sort(amounts[np.abs(amounts) > 3 * radius])
@@ -64,7 +59,7 @@ def _recurring(amounts: np.ndarray, radius: float) -> Iterator[float]:
 
 
 def _doubt(readings: Readings, struck: np.ndarray, task: Task) -> str | None:
-    return _LASTING if _last(struck) else doubt_about_removing(readings, struck, task)
+    return _LASTING if come_in_stretches(struck) else doubt_about_removing(readings, struck, task)
 
 
 class Spikes(Detector):
