@@ -58,8 +58,13 @@ def test_a_prize_on_any_step_stays_where_episodes_end_early():
 
 
 def test_a_count_of_coins_stays_where_episodes_end_early():
-    log = dataclasses.replace(steps(SMOOTH + 5 * rng(3).poisson(1.5, ROWS)), terminated=ENDS, truncated=ENDS & False)
+    log = dataclasses.replace(steps(SMOOTH + 5 * rng(3).poisson(1.5, ROWS)), terminated=CHANCE < 0.02)
     assert_array_equal(by_auto(log), log.rewards)
+
+
+def test_a_fixed_horizon_is_no_early_end_even_if_it_terminates():
+    spiked = steps(SMOOTH + (CHANCE < 0.04) * rng(3).uniform(20, 200, ROWS))
+    assert np.abs(by_auto(dataclasses.replace(spiked, terminated=ENDS, truncated=ENDS & False)) - SMOOTH).max() < 1
 
 
 @pytest.mark.parametrize("task", ["breakdown", "sale", "jackpot"])

@@ -23,6 +23,12 @@ from robust_rllib.seeding import draw_seed, stream
 _GROWTH, _MOST_UNEXAMINED = 1.25, 8000  # in the rows seen, between two examinations
 
 
+def _can_end_early(rows: memory.Rows) -> bool:
+    """Many environments terminate at a fixed horizon, which is no early end."""
+    lengths = np.diff(np.flatnonzero(rows.ends[-memory.RECENT_ROWS :]))
+    return bool(rows.terminated.any() and (len(lengths) < 2 or np.ptp(lengths) > 0))
+
+
 def _once(phrases: Iterable[str]) -> str:
     return ", ".join(dict.fromkeys(phrases))
 
@@ -64,7 +70,7 @@ class AutoCorrector(mrc.MRC):
             self._findings = Findings()
             return
         rows, seen = self._memory.in_order(), self._memory.seen
-        task = Task(self._model.units.reward_scale, bool(rows.terminated.any()), slice(*self._action_columns))
+        task = Task(self._model.units.reward_scale, _can_end_early(rows), slice(*self._action_columns))
         self._findings = Findings.of(self._with_opinion(rows), task)
         self._next_examination = min(int(seen * _GROWTH), seen + _MOST_UNEXAMINED)
 
