@@ -20,6 +20,7 @@ from sklearn.metrics import average_precision_score
 from unseen_tasks import TASKS, Task, recording
 
 from robust_rllib import audit_log
+from robust_rllib.errors import InputError
 from robust_rllib.nets.kernels import limit_threads
 from robust_rllib.seeding import stream
 
@@ -47,7 +48,10 @@ def measure(task, cache, peers):
     *transitions, clean, ends, _ = recording(task, cache, LOGS)
     inputs, clean = inputs_of(*transitions), clean.astype(float)
     log = inputs.assign(episode=np.cumsum(ends) - ends)
-    untouched = audit(log.assign(reward=clean)).summary
+    try:
+        untouched = audit(log.assign(reward=clean)).summary
+    except InputError:  # FrozenLake's reward is one of its inputs
+        untouched = {"verdict": "refused", "changed_rows": 0}
     observed = with_mixed_faults(clean, stream(0, f"mixed faults {task}"))
     faulty, read = observed != clean, observed != -9999
     result, seconds = timed(audit, log.assign(reward=observed))

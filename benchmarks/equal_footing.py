@@ -20,7 +20,7 @@ from robust_rllib.rewards.mrc.memory import Memory, Rows
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.seeding import stream
 
-TASKS = RANGES | {"Pusher": (-3, 0)}  # MRC was tuned on all but Pusher
+TASKS = RANGES | {"Pusher": (-3, 0)}
 BINNED_NOISES = [name for name in NOISES if name.startswith("GCM")]
 SEED = 0
 

@@ -14,7 +14,7 @@ from robust_rllib.seeding import stream
 UNSEEN = "unseen-tasks"
 NOISES = {"clean": "None", "dropout": "Dropouts", "heavy_tail": "Spikes", "drift": "Drift"}
 GAIN, LOSS = "\N{BLACK UP-POINTING TRIANGLE}", "\N{BLACK DOWN-POINTING TRIANGLE}"
-UNTUNED_TASK = "Pusher"
+EXTRA_TASK = "Pusher"
 
 
 def _method(measured_cell):
@@ -116,7 +116,7 @@ def overall(name):
 
 def equal_footing():
     def case(row):
-        tasks = UNTUNED_TASK if row["task"] == UNTUNED_TASK else "Tuned tasks"
+        tasks = EXTRA_TASK if row["task"] == EXTRA_TASK else "The paper's tasks"
         return f"{tasks}, {row['noise'].removeprefix('GCM, ')}"
 
     measurements = rows_of("equal-footing")

@@ -188,3 +188,13 @@ def test_a_mujoco_log_with_vectors_in_its_cells():
     log, kinds = with_faults(pd.DataFrame(rows))
     result = audit_log(log, reward="reward", observations="s", actions="a", next_observations="s2")
     assert average_precision_score(kinds != "", result.cleaned.suspicion) > 0.95
+
+
+def test_what_is_left_for_want_of_evidence_is_still_suspect():
+    marked, dead, blind = CLEAN.obs_x > 2.8, CLEAN.index.isin(range(3010, 3050)), CLEAN.index == 7
+    log = CLEAN.assign(
+        reward=CLEAN.reward.mask(marked, -999).mask(dead, 0).mask(blind, 50), push=CLEAN.push.mask(blind)
+    )
+    result = audit_log(log, **COLUMNS)
+    assert marked.sum() > 5 and (result.cleaned.corrected_reward == log.reward)[marked | blind].all()
+    assert (result.cleaned.suspicion > 0.5)[(marked & (CLEAN.index % 100 != 99)) | dead | blind].all()

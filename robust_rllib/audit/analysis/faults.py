@@ -91,6 +91,16 @@ def _examine(folds: Folds, expectation: Expectation, seeks_markers: bool) -> Fin
     return Findings.of(expectation.of_rows(rows, steps.features(rows)), task, kinds)
 
 
+def _are_odd(expectation: Expectation, findings: Findings, looks: np.ndarray) -> np.ndarray:
+    """The readings that a person should see, if they are left. Luck is not among them."""
+    readings, judged = expectation.readings, expectation.judged
+    luck = [each.kind for each in findings.doubts if each.doubt in (DEPENDS, ONLY_REWARD)]
+    looks_faulty = ~np.isin(looks, [Kind.SOUND, Kind.NOISE, *luck]) & (_distances(expectation) > 1)
+    # A row that lacks an input has no mode, and can only be compared with the other readings.
+    is_wild = np.abs(readings - readings.clip(*np.percentile(readings[judged], [1, 99]))) > WILD * expectation.spread
+    return np.where(judged, looks_faulty | (looks == Kind.MISSING), is_wild) & ~expectation.steps.ends
+
+
 def find_faults(folds: Folds, expectation: Expectation, seeks_markers: bool) -> Faults:
     steps, readings, judged = folds.steps, expectation.readings, expectation.judged
     findings = _examine(folds, expectation, seeks_markers)
@@ -104,9 +114,7 @@ def find_faults(folds: Folds, expectation: Expectation, seeks_markers: bool) -> 
     fills = steps.complete & (explained >= LEAST_EXPLAINED or bool(set(np.unique(kinds)) - {Kind.SOUND, Kind.MISSING}))
     corrected = np.where(missing, np.where(fills, rewards, np.nan), np.where(judged, rewards, readings))
 
-    luck = [each.kind for each in findings.found if each.doubt in (DEPENDS, ONLY_REWARD)]
-    is_wild = np.abs(readings - expectation.opinion.modes) > WILD * expectation.spread
-    kinds[judged & (kinds == Kind.SOUND) & ~np.isin(looks, [Kind.SOUND, *luck]) & is_wild & ~steps.ends] = Kind.ODD
+    kinds[(kinds == Kind.SOUND) & _are_odd(expectation, findings, looks)] = Kind.ODD
     tiers = np.select([np.isin(kinds, (Kind.SOUND, Kind.NOISE)), np.isin(kinds, (Kind.ODD, Kind.DRIFT))], [0, 1], 2)
     least, most = _TIERS[tiers].T
     suspicion = np.where(missing, 1, least + (most - least) * soft_step(distances))

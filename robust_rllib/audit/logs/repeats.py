@@ -52,5 +52,6 @@ def refuse_repeats(
                 and len(np.unique(readings[np.isfinite(readings + values)])) > 1
             ):
                 raise InputError(
-                    f"the input {column.name!r} {fault}, so any log would look clean. Leave it out of the inputs."
+                    f"the input {column.name!r} {fault}, so any log would look clean. Leave it out of the inputs. "
+                    "If it is measured apart from the reward, the two agree on every row."
                 )

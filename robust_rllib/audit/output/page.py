@@ -13,7 +13,7 @@ from robust_rllib.rewards.faults.findings import DETECTORS
 
 _SHOWN_ROWS = 12
 _LOOKS = {kind: detector.looks for kind, detector in DETECTORS.items()} | {
-    Kind.ODD: "Very far off, but left, since it may be a true reward",
+    Kind.ODD: "Looks like a fault, but is left, since it may be a true reward",
     Kind.OTHER: "Unremarkable, but wrong by the trusted rewards",
 }
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS
 from robust_rllib.rewards.faults.detector import Detector, Evidence, Kind, Task
 from robust_rllib.rewards.faults.harmless import doubt_about_rate
 from robust_rllib.rewards.faults.readings import Readings
@@ -17,16 +18,18 @@ class Dropouts(Detector):
     looks = "Exactly zero, where the reward is not"
 
     def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
-        if not self.shows(readings, {}).any():
+        is_sparse = np.mean(readings.values == 0) > 0.5
+        if self.shows(readings, {}).sum() < (FEWEST_EVENTS if is_sparse else 1):
             return
-        if np.mean(readings.values == 0) > 0.5:
+        if is_sparse:
             yield Evidence("most readings are zero, so the others may be successes that come by chance")
             return
         # Dropouts may come in bursts, of which only the first is news.
         witnesses = readings.take(_is_clear_of_zero(readings) & (readings.previous != 0))
         # Zeros that the fit foresees are left. They may be true, or may be dropouts where the fit is poor.
         doubt = doubt_about_rate(witnesses, self.shows(witnesses, {}), task)
-        yield Evidence(doubt and doubt_about_rate(witnesses, witnesses.values == 0, task) and doubt)
+        all_zeros_pass = doubt and doubt_about_rate(witnesses, witnesses.values == 0, task) is None
+        yield Evidence(None if all_zeros_pass else doubt)
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
         return (readings.values == 0) & _is_clear_of_zero(readings) & ~readings.opinion.foreseen
