@@ -171,6 +171,17 @@ def test_a_restored_copy_continues_bit_for_bit_and_holds_no_estimator():
     np.testing.assert_equal(restored.get_state(), auto.get_state())
 
 
+def test_a_state_of_format_5_is_examined_when_it_is_loaded():
+    clean, auto, restored = smooth(), AutoCorrector(), AutoCorrector()
+    batch = observed(clean, Uniform(0.2, -9, 9, rng=rng()).perturb(clean.rewards))
+    auto.update(batch)
+    state = auto.get_state()
+    del state["findings"], state["next_examination"], state["least_loss"], state["model"]["keeps_ends"]
+    state["memory"] = {name: state["memory"][name] for name in ("features", "rewards", "seen")}
+    restored.set_state(state)
+    assert share_left(restored.correct(batch), batch, clean) < 0.02
+
+
 def test_trees_as_arrays_predict_as_scikit_learn_does():
     batch = smooth(200)
     features = batch.features()

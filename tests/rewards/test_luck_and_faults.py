@@ -52,6 +52,12 @@ def test_a_fine_that_is_likelier_in_one_region_stays_everywhere(correct):
     assert_array_equal(correct(steps(rewards)), rewards)
 
 
+def test_a_bonus_on_half_of_one_actions_steps_is_not_spread_to_the_rest(correct):
+    idle = (ACTIONS > 0.2) * 1.0
+    rewards = 3 * idle * (CHANCE < 0.52) - 1
+    assert_array_equal(correct(steps(rewards, idle)), rewards)
+
+
 def test_a_prize_on_any_step_stays_where_episodes_end_early():
     log = regret.drawn("survival", "none", 0)[0]
     assert_array_equal(by_auto(log), log.rewards)

@@ -8,6 +8,7 @@ from robust_rllib.errors import NonFiniteError
 from robust_rllib.rewards.bins import Bins
 from robust_rllib.rewards.combinations import Chain
 from robust_rllib.rewards.mrc import MRC
+from robust_rllib.rewards.mrc.comb import _true_tooth
 from robust_rllib.rewards.mrc.density import median_score
 from robust_rllib.rewards.mrc.memory import OLDER_ROWS, RECENT_ROWS, Memory, Rows
 from robust_rllib.rewards.mrc.regressor import Regressor
@@ -190,3 +191,10 @@ def test_a_change_of_units_leaves_the_fitted_function_as_it_was():
     regressor.absorb(new.change_from(old))
     after = regressor.predict(new.inputs(features)) * new.reward_scale + new.reward_mean
     np.testing.assert_allclose(after, before, atol=1e-4)
+
+
+def test_a_level_where_the_fit_has_strayed_has_no_say_in_the_true_tooth():
+    """As the newest and highest rewards of an improving policy are. Their readings lie on a short tooth, or on none."""
+    predictions, draws = np.linspace(0, 1, 16_000), rng().random(16_000)
+    teeth = np.where(predictions > 0.85, 2 + (draws > 0.5), np.digitize(draws, [0.35, 0.95]))
+    assert _true_tooth(teeth == np.arange(3)[:, None], predictions) == 1

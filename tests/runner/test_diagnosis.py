@@ -31,7 +31,7 @@ search: {objective: estimated_return, confirm_seeds: 2, space: {algorithm.lr: {g
 def test_a_search_by_the_estimated_return_declares_its_trusted_rewards_everywhere(tmp_path):
     study, storage = tmp_path / "study.yaml", tmp_path / "store"
     study.write_text(STUDY)
-    (tmp_path / "errors.csv").write_text("error\n0\n0\n0\n50\n0\n")
+    (tmp_path / "errors.csv").write_text("error\n5\n5\n5\n50\n5\n")
     run = cli("run", study, "--storage", storage)
     assert run.returncode == 0, run.stderr
     records = {path.stem: json.loads(path.read_text()) for path in storage.glob("records/*.json")}
