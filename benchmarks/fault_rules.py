@@ -58,6 +58,7 @@ SWITCHES = {
     "A recurring amount is judged apart": ("spikes._recurring", nothing),
     "Sizes are parted at a valley": ("spikes._VALLEY", math.inf),
     "Small misses are set aside": ("spikes._OWN_ERRORS", (0,)),
+    "A thin tail stays with the small misses": ("spikes._TAIL", 0),
     "Misses in stretches stay": ("dependence._STRETCHES", 1),
     "Lopsided misses keep the scatter": ("scatter._LOPSIDED", math.inf),
     "Common values are not stuck": ("stuck._COMMON", 1),

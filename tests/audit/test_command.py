@@ -99,7 +99,7 @@ def test_the_page_in_a_browser(audited):
         page.goto((audited / "out/index.html").as_uri())
         assert page.locator(".finding p").inner_text() == summary["headline"]
         assert NAME in page.locator("main").inner_text() and page.locator("script").count() == 0
-        assert page.locator("#faults tbody tr").nth(1).locator("td").all_inner_texts()[:2] == [
+        assert page.locator("#faults tbody tr").nth(2).locator("td").all_inner_texts()[:2] == [
             "Dropouts",
             str(summary["faults"]["dropout"]["rows"]),
         ]

@@ -138,6 +138,11 @@ def test_a_sound_reading_is_never_changed(kind, seed, rate):
     assert_array_equal(repair.rewards[~struck], read.values[~struck])
 
 
+def test_the_tail_of_errors_that_depend_on_the_transition_stays_with_them():
+    errors = (FEATURES[:, 1] > 0.5) * rng(3).exponential(0.02, ROWS) + (CHANCE < 0.009) * rng(4).uniform(0.1, 0.5, ROWS)
+    assert Findings.of(readings(TRUE + errors), task()).faults == []
+
+
 def test_a_gap_is_filled_with_the_mean_of_the_luck_too():
     lucky = TRUE + 10 * (0.2 + 0.2 * ACTION > CHANCE)
     read = readings(np.where(missing := rng(3).random(ROWS) < 0.1, np.nan, lucky))

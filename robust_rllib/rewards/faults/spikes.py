@@ -24,6 +24,7 @@ from robust_rllib.rewards.faults.readings import Readings
 #: So many spreads from its mode, even a lone reading is pointed out.
 WILD = 4
 _OWN_ERRORS = (0, 1 / 8, 1)  # spreads: the sizes that the fit's own errors may reach
+_TAIL = 0.01  # of the readings. Fewer large misses may be the tail of the smaller ones, and pass only for being few
 _VALLEY = 4  # a class is a gap if some class on each side of it is so many times as full
 _AROUND = 30  # radii, within which other misses show how many to expect of one amount
 _CLASSES = np.arange(2 * SIZES + 1)
@@ -90,7 +91,7 @@ class Spikes(Detector):
             doubt, tried = None, -1
             for size in _OWN_ERRORS:
                 struck = misses & (cluster & _at_least(size))[classes]
-                if struck.sum() == tried:
+                if struck.sum() == tried or (size and struck.mean() < _TAIL):
                     continue
                 tried = struck.sum()
                 if (doubt := _doubt(readings, struck, task)) is None:
