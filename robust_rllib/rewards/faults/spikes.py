@@ -91,10 +91,11 @@ class Spikes(Detector):
             doubt, tried = None, -1
             for size in _OWN_ERRORS:
                 struck = misses & (cluster & _at_least(size))[classes]
-                if struck.sum() == tried or (size and struck.mean() < _TAIL):
+                if struck.sum() == tried:
                     continue
                 tried = struck.sum()
-                if (doubt := _doubt(readings, struck, task)) is None:
+                doubt = _doubt(readings, struck, task) or (TOO_FEW if size and struck.mean() < _TAIL else None)
+                if doubt is None:
                     harmless |= cluster & _at_least(size)
                     break
             if doubt:  # the fit's own errors are not worth a word. They are small, or few
