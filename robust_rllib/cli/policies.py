@@ -19,7 +19,7 @@ from robust_rllib.cli.app import (
     error_console,
     updating_mlflow,
 )
-from robust_rllib.errors import ContractError, InputError, NonFiniteError
+from robust_rllib.errors import InputError, NonFiniteError
 
 if TYPE_CHECKING:
     from robust_rllib.environments.adapter import Environment
@@ -37,7 +37,7 @@ def _environment(policy: "Policy", settings: "EnvironmentSettings") -> "Environm
 
     try:
         env = make_env(settings)
-    except ContractError as error:
+    except InputError as error:
         raise InputError(f"'{settings.env}': {error}") from None
     except Exception as error:  # making an environment runs the user's code
         raise InputError(
@@ -76,6 +76,9 @@ def evaluate(
     ] = None,
     video: Annotated[Path | None, typer.Option(metavar="FILE", help="Film the first episode, as .mp4 or .gif.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every episode's return as JSON.")] = False,
+    trust: Annotated[
+        bool, typer.Option("--trust", help="Make the environment that a trial's record names, which may run code.")
+    ] = False,
     best: UseBest = False,
     storage: Storage = DEFAULT_STORAGE,
     seeds: Seeds = None,
@@ -84,12 +87,13 @@ def evaluate(
 ) -> None:
     """Score a trained policy on the environment's own reward, or its true one."""
     from robust_rllib.cli.trial_choice import choose_trial
+    from robust_rllib.cli.trusting import trusted_environment
     from robust_rllib.environments.making import constructor_of
     from robust_rllib.environments.video import Film, check_video_path, prepare_headless_rendering
     from robust_rllib.policy.evaluation import evaluate as play
     from robust_rllib.policy.heads import SAMPLED_HEADS
-    from robust_rllib.policy.policy import Policy
     from robust_rllib.report.text import counted, mean_and_error, number
+    from robust_rllib.spec.secrets import has_mask, masked
     from robust_rllib.spec.selection import keywords_of
     from robust_rllib.spec.settings import parse, under
     from robust_rllib.spec.trial import Setting
@@ -102,9 +106,15 @@ def evaluate(
         prepare_headless_rendering()
     store, other_keys = Store(storage), keywords_of("--env-kwargs", env_kwargs or ())
     choice = choose_trial(trial, store, seeds, only or (), sets or ())
-    record, setting = choice.trial, parse(Setting, choice.trial.setting)
-    policy = Policy.from_arrays(choice.policy_arrays(store, best))
-    sys.path += map(str, choice.module_folders)
+    record, policy = choice.trial, choice.policy(store, best)
+    setting = choice.own_setting or parse(Setting, record.setting)
+    scored_in = setting.evaluation_environment if choice.own_setting else trusted_environment(setting, store, trust)
+    conditions = scored_in.environment(other_keys)
+    if has_mask(keys := conditions.model_dump(mode="json")):
+        raise InputError("the store holds a secret of this trial only masked. Give it with --env-kwargs KEY=VALUE.")
+    masked(keys)  # so that no message quotes one
+    if any(":" in name for name in (conditions.env, *(each.type for each in conditions.wrappers))):
+        sys.path += map(str, choice.module_folders)
     if deterministic is None:
         deterministic = (
             record.scored_deterministically if isinstance(record, Record) else setting.deterministic_evaluation
@@ -114,7 +124,6 @@ def evaluate(
     manner: dict[str, Any] = {"deterministic": deterministic, "seed": record.seed if seed is None else seed}
     missing = not setting.true_reward and setting.corrector is not None  # so that none need be imported
     (error_console if as_json else console).print(choice.description)
-    conditions = setting.evaluation_environment.environment(other_keys)
     limit = max_steps or setting.evaluation.max_steps
     try:
         with _environment(policy, conditions) as env:
@@ -182,7 +191,6 @@ def export(
     """Write a trained policy's deterministic actions as an ONNX model."""
     from robust_rllib.cli.trial_choice import choose_trial
     from robust_rllib.policy.export import to_onnx
-    from robust_rllib.policy.policy import Policy
     from robust_rllib.store.store import Store
     from robust_rllib.tracking.model import log_policy
     from robust_rllib.tracking.server import Server
@@ -194,9 +202,11 @@ def export(
     about = {"trial_id": record.id, "env": record.setting["env"], "setting": json.dumps(record.setting)}
     about |= {name: str(count) for name, count in _trusted(record).items()}
     about |= {"policy": "best"} if best else {}
-    model = to_onnx(Policy.from_arrays(choice.policy_arrays(store, best)), about)
-    output = output or Path(f"{record.id}{'-best' if best else ''}.onnx")
+    model = to_onnx(choice.policy(store, best), about)
     try:
+        if output is None:
+            output = Path(f"{record.id}{'-best' if best else ''}.onnx")
+            output.unlink(missing_ok=True)  # in a folder that was sent, it may be a link to any file
         output.write_bytes(model.SerializeToString())
     except OSError as error:
         raise InputError(f"{output} cannot be written ({error.strerror}). Choose another --output.") from None

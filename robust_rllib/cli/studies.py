@@ -150,6 +150,8 @@ def run(
     from robust_rllib.runner.cluster.connection import configure_ray, is_local
     from robust_rllib.runner.cluster.jobs import refuse_temporary_paths
     from robust_rllib.runner.study import RunCommand
+    from robust_rllib.runner.terminal.python_warnings import Once
+    from robust_rllib.runner.terminal.tables import print_warning
     from robust_rllib.spec.experiment import load_experiment
     from robust_rllib.store.redo import Scope
     from robust_rllib.store.store import Store
@@ -157,6 +159,7 @@ def run(
 
     refuse_temporary_paths(storage, tracking_uri)
     configure_ray(address)
+    Once(lambda warning: print_warning(console, str(warning))).catch()
     try:
         loaded = load_experiment(experiment, seeds=seeds, only=only or (), sets=sets or ())
         preflight(loaded)

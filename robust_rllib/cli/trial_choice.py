@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from robust_rllib.errors import InputError
+from robust_rllib.policy.checking import checked_policy
+from robust_rllib.policy.policy import Policy
 from robust_rllib.report.best_trials import best_trials
 from robust_rllib.report.frames import require_results
 from robust_rllib.report.results import Results
@@ -15,7 +15,9 @@ from robust_rllib.report.text import counted, listed, plain
 from robust_rllib.report.winners import winners_of
 from robust_rllib.spec.bundled import bundled_experiments
 from robust_rllib.spec.experiment import Experiment, load_experiment
+from robust_rllib.spec.trial import Setting
 from robust_rllib.spec.user_code import UserCode
+from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import Member, Record, outdated_note
 from robust_rllib.store.store import Store
@@ -31,13 +33,21 @@ class Choice:
     score: float | None
     description: str
     module_folders: list[Path]  # where the user's environment may be defined
+    own_setting: Setting | None = None  # where the user's experiment gives it, and not just the store
 
-    def policy_arrays(self, store: Store, best: bool) -> dict[str, np.ndarray]:
+    def policy(self, store: Store, best: bool) -> Policy:
         if best and not (isinstance(self.trial, Record) and self.trial.best):
             raise InputError(
                 f"trial {self.trial.id} has no best policy. Finish it with evaluation.keep_best, or drop --best."
             )
-        return store.arrays("best-policies" if best else "policies", self.trial.id)
+        arrays = store.arrays(kind := "best-policies" if best else "policies", self.trial.id)
+        try:
+            return checked_policy(arrays)
+        except Exception as error:  # NumPy, Gymnasium and ONNX each have their own
+            raise DamagedFile(
+                f"{store.files.path(f'{kind}/{self.trial.id}.npz')} is damaged: it holds no policy that can act "
+                f"({type(error).__name__}: {plain(error):.200}). Restore it from a copy, or train that trial again."
+            ) from None
 
 
 def _warnings(record: Record, why_outdated: list[str]) -> list[str]:
@@ -104,4 +114,5 @@ def _best_of(experiment: Experiment, store: Store) -> Choice:
         record.score,
         "\n".join([*left_out, description, *_warnings(record, plan.outdated.get(record.id, []))]),
         folders,
+        best.cell.setting,
     )

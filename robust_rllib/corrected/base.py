@@ -18,7 +18,8 @@ from robust_rllib.errors import InputError
 from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.store.archive import damage_in, read_state, write_state
-from robust_rllib.store.filesystem import FileSystem
+from robust_rllib.store.folder import Folder
+from robust_rllib.store.unpickling import Allowed
 
 OBSERVED_KEY = "observed_reward"
 UPDATE_EVERY = 1000
@@ -124,16 +125,20 @@ class Correcting:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the corrector, and the steps that it has yet to learn from. The file appears whole or not at all."""
-        file = Path(path).expanduser()
-        with FileSystem(str(file.parent)).writing(file.name) as stream:
+        file = Path(path).expanduser().resolve()
+        with Folder(str(file.parent)).writing(file.name) as stream:
             write_state(stream, {"identity": self._identity(), "feed": self._feed.get_state()})
 
     def load(self, path: str | os.PathLike[str]) -> None:
-        """Into its corrector, which must be built as the saved one was. The file is a pickle: load only your own."""
+        """Into its corrector, which must be built as the saved one was. Nothing that the file names is run."""
         with Path(path).expanduser().open("rb") as file:
             if damage := damage_in(file, str(path)):
                 raise InputError(f"{path} is damaged, or was not written by CorrectedEnv.save ({damage}).")
-            state = read_state(file)
+            allowed = Allowed.of([type(self.corrector)], self.corrector.get_state)
+            try:
+                state = read_state(file, allowed)
+            except Exception as error:  # a pickle can raise almost anything
+                raise InputError(f"{path} cannot be loaded ({type(error).__name__}: {error!s:.400}).") from error
         if "identity" not in state:
             raise InputError(f"{path} is a trial's checkpoint. Give a file that CorrectedEnv.save wrote.")
         if state["identity"] != self._identity():
@@ -141,4 +146,12 @@ class Correcting:
                 f"{path} holds {state['identity']}, and this is {self._identity()}. "
                 "Load it into the same kind of corrector, on the same environment."
             )
-        self._feed.set_state(state["feed"])
+        before = self._feed.get_state()
+        try:
+            self._feed.set_state(state["feed"])
+        except Exception as error:  # the corrector may be the user's
+            self._feed.set_state(before)
+            raise InputError(
+                f"{path} does not fit this corrector ({type(error).__name__}: {error!s:.400}). Build it as the saved "
+                "one was built."
+            ) from error

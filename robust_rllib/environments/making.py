@@ -17,8 +17,9 @@ from robust_rllib.environments.adapter import Environment, closed_on_error, laye
 from robust_rllib.environments.layout import mask_columns
 from robust_rllib.environments.observations import source_of
 from robust_rllib.environments.vector import OneOfVector, autoreset_mode
-from robust_rllib.errors import ContractError, suggest
+from robust_rllib.errors import ContractError, InputError, suggest
 from robust_rllib.spec.environment import EnvironmentSettings
+from robust_rllib.spec.secrets import revealed
 
 _LOGGER = logging.getLogger("robust_rllib.mujoco")
 _RUNNING_STATISTICS = (
@@ -59,7 +60,7 @@ def make_wrapped(settings: EnvironmentSettings, count: int = 1) -> Any:
     import mujoco  # not earlier: it chooses its OpenGL now, and a video sets that first
 
     mujoco.set_mju_user_warning(_LOGGER.info)  # else it prints, and writes a log into the working folder
-    keys = settings.model_dump(mode="json")  # a copy, which the environment may edit
+    keys = revealed(settings.model_dump(mode="json"))  # a copy, which the environment may edit
     env: Any
     if settings.vectorized:
         env = gym.make_vec(keys["env"], count, gym.VectorizeMode.VECTOR_ENTRY_POINT, **keys["env_kwargs"])
@@ -124,7 +125,7 @@ def outline(settings: EnvironmentSettings) -> Outline:
 
 def why_not_made(env_id: str, error: Exception) -> str:
     """The cause and the remedy, for an error from `make_env`."""
-    if isinstance(error, ContractError):
+    if isinstance(error, InputError):
         return str(error)
     for word, extra in _EXTRAS.items():
         if word in str(error).lower() and isinstance(error, ImportError | gym.error.DependencyNotInstalled):

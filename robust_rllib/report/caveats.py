@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from robust_rllib.report.provenance import library_versions
 from robust_rllib.report.results import Outcome, Results, task_of, why_unfinished
 from robust_rllib.report.text import counted, listed, plain, some
-from robust_rllib.spec.data_files import subject
 from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS
+from robust_rllib.spec.user_code import subject
 from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import TRUSTED, outdated_note

@@ -17,6 +17,9 @@ from robust_rllib.rewards.transitions import Inputs, Transitions
 class _Stateful:
     """By default every attribute is state, so that a user's own part is whole in a checkpoint."""
 
+    #: The classes and functions of other packages that its state comes to hold, and a checkpoint may then rebuild.
+    stored_classes: ClassVar[tuple[Any, ...]] = ()
+
     def get_state(self) -> dict[str, Any]:
         return copy.deepcopy(vars(self))
 

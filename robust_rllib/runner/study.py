@@ -1,5 +1,6 @@
 """The `run` command: train what is missing, mirror it, and show the results."""
 
+import contextlib
 import functools
 
 from rich.console import Console
@@ -34,6 +35,7 @@ class RunCommand:
     ) -> None:
         self._scope = redo
         self._redos: list[Redo] = []
+        self._has_trained = self._is_awaited = False  # whether any trial was trained, and any is still to be replaced
         self._store, self._server, self._address, self._console = store, server, address, console
         self._interruption = Interruption(console)
         self._mirrors: dict[str, Mirror | None] = {}  # by study; None where MLflow is behind
@@ -47,8 +49,11 @@ class RunCommand:
             if experiment.document.search:
                 complete &= self._confirm(plan, trainer)
                 self._publish(plan)  # only now, so that it opens with the winner's result on fresh seeds
-        for redo in self._redos if complete else ():
+        redos, self._redos = self._redos, []
+        for redo in redos if complete or not (self._interruption.requested or self._is_awaited) else ():
             redo.close()
+        if complete and self._scope is Scope.ALL and redos[0].carries_on and not self._has_trained:
+            return self.run(experiment)  # it carried on a request that other commands had met
         return complete
 
     def _run_study(self, experiment: Experiment, trainer: Trainer) -> tuple[Plan, bool]:
@@ -73,7 +78,10 @@ class RunCommand:
                 trainer.train(plan, redo, mirror, progress)
             if mirror.backlog > LONG_BACKLOG and not mirror.error:
                 console.print(f"MLflow is catching up on {mirror.backlog:,} trials. The results are safe in the store.")
-            plan = Plan(experiment, store)
+            plan, self._has_trained = Plan(experiment, store), True
+            with contextlib.suppress(OSError):  # the store may be full
+                store.note_code(plan.code)  # now with what the new trials used
+                mirror.follow(store.enrol(experiment.name, plan.trials))
             mirror.changed(store.started_ids())
         mirrored = mirror.close(lambda: self._interruption.requested)
         self._mirrors[experiment.name] = mirror.mirror if mirrored else None
@@ -81,6 +89,7 @@ class RunCommand:
         print_results(console, plan)
         print_problems(console, plan, redo.failures(plan))
         remaining = workload(plan, cost).remaining + len(redo.pending(plan))
+        self._is_awaited |= bool(redo.pending(plan))
         if remaining:
             console.print(f"{remaining:,} trials are not finished. The same command carries on from here.")
         if experiment.document.search is None:

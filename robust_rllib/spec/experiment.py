@@ -16,6 +16,7 @@ from robust_rllib.spec.grid import Cell, check_sweep, expand, extra_values, refu
 from robust_rllib.spec.labels import refuse_merging_search, refuse_merging_sets, warn_of_replaced_keys
 from robust_rllib.spec.reading import MAX_BYTES, read_yaml
 from robust_rllib.spec.search import Search
+from robust_rllib.spec.secrets import has_mask, masked, scrubbed
 from robust_rllib.spec.selection import SET, apply_sets, check_overrides, select
 from robust_rllib.spec.settings import KeyProblem, parse, require_mapping
 
@@ -94,6 +95,7 @@ def load_experiment(
         keys = {"name": path.stem, **require_mapping(keys, "`base: {env: Hopper-v5, ...}`")}
         written = copy.deepcopy(keys)
         overrides = apply_sets(keys, sets)
+        masked([keys, *({".".join(each.path): each.value} for each in overrides)])  # so that no message quotes one
         document = parse(Document, keys if seeds is None else keys | {"seeds": seeds})
         cells = expand(document, overrides)
         check_overrides(document, cells, overrides)
@@ -101,6 +103,7 @@ def load_experiment(
         cells = select(cells, only)
         for cell in cells:
             _ = cell.setting
+            _refuse_masks(cell)
         _check_last_evaluations(document, cells)
         refuse_merging_sets(written, cells, sets)
         replacing = {each.path: "--set" for each in overrides if not each.is_empty}
@@ -109,8 +112,15 @@ def load_experiment(
             replacing |= {tuple(path.split(".")): "The search" for path in document.search.space}
         warn_of_replaced_keys(document, cells, replacing)
     options = [] if seeds is None else ["--seeds", str(seeds)]
+    sets = [scrubbed(text, shortest=1) for text in sets]
     options += [word for flag, texts in (("--only", only), ("--set", sets)) for text in texts for word in (flag, text)]
     return Experiment(document, cells, source, shlex.join([experiment, *options]))
+
+
+def _refuse_masks(cell: Cell) -> None:
+    for each in cell.assignments:
+        if isinstance(each.value, str | list) and has_mask(each.value):
+            raise cell.blame(each.path, "this is the mask of a secret. Give the secret itself, here or with --set.")
 
 
 def _check_report(document: Document, cells: list[Cell]) -> None:

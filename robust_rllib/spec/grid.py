@@ -14,6 +14,7 @@ from typing import Any
 from robust_rllib.errors import suggest
 from robust_rllib.spec.document import MAX_TRIALS, Document
 from robust_rllib.spec.environment import Normalize
+from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.settings import KeyProblem, Path, parse, require_mapping, under
 from robust_rllib.spec.trial import Label, Setting, Trial, describe
 
@@ -98,7 +99,7 @@ class Cell:
     def with_values(self, values: Mapping[str, Any]) -> "Cell":
         """This cell with more keys set, by dotted path, and labelled with them."""
         added = (Assignment(tuple(path.split(".")), value, ("search", "space")) for path, value in values.items())
-        labels = {path: _label(value) for path, value in values.items()}
+        labels = {path: _label(masked(value, path)) for path, value in values.items()}
         return Cell(self.labels | labels, (*self.assignments, *added))
 
     def trials(self, seeds: Sequence[int]) -> list[Trial]:
@@ -289,4 +290,4 @@ def _sweep(labels: dict[str, Label], assignments: list[Assignment]) -> Iterator[
         chosen = list(assignments)
         for index, value in zip(swept.values(), values, strict=True):
             chosen[index] = replace(chosen[index], value=value)
-        yield Cell(labels | dict(zip(swept, map(_label, values), strict=True)), tuple(chosen))
+        yield Cell(labels | dict(zip(swept, map(_label, map(masked, values, swept)), strict=True)), tuple(chosen))

@@ -1,5 +1,6 @@
 """The `search` section of an experiment file."""
 
+import math
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -22,6 +23,14 @@ class Range(Settings):
     def ends(self) -> tuple[Any, ...]:
         """The values to validate: all of a grid, or both ends of an interval."""
         return self.grid or self.uniform or self.log_uniform or self.integer or ()
+
+    def holds(self, value: Any) -> bool:
+        if self.grid:
+            return value in self.grid
+        low, high = self.ends
+        return isinstance(value, int | float) and (
+            low <= value <= high or any(math.isclose(value, end) for end in self.ends)
+        )
 
     @model_validator(mode="after")
     def _one_kind(self) -> "Range":
@@ -53,6 +62,9 @@ class Search(Settings):
     candidates: Annotated[Count, Field(le=2000)] | None = None
     early_stopping: Annotated[EarlyStopping, BeforeValidator(lambda keys: parse(EarlyStopping, keys))] | None = None
     confirm_seeds: Annotated[Count, Field(ge=2, le=1000)] = 5
+
+    def holds(self, values: dict[str, Any]) -> bool:
+        return values.keys() == self.space.keys() and all(self.space[path].holds(values[path]) for path in values)
 
     def fresh_seeds(self, used: tuple[int, ...]) -> range:
         """The seeds that confirm a winner."""

@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from robust_rllib.errors import InputError, suggest
+from robust_rllib.spec.secrets import revealed
 
 Path = tuple[str, ...]
 CLASS_NAME = re.compile(r"\w[\w.]*:\w+")
@@ -96,6 +97,9 @@ class Custom(Typed):
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Data] = Field(init=False)
+
+    def arguments(self) -> dict[str, Any]:
+        return revealed(self.parameters())
 
 
 Model = TypeVar("Model", bound=Settings)

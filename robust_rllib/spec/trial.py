@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from robust_rllib.spec.algorithms import ALGORITHMS, AlgorithmSection
 from robust_rllib.spec.environment import EnvironmentSettings, Normalize, parse_normalize
 from robust_rllib.spec.rewards import RewardSettings
+from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.settings import Count, CountOrZero, Data, KeyProblem, Settings, parse
 
 #: Part of every trial's id. Raising it would hide every stored result, so it stays.
@@ -95,7 +96,8 @@ class Setting(EnvironmentSettings, RewardSettings):
         return fingerprint([SEMANTICS_VERSION, decisive, evaluation])
 
     def to_dict(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
+        """As it is stored and shown, with its secrets masked."""
+        return masked(self.model_dump(mode="json"))
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,11 @@ class Trial:
     def lineage(self) -> str:
         """Shared by the trials that differ in their budget alone."""
         return fingerprint([self.setting.identity_at_any_budget, self.seed])
+
+    def at_budget(self, env_steps: int) -> "Trial":
+        keys: dict[str, Any] = {name: getattr(self.setting, name) for name in Setting.model_fields}
+        keys["env_steps"] = env_steps
+        return Trial(Setting.model_construct(**keys), self.seed, self.labels)
 
     @property
     def name(self) -> str:

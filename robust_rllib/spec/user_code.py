@@ -1,35 +1,113 @@
-"""Fingerprints of the code that a trial names as `module:Name`. Nothing is imported, so a report can take them too."""
+"""The fingerprints that modules, data files and packages have today. Nothing is imported, so a report can take them.
 
-import importlib
+Each goes by a name: `plant.model`, `the file data/prices.csv` or `the package scipy`.
+"""
+
+import ast
+import functools
+import hashlib
+import importlib.metadata
+import os
 import pkgutil
 import sys
+import warnings
 from collections.abc import Iterable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+from typing import Any
 
-from robust_rllib.spec.data_files import data_files, file_fingerprint, file_in
+from robust_rllib.spec.data_files import find_file, trace_files
 from robust_rllib.spec.revisions import Keys, sections
-from robust_rllib.spec.source_files import SourceFile, is_installed, read_source
 from robust_rllib.spec.trial import fingerprint
 
-#: A record notes their versions instead.
-_LIBRARIES = {"robust_rllib", "ray", "torch", "numpy", "gymnasium", "mujoco", *sys.stdlib_module_names}
+FILE, PACKAGE = "the file ", "the package "
+#: A larger file is known by its size and its time, since every command would have to read all of it.
+MAX_HASHED_BYTES = 10**9
+#: What every trial runs on. A record notes their versions, and an upgrade outdates nothing.
+_LIBRARIES = {"robust_rllib", "ray", "torch", "numpy", "gymnasium", *sys.stdlib_module_names}
+_SYSTEM_FOLDERS = ("/dev/", "/etc/", "/proc/", "/sys/", "/usr/share/")
 #: Before any of the user's modules changed it. A fingerprint must not depend on whether they have been imported.
 _STARTING_PATH = list(sys.path)
+_WHEN_RUN_AS_A_SCRIPT = "__name__ == '__main__'"
 
 
 def user_modules(setting: Keys) -> list[str]:
-    """Then the data files that it names."""
+    """Those that it names as `module:Name`."""
     names = [setting["env"], *(str(section.get("type")) for _, section in sections(setting))]
-    return sorted({name.partition(":")[0] for name in names if ":" in name}) + data_files(setting)
+    return sorted({name.partition(":")[0] for name in names if ":" in name})
+
+
+def named_by(setting: Keys) -> list[str]:
+    """The modules and files that a trial cannot start without."""
+    return user_modules(setting) + [FILE + file for file in trace_files(setting)]
 
 
 def is_library(module: str) -> bool:
     return module.partition(".")[0] in _LIBRARIES
 
 
-def _folders_of(package: ModuleSpec | None) -> list[str]:
-    return list(package.submodule_search_locations or []) if package else []
+def subject(name: str) -> str:
+    """As a sentence names it."""
+    return name if name.startswith((FILE, PACKAGE)) else f"the code of {name}"
+
+
+def _is_idle(node: Any) -> bool:
+    if isinstance(node, ast.If):
+        return not node.orelse and ast.unparse(node.test) == _WHEN_RUN_AS_A_SCRIPT
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)  # a docstring
+
+
+def _meaning(node: Any) -> Any:
+    """The syntax tree without its idle statements. Empty fields are left out, since each Python adds some."""
+    if isinstance(node, list):
+        return [_meaning(each) for each in node if not _is_idle(each)]
+    if not isinstance(node, ast.AST):
+        return repr(node)
+    fields = {name: _meaning(value) for name, value in ast.iter_fields(node) if value is not None}
+    return [type(node).__name__, {name: value for name, value in fields.items() if value}]
+
+
+@functools.cache
+def _digest(path: Path, size: int, modified: int, *_: int) -> str:
+    """Its times and its inode are among the arguments so that an edited file is read again."""
+    if size > MAX_HASHED_BYTES:
+        return fingerprint([size, modified])
+    if path.suffix == ".py":
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return fingerprint(_meaning(ast.parse(path.read_bytes())))
+        except (SyntaxError, ValueError, RecursionError):  # a file that is being edited counts by its bytes
+            pass
+    with path.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()[:16]
+
+
+def file_fingerprint(path: Path) -> str | None:
+    """None for what cannot be read, and for the system's files, which may have no end."""
+    try:
+        if not path.is_file() or os.path.realpath(path).startswith(_SYSTEM_FOLDERS):
+            return None
+        status = path.stat()
+        return _digest(path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+    except OSError:
+        return None
+
+
+def module_fingerprint(module: str, path: Path) -> str | None:
+    digest = file_fingerprint(path)
+    return digest and fingerprint({module: digest})
+
+
+def package_fingerprint(package: str) -> str | None:
+    """Its version. One that was installed from a folder or a repository can change without a new version."""
+    try:
+        found = importlib.metadata.distribution(package)
+    except (importlib.metadata.PackageNotFoundError, ValueError):
+        return None
+    if not found.read_text("direct_url.json"):
+        return found.version
+    own = (file for file in found.files or () if not file.parts[0].endswith(("..", ".dist-info")))
+    return f"{found.version} (build {fingerprint(sorted(file.hash.value for file in own if file.hash))[:8]})"
 
 
 def _find(name: str, path: Sequence[str]) -> ModuleSpec | None:
@@ -38,51 +116,40 @@ def _find(name: str, path: Sequence[str]) -> ModuleSpec | None:
     if not (parent := name.rpartition(".")[0]):  # an editable install may have a finder of its own
         found = (finder.find_spec(name, path if finder is PathFinder else None) for finder in sys.meta_path)
         return next(filter(None, found), None)
-    finders = map(pkgutil.get_importer, _folders_of(_find(parent, path)))
+    package = _find(parent, path)
+    finders = map(pkgutil.get_importer, (package and package.submodule_search_locations) or [])
     return next(filter(None, (finder.find_spec(name) for finder in finders if finder)), None)
 
 
 class UserCode:
-    """Each file is read once, so this stays the code as it was when first asked for."""
+    """Each fingerprint is taken once, so this stays as things were when it was first asked."""
 
     def __init__(self, folders: Iterable[str] = ()) -> None:
-        """`folders` are searched after Python's own path."""
-        self._folders = list(folders)
-        self._files: dict[str | None, SourceFile] = {}
-        self._fingerprints: dict[str, str | None] = {}
+        """`folders` are searched for a module after Python's own path."""
+        self.folders = list(folders)
+        self._known: dict[str, str | None] = {}
         importlib.invalidate_caches()
 
-    def fingerprints(self, modules: Iterable[str]) -> dict[str, str]:
-        """Of each that can be found, with all that it imports from its own package or from uninstalled code."""
-        return {module: digest for module in modules if (digest := self._fingerprint(module))}
+    def fingerprints(self, names: Iterable[str]) -> dict[str, str]:
+        """Of each that can be found."""
+        found = {}
+        for name in names:
+            if name not in self._known:
+                self._known[name] = self._fingerprint(name)
+            if digest := self._known[name]:
+                found[name] = digest
+        return found
 
-    def unseen(self, module: str) -> list[str]:
-        """What its fingerprint misses, and the path as it is now would show. Import it first."""
-        return sorted(self._reached(module, sys.path).keys() - self._reached(module, _STARTING_PATH).keys())
+    def path_of(self, name: str) -> Path | None:
+        """Of a module or a file."""
+        if name.startswith(FILE):
+            return find_file(name.removeprefix(FILE), [*self.folders, *_STARTING_PATH])
+        spec = _find(name, [*_STARTING_PATH, *self.folders])
+        return Path(spec.origin) if spec and spec.has_location and spec.origin else None
 
-    def _fingerprint(self, module: str) -> str | None:
-        if module not in self._fingerprints and (file := file_in(module)):
-            self._fingerprints[module] = file_fingerprint(file, [*self._folders, *sys.path])
-        if module not in self._fingerprints:
-            reached = self._reached(module, _STARTING_PATH)
-            self._fingerprints[module] = fingerprint(reached) if reached else None
-        return self._fingerprints[module]
-
-    def _reached(self, module: str, pythons_path: Sequence[str]) -> dict[str, str]:
-        """The digest of each module that it leads to, by name."""
-        package, path = module.partition(".")[0], [*pythons_path, *self._folders]
-        if not (top := _find(package, path) or _find(package, sys.path)):
-            return {}
-        path += [str(Path(place).parent) for place in _folders_of(top) or [top.origin or ""]]
-        digests: dict[str, str] = {}
-        waiting = [module] if _find(module, path) else []
-        while waiting:
-            if (name := waiting.pop()) in digests:
-                continue
-            spec, digests[name] = _find(name, path), ""
-            if spec and (name.partition(".")[0] == package or not is_installed(spec)):
-                source = self._files[spec.origin] = self._files.get(spec.origin) or read_source(spec)
-                digests[name] = source.digest
-                path += source.folders
-                waiting += [*source.imports, name.rpartition(".")[0]]
-        return {name: digest for name, digest in digests.items() if digest}
+    def _fingerprint(self, name: str) -> str | None:
+        if name.startswith(PACKAGE):
+            return package_fingerprint(name.removeprefix(PACKAGE))
+        if not (path := self.path_of(name)):
+            return None
+        return file_fingerprint(path) if name.startswith(FILE) else module_fingerprint(name, path)

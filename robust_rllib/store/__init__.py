@@ -1,1 +1,1 @@
-"""The store: the truth about every trial, on any filesystem that pyarrow supports."""
+"""The store: the truth about every trial, in a folder or on S3."""

@@ -9,7 +9,10 @@ class Backend(Protocol):
     """Names are relative to the root. A missing file is a FileNotFoundError, and a refusal a PermissionError."""
 
     root: str  # for messages, so without a URI's options
-    folder: Path | None  # if it is on this machine
+
+    @property
+    def folder(self) -> Path | None:
+        """If it is on this machine."""
 
     def listing(self, folder: str) -> tuple[list[str], list[str]]:
         """The names of its files, and of its folders. A missing folder has none."""

@@ -7,21 +7,32 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
+from urllib.parse import unquote
+
+from pydantic import BaseModel, ValidationError
 
 from robust_rllib.errors import InputError
 from robust_rllib.store.backend import Backend
-from robust_rllib.store.filesystem import FileSystem
+from robust_rllib.store.folder import Folder
 from robust_rllib.store.format import FORMAT_VERSION, DamagedFile, check_format
 from robust_rllib.store.reading import Reader, retried
 
 REMOTE_READERS = 32
 _VISIBLE = r"[^.].*"
 Content = TypeVar("Content")
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def _backend(location: str) -> Backend:
+    if location.startswith("file:///"):
+        return Folder(unquote(location.removeprefix("file://")))
+    if "://" not in location:
+        return Folder(location)
     if not location.startswith("s3://"):
-        return FileSystem(location)
+        raise InputError(
+            "--storage cannot be opened, since a store is a folder or lies on S3. Give a folder, which may be a "
+            "mounted one, or a URI such as s3://bucket/path."
+        )
     from robust_rllib.store.s3 import S3  # boto3 is slow to import
 
     return S3(location, REMOTE_READERS)
@@ -111,7 +122,16 @@ class Files:
     def read_json(self, name: str) -> dict[str, Any]:
         try:
             content = dict(json.loads(self.read(name)))
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, RecursionError) as error:
             raise DamagedFile(f"{self.path(name)} is damaged ({error}).") from None
         check_format(content.pop("format", None), self.path(name))
         return content
+
+    def read_as(self, model: type[Model], name: str) -> Model:
+        """A JSON file, whose every field is checked."""
+        try:
+            return model.model_validate(self.read_json(name))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            field = "".join(f"{each!s:.60}: " for each in problem["loc"][:1])
+            raise DamagedFile(f"{self.path(name)} is damaged ({field}{problem['msg']}).") from None

@@ -17,7 +17,7 @@ _MAX_PAUSE_SECONDS = 0.3
 def exclusive(files: Files, name: str) -> Iterator[None]:
     """Raises a flag, and lowers it again if another is up. Of two that try at once, at least one sees the other.
 
-    pyarrow cannot create a file only if it is absent. Age is by this process's clock, since nodes' clocks differ.
+    Age is by this process's clock, since nodes' clocks differ.
     """
     first_seen: dict[str, float] = {}
     while True:

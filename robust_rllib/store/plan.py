@@ -10,7 +10,8 @@ from robust_rllib.spec.experiment import Experiment, grid_candidates, sample_can
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.search import OBJECTIVES
 from robust_rllib.spec.trial import Setting, Trial, fingerprint
-from robust_rllib.spec.user_code import UserCode, is_library, user_modules
+from robust_rllib.spec.user_code import UserCode, is_library, named_by
+from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.records import Failure, Record
 from robust_rllib.store.store import Store
 
@@ -35,7 +36,8 @@ def representatives(experiment: Experiment) -> list[Cell]:
 
 
 def modules_of(experiment: Experiment) -> list[str]:
-    return sorted({module for cell in representatives(experiment) for module in user_modules(cell.setting.to_dict())})
+    """The modules and files that it names."""
+    return sorted({name for cell in representatives(experiment) for name in named_by(cell.setting.to_dict())})
 
 
 def candidates_of(experiment: Experiment, cell: Cell, store: Store) -> list[Cell]:
@@ -45,7 +47,12 @@ def candidates_of(experiment: Experiment, cell: Cell, store: Store) -> list[Cell
         return [cell]
     if search.method == "grid":
         return grid_candidates(cell, search)
-    tried = store.candidates(search_id(experiment, cell))[: search.candidates]
+    tried = store.candidates(name := search_id(experiment, cell))[: search.candidates]
+    if not all(search.holds(candidate.values) for candidate in tried):  # it could name any code, which would be run
+        raise DamagedFile(
+            f"{store.files.path(f'candidates/{name}.json')} lists a candidate that is not in the search's space. "
+            "Delete that file, and the search draws its candidates again."
+        )
     distinct = {fingerprint(candidate.values): candidate.values for candidate in tried}
     return [cell.with_values(values) for values in distinct.values()]
 
@@ -67,7 +74,7 @@ class Plan:
         self.trials: list[Trial] = [trial for cell in self.cells for trial in cell.trials(experiment.seeds)]
         self.ids = {trial.id for trial in self.trials}
         self.records, self.damaged = store.records(self.ids)
-        self._withdrawn = store.withdrawn()
+        self._withdrawn, self._at_hand = store.withdrawn(), UserCode(import_folders(experiment))
         ended = store.failures(self.ids - self.records.keys())
         search = experiment.document.search
         stoppable = bool(search and search.early_stopping)  # to any other experiment, such a trial is just missing
@@ -84,22 +91,31 @@ class Plan:
         return list({trial.id: trial for trial in by_seed if trial.id not in done}.values())
 
     @cached_property
+    def _names(self) -> set[str]:
+        """Of the modules, files and packages that the experiment names, or that its finished trials used."""
+        return set(modules_of(self.experiment)).union(*(record.origin.code for record in self.records.values()))
+
+    @cached_property
     def code(self) -> dict[str, str]:
-        """Today's fingerprint of each of the user's modules that is at hand."""
-        return UserCode(import_folders(self.experiment)).fingerprints(modules_of(self.experiment))
+        """Today's fingerprint of each of those that is at hand."""
+        return self._at_hand.fingerprints(sorted(self._names))
 
     @cached_property
     def absent_modules(self) -> list[str]:
-        return [each for each in modules_of(self.experiment) if each not in self.code and not is_library(each)]
+        return sorted(name for name in self._names - self.code.keys() if not is_library(name))
 
     @cached_property
-    def _latest_code(self) -> dict[str, str]:
-        return (self.store.noted_code() if self.absent_modules else {}) | self.code
+    def _last_seen(self) -> dict[str, str]:
+        return self.store.noted_code()
+
+    def _latest_code(self, record: Record) -> dict[str, str]:
+        found = self._at_hand.fingerprints(record.origin.code)
+        return found if len(found) == len(record.origin.code) else self._last_seen | found
 
     def why_outdated(self, setting: Setting, records: list[Record]) -> dict[str, list[str]]:
         """The reasons, for each of one setting's records that is outdated."""
-        keys = setting.to_dict() if records else {}
-        found = {each.id: each.why_outdated(keys, self._latest_code, self._withdrawn.get(each.id)) for each in records}
+        keys, withdrawn = setting.to_dict() if records else {}, self._withdrawn
+        found = {each.id: each.why_outdated(keys, self._latest_code(each), withdrawn.get(each.id)) for each in records}
         return {trial_id: reasons for trial_id, reasons in found.items() if reasons}
 
     @cached_property

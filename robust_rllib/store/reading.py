@@ -5,8 +5,6 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from pyarrow import ArrowException
-
 PAUSES_SECONDS = (0.1, 0.4, 1.0)  # between tries
 Answer = TypeVar("Answer")
 
@@ -18,7 +16,7 @@ def retried(read: Callable[[], Answer], path: str) -> Answer:
             return read()
         except (FileNotFoundError, PermissionError, NotADirectoryError):
             raise
-        except (OSError, ArrowException) as error:
+        except OSError as error:
             if not pauses:
                 raise OSError(f"{path} could not be read in {len(PAUSES_SECONDS) + 1} tries ({error})") from error
         time.sleep(pauses.pop(0))

@@ -1,12 +1,12 @@
 """A request to train finished trials again, and where each trial is therefore trained."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from robust_rllib.spec.trial import Trial, fingerprint
 from robust_rllib.store.plan import Plan, search_id
 from robust_rllib.store.records import Candidate, Failure, Record
-from robust_rllib.store.store import REQUESTS_FOLDER, Store
+from robust_rllib.store.store import REQUESTS_FOLDER, Request, Store
 from robust_rllib.store.trials import TrialStore
 
 
@@ -33,10 +33,13 @@ class Redo:
         if scope is None:
             return cls(store)
         asked = [scope, [cell.setting.identity for cell in experiment.cells], repr(experiment.document.search)]
-        name = f"{REQUESTS_FOLDER}/{fingerprint([asked, experiment.seeds, plan.code])}.json"
+        name = f"{REQUESTS_FOLDER}/{fingerprint([asked, experiment.seeds])}.json"
         replaces = {key: plan.records[key].finished_at for key in plan.outdated}
         if store.files.exists(name):
-            return cls(store, scope, store.files.read_json(name)["replaces"] | replaces, name, carries_on=True)
+            earlier = cls(store, scope, store.files.read_as(Request, name).replaces, name, carries_on=True)
+            # Another command may have met it since. Only training shows whether a search has more to do.
+            if earlier.pending(plan) or plan.missing or experiment.document.search:
+                return replace(earlier, replaces=earlier.replaces | replaces)
         if scope is Scope.ALL:
             replaces = {key: record.finished_at for key, record in plan.records.items()}
             for place in (store, store.replacements):

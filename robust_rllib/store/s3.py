@@ -5,8 +5,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -65,16 +64,18 @@ class S3:
         self._verify = authority if _switch(options, "tls_verify_certificates", "true") else False
         self._creates_bucket = _switch(options, "allow_bucket_creation", "false")
         self._connections = connections
+        self._client: Any = None
+        self._has_keys = False
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the client: each node uses its own keys."""
-        return {name: value for name, value in vars(self).items() if name != "_client"}
+        return vars(self) | {"_client": None, "_has_keys": False}
 
-    @cached_property
-    def _client(self) -> Any:
+    def _connect(self) -> None:
         session = boto3.Session()
+        has_keys = session.get_credentials() is not None
         config = Config(
-            signature_version=None if session.get_credentials() else UNSIGNED,  # a public bucket needs no keys
+            signature_version=None if has_keys else UNSIGNED,  # a public bucket needs no keys
             retries={"mode": "standard"},
             connect_timeout=5,
             max_pool_connections=self._connections,
@@ -88,7 +89,23 @@ class S3:
         )
         if self._creates_bucket:
             self._create_bucket(client)
-        return client
+        self._client, self._has_keys = client, has_keys
+
+    def _ask(self, action: str, name: str, request: Callable[[Any], Any]) -> Any:
+        """Looking up a role's keys can fail for a moment. So after a refusal without keys, they are looked up again."""
+        had_keys = self._has_keys
+        try:
+            with self._as_os_errors(action, name):
+                if self._client is None:
+                    self._connect()
+                    had_keys = self._has_keys
+                return request(self._client)
+        except PermissionError:
+            if had_keys:
+                raise
+        with self._as_os_errors(action, name):
+            self._connect()
+            return request(self._client)
 
     def _create_bucket(self, client: Any) -> None:
         try:
@@ -113,12 +130,11 @@ class S3:
 
     def _starting_with(self, start: str, delimiter: str = "/") -> list[str]:
         """The rest of each such name, up to the first delimiter. So a folder's ends in a slash."""
-        prefix, found = self._prefix + start, []
-        with self._as_os_errors("list", start):
-            paginator = self._client.get_paginator("list_objects_v2")
-            for page in paginator.paginate(Bucket=self._bucket, Prefix=prefix, Delimiter=delimiter):
-                found += [each["Key"] for each in page.get("Contents", [])]
-                found += [each["Prefix"] for each in page.get("CommonPrefixes", [])]
+        prefix = self._prefix + start
+        asked = {"Bucket": self._bucket, "Prefix": prefix, "Delimiter": delimiter}
+        pages = self._ask("list", start, lambda client: list(client.get_paginator("list_objects_v2").paginate(**asked)))
+        found = [each["Key"] for page in pages for each in page.get("Contents", [])]
+        found += [each["Prefix"] for page in pages for each in page.get("CommonPrefixes", [])]
         return [key.removeprefix(prefix) for key in found]
 
     def listing(self, folder: str) -> tuple[list[str], list[str]]:
@@ -129,8 +145,8 @@ class S3:
         return any(rest in ("", "/") or not name for rest in self._starting_with(name))
 
     def _get(self, name: str) -> Any:
-        with self._as_os_errors("read", name):
-            return self._client.get_object(Bucket=self._bucket, Key=self._prefix + name)["Body"]
+        key = self._prefix + name
+        return self._ask("read", name, lambda client: client.get_object(Bucket=self._bucket, Key=key)["Body"])
 
     def _body(self, name: str) -> Any:
         try:
@@ -158,16 +174,20 @@ class S3:
     @contextlib.contextmanager
     def writing(self, name: str) -> Iterator[Any]:
         """Nothing is sent until the writer has finished, and S3 shows an upload only once it is complete."""
+        parts = TransferConfig(multipart_threshold=PART_BYTES, multipart_chunksize=PART_BYTES)
+
+        def upload(client: Any) -> None:
+            with open(os.dup(stream.fileno()), "rb") as content:  # noqa: PTH123 - boto3 closes what it is given
+                content.seek(0)
+                client.upload_fileobj(content, self._bucket, self._prefix + name, Config=parts)
+
         with tempfile.TemporaryFile() as stream:
             yield stream
-            stream.seek(0)
-            parts = TransferConfig(multipart_threshold=PART_BYTES, multipart_chunksize=PART_BYTES)
-            with self._as_os_errors("write", name):
-                self._client.upload_fileobj(stream, self._bucket, self._prefix + name, Config=parts)
+            stream.flush()
+            self._ask("write", name, upload)
 
     def delete(self, name: str) -> None:
-        with self._as_os_errors("delete", name):
-            self._client.delete_object(Bucket=self._bucket, Key=self._prefix + name)
+        self._ask("delete", name, lambda client: client.delete_object(Bucket=self._bucket, Key=self._prefix + name))
 
     def delete_folder(self, name: str) -> None:
         for rest in self._starting_with(f"{name}/", delimiter=""):

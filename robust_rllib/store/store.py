@@ -3,18 +3,55 @@
 import contextlib
 import time
 from collections.abc import Mapping
+from typing import Annotated, Any
 
-from robust_rllib.spec.trial import Trial, fingerprint
+from pydantic import AfterValidator, Field
+
+from robust_rllib.spec.secrets import masked
+from robust_rllib.spec.trial import Label, Trial, fingerprint
 from robust_rllib.store.checkpoints import Checkpoints
 from robust_rllib.store.files import Files
 from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.locks import exclusive
-from robust_rllib.store.records import Candidate, Member, manifest_of, members_of
-from robust_rllib.store.trials import ID, TrialStore
+from robust_rllib.store.records import Candidate, Member, Stored, manifest_of, members_of
+from robust_rllib.store.trials import ID, TrialStore, checked_setting
 
 REDO_FOLDER = "redo/"
 REQUESTS_FOLDER = f"{REDO_FOLDER}requests"
+_LAST_SEEN = "last-seen.json"
 _REPORT_PART = r"[\w-]+\.(csv|md|tex|png|pdf)"
+
+
+class Request(Stored):
+    """Of a `--redo`. See `Redo`."""
+
+    scope: str
+    replaces: dict[str, float]
+
+
+class _SeenCode(Stored):
+    fingerprints: dict[str, str] = {}
+    fingerprint: str | None = None  # before format 6 each module had a file, which is named for it
+
+
+class _Enrolled(Stored):
+    id: Annotated[str, Field(pattern=f"^{ID}$")]
+    seed: int
+
+
+class _EnrolledCell(Stored):
+    labels: Annotated[dict[str, Label], AfterValidator(masked)]
+    setting: Annotated[dict[str, Any], AfterValidator(checked_setting)]
+    trials: list[_Enrolled]
+
+
+class _Manifest(Stored):
+    cells: list[_EnrolledCell]
+    at: float = 0  # before format 4, none has a time
+
+
+class _Candidates(Stored):
+    candidates: list[Candidate]
 
 
 def report_folder(study: str) -> str:
@@ -38,8 +75,8 @@ class Store(TrialStore):
     def withdrawn(self) -> dict[str, float]:
         """The results that an unfinished `--redo all` set out to replace: when each was finished, by its trial."""
         names = self.files.names(REQUESTS_FOLDER, rf"{ID}\.json")
-        requests = (self.files.read_json(f"{REQUESTS_FOLDER}/{name}") for name in names)
-        times = [each for request in requests if request["scope"] == "all" for each in request["replaces"].items()]
+        requests = (self.files.read_as(Request, f"{REQUESTS_FOLDER}/{name}") for name in names)
+        times = [each for request in requests if request.scope == "all" for each in request.replaces.items()]
         return dict(sorted(times))  # a trial's latest wins
 
     def kept(self, trial: Trial) -> Checkpoints:
@@ -51,14 +88,15 @@ class Store(TrialStore):
 
     def note_code(self, code: Mapping[str, str]) -> None:
         """For whoever reads the store without the user's modules at hand."""
-        for module, digest in code.items() - self.noted_code().items():
-            self.files.write_json(f"code/{module}.json", {"fingerprint": digest})
+        if code.items() - (noted := self.noted_code()).items():
+            self.files.write_json(f"code/{_LAST_SEEN}", {"fingerprints": noted | dict(code)})
 
     def noted_code(self) -> dict[str, str]:
-        code = {}
-        for name in self.files.names("code", r"\w[\w.]*\.json"):
-            with contextlib.suppress(DamagedFile, KeyError):  # the next `run` writes it again
-                code[name.removesuffix(".json")] = self.files.read_json(f"code/{name}")["fingerprint"]
+        code: dict[str, str] = {}
+        for name in sorted(self.files.names("code", r"\w[\w.-]*\.json"), key=_LAST_SEEN.__eq__):
+            with contextlib.suppress(DamagedFile):  # the next `run` writes it again
+                seen = self.files.read_as(_SeenCode, f"code/{name}")
+                code |= {name.removesuffix(".json"): seen.fingerprint} if seen.fingerprint else seen.fingerprints
         return code
 
     def enrol(self, study: str, trials: list[Trial]) -> list[Member]:
@@ -80,18 +118,17 @@ class Store(TrialStore):
 
     def members(self, study: str) -> list[Member]:
         """Every trial that was ever planned under this name, once, with the labels that it was given last."""
-        manifests = [self.files.read_json(name) for name in self._manifests(study)]
+        manifests = [self.files.read_as(_Manifest, name) for name in self._manifests(study)]
         code, withdrawn = self.noted_code(), self.withdrawn()
         members: dict[str, Member] = {}
-        for manifest in sorted(manifests, key=lambda each: -each.get("at", 0)):  # before format 4, none has a time
-            for member in members_of(manifest["cells"], code, withdrawn):
+        for manifest in sorted(manifests, key=lambda each: -each.at):
+            for member in members_of(manifest.model_dump()["cells"], code, withdrawn):
                 members.setdefault(member.id, member)
         return list(members.values())
 
     def candidates(self, search_id: str) -> list[Candidate]:
         name = f"candidates/{search_id}.json"
-        listed = self.files.read_json(name)["candidates"] if self.files.exists(name) else []
-        return [Candidate(**candidate) for candidate in listed]
+        return self.files.read_as(_Candidates, name).candidates if self.files.exists(name) else []
 
     def write_candidates(self, search_id: str, candidates: list[Candidate]) -> None:
         listed = [candidate.model_dump() for candidate in candidates]

@@ -1,29 +1,59 @@
 """Where each thing about a trial is kept."""
 
+import functools
 import io
 import json
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import ValidationError
 
+from robust_rllib.errors import InputError
+from robust_rllib.spec.algorithms import ALGORITHMS, steps_before_training
+from robust_rllib.spec.revisions import built_in_parts, changes_since, sections
+from robust_rllib.spec.secrets import masked, scrubbed
+from robust_rllib.spec.user_code import named_by
+from robust_rllib.store.archive import is_compressed
 from robust_rllib.store.checkpoints import Checkpoints
 from robust_rllib.store.files import Files
 from robust_rllib.store.format import FORMAT_VERSION, DamagedFile, check_format
-from robust_rllib.store.records import Failure, Record, Stored
+from robust_rllib.store.records import Failure, Record
 
 #: A column per metric and a row per iteration; NaN where an iteration has no value.
 Curve = dict[str, np.ndarray]
-Model = TypeVar("Model", bound=Stored)
 
 ID = "[0-9a-f]+"
+MAX_CURVE_VALUES = 200_000_000  # a billion steps with replay come to a fifth of that
 #: The kinds of file that a finished trial may have, in the order of writing, with their suffixes.
 _RESULT = {"curves": "parquet", "policies": "npz", "best-policies": "npz", "states": "npz", "records": "json"}
 _SUFFIXES = _RESULT | {"failures": "json"}
+
+
+@functools.lru_cache(10_000)  # a cell's seeds share one
+def _checked_setting(text: str) -> str:
+    """It tries what readers do with them. Today's rules for a file would refuse some that an earlier release stored."""
+    keys = json.loads(text)
+    try:
+        named_by(keys)
+        for part in built_in_parts(keys):
+            changes_since(part, 1, keys)
+        if keys["algorithm"]["type"] in ALGORITHMS:
+            int(steps_before_training(keys["algorithm"]))
+        names = [keys["env"], *(section["type"] for _, section in sections(keys))]
+        is_whole = all(isinstance(name, str) for name in names) and 0 < keys["env_steps"] < 2**63
+        if is_whole and keys["evaluation"]["deterministic"] in (None, True, False):
+            return json.dumps(masked(keys))
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError):
+        pass
+    raise ValueError("its setting is not a trial's")
+
+
+def checked_setting(keys: dict[str, Any]) -> dict[str, Any]:
+    """A trial's stored keys, without the secrets that format 5 kept. A ValueError if they are no trial's."""
+    return json.loads(_checked_setting(json.dumps(keys)))
 
 
 class TrialStore:
@@ -38,15 +68,14 @@ class TrialStore:
     def _ids(self, kind: str) -> set[str]:
         return {name.partition(".")[0] for name in self.files.names(self._folder + kind, rf"{ID}\.{_SUFFIXES[kind]}")}
 
-    def _read(self, model: type[Model], name: str) -> Model:
-        try:
-            return model.model_validate(self.files.read_json(name))
-        except ValidationError as error:
-            problem = error.errors()[0]
-            raise DamagedFile(f"{self.files.path(name)} is damaged ({problem['loc'][0]}: {problem['msg']}).") from None
-
     def _record(self, trial_id: str) -> Record:
-        return self._read(Record, self._name("records", trial_id)).upgraded()
+        record = self.files.read_as(Record, name := self._name("records", trial_id))
+        try:
+            if record.id != trial_id:
+                raise ValueError("it holds the id of another trial")
+            return record.model_copy(update={"setting": checked_setting(record.setting)}).upgraded()
+        except ValueError as error:
+            raise DamagedFile(f"{self.files.path(name)} is damaged ({error}).") from None
 
     def finished_ids(self) -> set[str]:
         return self._ids("records")
@@ -80,7 +109,11 @@ class TrialStore:
         return self.files.each(self._record, ids)
 
     def finish(self, record: Record) -> None:
-        self.files.write_json(self._name("records", record.id), record.model_dump())
+        causes = {
+            kind: [each.model_dump() | {"cause": scrubbed(each.cause)} for each in getattr(record, kind)]
+            for kind in ("inexact_resumes", "failed_evaluations")
+        }
+        self.files.write_json(self._name("records", record.id), record.model_dump() | causes)
         self._tidy(record.id)
 
     def settled_record(self, trial_id: str) -> Record | None:
@@ -96,7 +129,8 @@ class TrialStore:
 
     def failure(self, trial_id: str) -> Failure | None:
         try:
-            return self._read(Failure, self._name("failures", trial_id))
+            failure = self.files.read_as(Failure, self._name("failures", trial_id))
+            return failure.model_copy(update={"message": scrubbed(failure.message)})  # format 5 did not
         except FileNotFoundError:
             return None
         except DamagedFile as error:
@@ -107,7 +141,8 @@ class TrialStore:
         return {trial_id: failure for trial_id, failure in found if failure}
 
     def fail(self, trial_id: str, failure: Failure) -> None:
-        self.files.write_json(self._name("failures", trial_id), failure.model_dump())
+        texts = {"message": scrubbed(failure.message), "traceback": scrubbed(failure.traceback)}
+        self.files.write_json(self._name("failures", trial_id), failure.model_dump() | texts)
 
     def clear_failure(self, trial_id: str) -> None:
         self.files.delete(self._name("failures", trial_id))
@@ -132,10 +167,16 @@ class TrialStore:
         try:
             file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
             check_format(json.loads(file.metadata.metadata[b"format"]), self.files.path(name))
+            if file.metadata.num_rows * file.metadata.num_columns > MAX_CURVE_VALUES:
+                raise ValueError(f"it has more than {MAX_CURVE_VALUES:,} values")
+            if set(file.schema_arrow.types) - {pa.float64()}:
+                raise ValueError("a column does not hold numbers")
             table = file.read(columns, use_threads=False)
-        except (pa.ArrowException, OSError, KeyError) as error:
+            return {column: table[column].to_numpy() for column in table.column_names}
+        except InputError:
+            raise
+        except (pa.ArrowException, OSError, KeyError, TypeError, ValueError) as error:
             raise DamagedFile(f"{self.files.path(name)} is damaged ({error}).") from None
-        return {column: table[column].to_numpy() for column in table.column_names}
 
     def write_arrays(self, kind: str, trial_id: str, arrays: Mapping[str, Any]) -> None:
         """`kind` is "policies", "best-policies" or "states"."""
@@ -146,10 +187,16 @@ class TrialStore:
     def arrays(self, kind: str, trial_id: str) -> dict[str, np.ndarray]:
         name = self._name(kind, trial_id)
         try:
-            arrays = dict(np.load(io.BytesIO(self.files.read(name))))
-            version = arrays.pop("format").item()
-        except (FileNotFoundError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
+            content = io.BytesIO(self.files.read(name))
+        except FileNotFoundError as error:
             raise DamagedFile(f"{self.files.path(name)} is missing or damaged ({error}).") from None
+        try:
+            if is_compressed(zipfile.ZipFile(content)):
+                raise ValueError("it is compressed, as no stored arrays are")
+            arrays = dict(np.lib.npyio.NpzFile(content))
+            version = arrays.pop("format").item()
+        except Exception as error:  # one wrong bit in a header can raise almost anything
+            raise DamagedFile(f"{self.files.path(name)} is damaged ({error}).") from None
         check_format(version, self.files.path(name))
         return arrays
 

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import shutil
 import signal
 
@@ -13,21 +12,19 @@ from trials import train, trial
 
 import robust_rllib
 from robust_rllib.errors import InputError
-from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.spec.experiment import load_experiment
-from robust_rllib.spec.user_code import UserCode
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.redo import Redo, Scope
 from robust_rllib.store.store import Store
 from robust_rllib.tracking.content import tags
 
 PLANT = """\
-import pathlib, time
+import os, pathlib, time
 import gymnasium, toys
 
 class Plant(toys.Aim):
     def step(self, action):
-        state = pathlib.Path(__file__).with_name("state").read_text()
+        state = os.listdir(pathlib.Path(__file__).with_name("state"))[0]  # as of a machine, which no fingerprint shows
         time.sleep(0.002 * (state == "slow"))
         shown, _, *rest = super().step(action)
         self.steps = getattr(self, "steps", 0) + 1
@@ -55,7 +52,8 @@ def test_an_edit_outdates_results_which_stay_until_their_replacements_are_whole(
     path, storage = write(STUDY), tmp_path / "results"
     options = [path, "--storage", storage, "--seeds", 2]
     write(PLANT.format(pay=5), "plant.py")
-    write("sound", "state")
+    (state := tmp_path / "state/sound").parent.mkdir()
+    state.touch()
     assert cli("run", path, "--storage", storage).returncode == 0
 
     write(PLANT.format(pay="7.0"), "plant.py")
@@ -78,16 +76,16 @@ def test_an_edit_outdates_results_which_stay_until_their_replacements_are_whole(
         robust_rllib.load_results(shutil.copy(path, sent), storage, seeds=2)
 
     redo, before = ["run", *options, "--redo", "outdated"], result_files(storage)
-    write("broken", "state")
+    state = state.rename(state.with_name("broken"))
     failed = cli(*redo)
     assert failed.returncode == 1
     assert "Its earlier result stays" in failed.stdout
-    write("slow", "state")
+    state = state.rename(state.with_name("slow"))
     assert interrupt(redo, lambda: list(storage.glob("redo/curves/*.parquet")), signal.SIGTERM)[0] == 1
     assert result_files(storage) == before
     begun = Store(str(storage)).replacements.curve(old)["timestamp"][0]
 
-    write("sound", "state")
+    state = state.rename(state.with_name("sound"))
     result = cli(*redo)
     assert (result.returncode, result.stderr) == (0, "")
     assert "This carries on an earlier --redo" in result.stdout
@@ -144,41 +142,34 @@ def test_a_death_while_a_result_is_replaced_leaves_no_mixture(plan_of, ray_sessi
     assert not store.replacements.started_ids()
 
 
-@pytest.mark.parametrize(("scope", "resumed_at", "outdated"), [(None, 400, True), (Scope.OUTDATED, 0, False)])
-def test_a_checkpoint_of_other_code_is_never_resumed_in_silence(
-    tmp_path, ray_session, monkeypatch, scope, resumed_at, outdated
-):
-    store, own = Store(str(tmp_path)), trial(corrector={"type": "toys:Zeros"}, env_steps=800)
-    train(own, store, stop_at=400)
-    monkeypatch.setattr(UserCode, "fingerprints", lambda *_: {"toys": "edited"})
-    run = TrialRun(own, store, checkpoint_seconds=1000, redo=Redo(store, scope))
-    assert run.env_steps == resumed_at
-    assert "the code of toys has changed" in run.warnings[0]
-    run.iterate()
-    assert bool(run.summary().why_outdated(own.setting.to_dict(), {"toys": "edited"})) == outdated
-    run.close()
+def test_redo_all_starts_anew_once_another_command_has_met_an_earlier_one(plan_of, ray_session):
+    first, second = plan_of().trials
+    for each in (first, second):
+        train(each, plan_of().store)
+    train(first, plan_of().store, redo=Redo.of(plan_of(), Scope.ALL))
+    train(second, plan_of().store, redo=Redo.of(plan_of(), Scope.OUTDATED))
+    redo = Redo.of(plan_of(), Scope.ALL)
+    assert (redo.pending(plan_of()), redo.carries_on) == ([first, second], False)
+
+
+def test_a_larger_budget_does_not_continue_from_a_result_that_redo_all_has_withdrawn(plan_of, ray_session):
+    first, store = plan_of().trials[0], plan_of().store
+    train(first, store, keep_checkpoint=True)
+    assert train(first.at_budget(4400), store).continued_from == 4000
+    Redo.of(plan_of(), Scope.ALL)
+    assert train(first.at_budget(4800), store).continued_from is None
 
 
 def test_a_users_class_notes_the_built_in_parts_that_it_derives_from(tmp_path, ray_session):
     record = train(trial(training={"type": "subclasses:Same"}, env_steps=400), Store(str(tmp_path)))
     assert record.origin.revisions.keys() == {"environment", "algorithm.ppo", "network.mlp"}
-    assert record.origin.code.keys() == {"subclasses"}
+    assert record.origin.code.keys() >= {"subclasses", "the package mujoco"}
 
 
-def test_a_checkpoint_that_todays_code_cannot_load_is_discarded_only_on_request(tmp_path, ray_session, monkeypatch):
+def test_a_checkpoint_that_todays_code_cannot_load_is_discarded_only_on_request(tmp_path, ray_session):
     store, own = Store(str(tmp_path)), trial(env_steps=400)
     store.checkpoints(own.id).save(400, {"held": toys.Zeros()})
-    monkeypatch.delattr(toys, "Zeros")
     with pytest.raises(InputError, match=r"cannot be loaded .* --redo outdated"):
         train(own, store)
     assert store.checkpoints(own.id).steps() == [400]
     assert train(own, store, redo=Redo(store, Scope.OUTDATED)).env_steps == 400
-
-
-def test_plan_warns_of_code_that_no_fingerprint_covers(write, tmp_path):
-    (tmp_path / "far").mkdir()
-    write("import toys", "far/physics.py")
-    write("import os, sys\nsys.path.append(os.environ['PHYSICS'])\nimport physics", "plant.py")
-    path = write('base: {env: "plant:Aim-v0", env_steps: 1, algorithm: {type: ppo}}')
-    output = cli("plan", path, "--storage", tmp_path, env=os.environ | {"PHYSICS": str(tmp_path / "far")}).stdout
-    assert "Warning: plant reaches physics, toys through a change to sys.path" in output

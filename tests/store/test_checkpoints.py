@@ -6,12 +6,13 @@ import zipfile
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.fs
 import pytest
 
 from robust_rllib.errors import InputError
 from robust_rllib.store.checkpoints import Checkpoints
 from robust_rllib.store.files import Files
+from robust_rllib.store.folder import Folder
+from robust_rllib.store.unpickling import Allowed
 
 
 @pytest.fixture
@@ -39,22 +40,24 @@ class Disk:
         self.reads, self.failing, disk = 0, (), self
 
         class File(io.FileIO):
-            def read(self, size=-1):
+            def _spoilt(self, read):
                 disk.reads += 1
-                return fault() if disk.reads - 1 in disk.failing else super().read(size)
+                return fault() if disk.reads - 1 in disk.failing else read()
 
-        class FileSystem(pyarrow.fs.LocalFileSystem):
-            def open_input_file(self, path):
-                return pa.PythonFile(File(path), mode="r")
+            def read(self):
+                return self._spoilt(super().read)
 
-        monkeypatch.setattr(pyarrow.fs, "LocalFileSystem", FileSystem)
+            def readinto(self, buffer):
+                return self._spoilt(lambda: io.FileIO.readinto(self, buffer))
+
+        monkeypatch.setattr(Folder, "open", lambda folder, name: File(folder.folder / name))
 
 
 def input_output_error():
     raise OSError(errno.EIO, "Input/output error")
 
 
-@pytest.mark.parametrize("fault", [input_output_error, bytes], ids=["error", "no bytes"])
+@pytest.mark.parametrize("fault", [input_output_error, int], ids=["error", "no bytes"])
 def test_no_failed_read_is_taken_for_damage(tmp_path, monkeypatch, pauses, fault):
     disk = Disk(monkeypatch, fault)
     checkpoints = saved(Files(str(tmp_path)))
@@ -81,8 +84,11 @@ def test_a_read_that_gives_up_is_a_plain_error_that_names_the_file(tmp_path, mon
     assert (caught.type, len(pauses)) == (OSError, 3)
 
 
-def throw(error):
-    raise error("from the user's class")
+ERRORS = [KeyError, EOFError, FileNotFoundError, zipfile.BadZipFile, pa.ArrowInvalid]
+
+
+def throw(number):
+    raise ERRORS[number]("from the user's class")
 
 
 class Unloadable:
@@ -90,15 +96,15 @@ class Unloadable:
         self.error = error
 
     def __reduce__(self):
-        return throw, (self.error,)
+        return throw, (ERRORS.index(self.error),)
 
 
-@pytest.mark.parametrize("error", [KeyError, EOFError, FileNotFoundError, zipfile.BadZipFile, pa.ArrowInvalid])
+@pytest.mark.parametrize("error", ERRORS)
 def test_an_error_in_the_users_class_is_not_damage(files, error):
     checkpoints = saved(files)
     checkpoints.save(3, {"corrector": Unloadable(error)})
     with pytest.raises(InputError, match=rf"0003\.zip is whole, but cannot be loaded \({error.__name__}"):
-        checkpoints.load(pytest.fail)
+        checkpoints.load(pytest.fail, allowed=Allowed(held=(throw,)))
     assert len(files.names("a")) == 2
 
 

@@ -24,6 +24,10 @@ from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store
 
 
+def without_format(written):
+    return {key: written[key] for key in written if key != "format"}
+
+
 @pytest.mark.parametrize("stored", sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
 def test_finished_trials_open_and_checkpoints_resume(stored, tmp_path, ray_session):
     folder = shutil.copytree(stored, tmp_path / "store")
@@ -34,9 +38,7 @@ def test_finished_trials_open_and_checkpoints_resume(stored, tmp_path, ray_sessi
     assert len(plan.outdated) == {"format-1-sac": 2, "format-5": 1}.get(stored.name, 0)  # SAC, and `auto`, have changed
     for trial_id, record in plan.records.items():
         written = json.loads((folder / f"records/{trial_id}.json").read_text())
-        assert (
-            record.model_dump(mode="json").items() >= {key: written[key] for key in written if key != "format"}.items()
-        )
+        assert record.model_dump(mode="json", exclude_unset=True).items() >= without_format(written).items()
         assert list(store.curve(trial_id)["env_steps"]) == [1000, 2000]
         states = np.eye(3, dtype=np.float32)
         if record.setting["keep_states"]:

@@ -40,7 +40,7 @@ def released(figures=None, **given):
 def test_a_released_result_is_outdated_only_by_a_change_that_affects_it(given, reason):
     found = " ".join(released(**given).why_outdated(keys(**given), {}))
     assert reason in found if reason else not found
-    assert not Origin.today(keys(**given), UserCode()).why_outdated(keys(**given), {})
+    assert not Origin.today(keys(**given)).why_outdated(keys(**given), {})
 
 
 @pytest.mark.parametrize(
@@ -68,13 +68,21 @@ def test_a_released_result_shows_that_it_never_trained_or_met_no_noise():
 
 
 def test_a_trial_that_spans_an_edit_stays_outdated_even_if_that_is_undone():
-    before, after = (Origin(revisions={"corrector.gdrc": count}, code={"plant": str(count)}) for count in (1, 2))
-    assert before.then(before) == before
-    assert before.then(after).revisions == before.revisions
-    for code in (before.code, after.code):
-        assert before.then(after).then(before).why_outdated(keys(), code) == [
+    before, after = {"plant": "1"}, {"plant": "2"}
+    origin = Origin(watched=True).having_used(before)
+    assert origin.having_used(before) == origin == origin.having_used({})
+    for code in (before, after):
+        assert origin.having_used(after).having_used(before).why_outdated(keys(), code) == [
             "the code of plant changed partway through its training"
         ]
+
+
+def test_format_5s_fingerprint_of_one_file_still_holds_and_any_other_is_not_called_a_change(tmp_path):
+    (tmp_path / "alone.py").write_text('"""A plant."""\nPAY = 1\n')
+    origin = Origin(code={"alone": "90c575dd7a9cc555"})  # as that release took it
+    assert not origin.why_outdated(keys(), UserCode([str(tmp_path)]).fingerprints(["alone"]))
+    assert "has changed, or spans several files" in origin.why_outdated(keys(), {"alone": "other"})[0]
+    assert not origin.changes({"alone": "other"})  # so its checkpoint is not discarded
 
 
 @pytest.mark.parametrize("revisions", [{"algorithm.ppo": 99}, {"corrector.unheard": 1}])

@@ -29,9 +29,8 @@ from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.perturbations import ConfinedSettings, TraceSettings
 from robust_rllib.spec.settings import Custom, KeyProblem
 from robust_rllib.spec.trial import Setting
-from robust_rllib.spec.user_code import UserCode
 from robust_rllib.spec.words import refuse_bare_words
-from robust_rllib.store.plan import import_folders, modules_of, representatives
+from robust_rllib.store.plan import import_folders, representatives
 
 
 def preflight(experiment: Experiment) -> None:
@@ -64,13 +63,6 @@ def doubts(experiment: Experiment) -> list[str]:
             )
         if experiment.document.keep_checkpoints and (reason := why_not_continued(setting, algorithm)):
             found.append(f"a larger budget will start afresh in spite of keep_checkpoints, since {reason}.")
-    code = UserCode(import_folders(experiment))
-    for module in modules_of(experiment):
-        if unseen := code.unseen(module):
-            found.append(
-                f"{module} reaches {', '.join(unseen)} through a change to sys.path, so an edit there will not mark "
-                "results as outdated. Add that folder to PYTHONPATH instead."
-            )
     return list(dict.fromkeys(found))
 
 

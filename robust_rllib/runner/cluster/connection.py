@@ -7,7 +7,6 @@ import os
 import secrets
 import site
 import tempfile
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -23,7 +22,6 @@ _TUNE_ENVIRONMENT = {
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",  # the store, not Tune's snapshot, is what resumes
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "PYTHONWARNINGS": "ignore",
 }
 
 
@@ -61,7 +59,6 @@ def configure_ray(address: str | None) -> None:
 def connected(address: str | None) -> Iterator[None]:
     """A local Ray listens on loopback only, behind a token that is never written down."""
     configure_ray(address)
-    warnings.simplefilter("ignore")
     import ray
 
     quiet = {"logging_level": logging.CRITICAL, "log_to_driver": False}

@@ -11,9 +11,9 @@ from pathlib import Path
 from robust_rllib.errors import InputError
 from robust_rllib.runner.cluster.capacity import training_nodes
 from robust_rllib.runner.cluster.jobs import as_nodes_know
-from robust_rllib.spec.data_files import file_in, find_file
+from robust_rllib.spec.data_files import find_file
 from robust_rllib.spec.experiment import Experiment
-from robust_rllib.spec.user_code import UserCode
+from robust_rllib.spec.user_code import FILE
 from robust_rllib.store import locks
 from robust_rllib.store.plan import import_folders, modules_of
 from robust_rllib.store.store import Store
@@ -32,11 +32,10 @@ class NodeRequirements:
     import_folders: list[str]
     version: str
 
-    def read_code(self) -> UserCode:
-        """Run on the node just before the modules are imported, so that a later edit cannot pass for what ran."""
-        code = UserCode(str(Path(folder).resolve()) for folder in self.import_folders)
-        code.fingerprints(self.modules)
-        return code
+    @property
+    def folders_here(self) -> list[str]:
+        """The import folders, as the node that asks has them."""
+        return [str(Path(folder).resolve()) for folder in self.import_folders]
 
     def unmet(self) -> str | None:
         """Run on the node, where it also makes the user's modules importable."""
@@ -48,11 +47,11 @@ class NodeRequirements:
     def _code_problem(self) -> str | None:
         if self.version != VERSION:
             return f"has robust-rllib {VERSION}, and the driver has {self.version}. Install the same one on both"
-        folders = [str(Path(folder).resolve()) for folder in self.import_folders]
+        folders = self.folders_here
         sys.path += [folder for folder in folders if folder not in sys.path]
         for module in self.modules:
-            if file := file_in(module):
-                if not find_file(file, folders):
+            if module.startswith(FILE):
+                if not find_file(module.removeprefix(FILE), folders):
                     return f"does not see {module}. Put it on a shared disk, or submit a job with --working-dir"
                 continue
             try:

@@ -16,6 +16,9 @@ from robust_rllib.errors import InputError, NonFiniteError
 from robust_rllib.runner.cluster.gpus import NodeGpu, gains_from_gpu, kernel_problem, unusable
 from robust_rllib.runner.cluster.node_check import NodeRequirements
 from robust_rllib.runner.scheduling.updates import TrialUpdate, explain, is_out_of_space
+from robust_rllib.runner.terminal.python_warnings import Caught, Once
+from robust_rllib.runner.trial.usage import watch
+from robust_rllib.spec.secrets import scrubbed
 from robust_rllib.spec.trial import Trial
 from robust_rllib.store.records import Failure, Record
 from robust_rllib.store.redo import Redo
@@ -52,8 +55,10 @@ class TrainingActor(tune.Trainable):
 
     def setup(self, config: dict[str, Any], settings: ActorSettings, **given: Any) -> None:
         self._settings, self._permit = settings, given["permit"]
+        self._caught: list[Caught] = []
+        Once(self._caught.append).catch()
         self._gpu = NodeGpu(settings.cpus) if settings.seeks_gpu else None
-        self._code = settings.requirements.read_code()
+        watch(has_user_code=bool(settings.requirements.modules))
         self._unmet_requirement = settings.requirements.unmet()
         if settings.gpus and (problem := kernel_problem()):
             self._unmet_requirement = f"{unusable(ray.util.get_node_ip_address(), problem)}."
@@ -96,7 +101,7 @@ class TrainingActor(tune.Trainable):
             gpu.share if gpu else settings.gpus,
             keep_checkpoint=settings.keep_checkpoints,
             redo=settings.redo,
-            code=self._code,
+            folders=settings.requirements.folders_here,
         )
         if gpu and gpu.problem:
             run.warnings.append(f"{trial.title} trains on the CPU, since {gpu.problem}.")
@@ -129,6 +134,13 @@ class TrainingActor(tune.Trainable):
 
     def _advance(self, trial: Trial, until: int) -> tuple[TrialUpdate, Record | None]:
         """Trains for a few seconds. Once `until` steps are reached, also returns the scores there."""
+        update, scores = self._attempt(trial, until)
+        update.warnings = [scrubbed(each) for each in update.warnings]
+        while self._caught:
+            update.python_warnings.append(self._caught.pop(0))
+        return update, scores
+
+    def _attempt(self, trial: Trial, until: int) -> tuple[TrialUpdate, Record | None]:
         settings, update = self._settings, TrialUpdate(trial.id)
         if self._unmet_requirement:
             return TrialUpdate(trial.id, failure=self._unmet_requirement, stops_the_run=True), None

@@ -37,6 +37,8 @@ class Relay:
     def pass_on(self, trial: Trial, update: TrialUpdate) -> None:
         for warning in update.warnings:
             self.warn(warning)
+        for caught in update.python_warnings:
+            caught.repeat_here()
         if update.stored:
             self.mirror.changed([trial.id])
         if update.failure and update.stops_the_run:

@@ -7,6 +7,8 @@ from ray.exceptions import RayActorError
 
 from robust_rllib.environments.stalls import StallError
 from robust_rllib.errors import InputError, NonFiniteError
+from robust_rllib.runner.terminal.python_warnings import Caught
+from robust_rllib.spec.secrets import scrubbed
 from robust_rllib.store.records import Record
 
 
@@ -22,6 +24,7 @@ class TrialUpdate:
     stops_the_run: bool = False  # a failure that every other trial would meet too
     paused: bool = False  # it has saved its work, and waits to be stopped
     warnings: list[str] = field(default_factory=list)
+    python_warnings: list[Caught] = field(default_factory=list)
 
 
 def is_out_of_space(error: BaseException) -> bool:
@@ -38,4 +41,4 @@ def explain(error: BaseException) -> str:
             "its process died or its node was lost. If that repeats, suspect the memory, or an environment that "
             "crashes or hangs in compiled code."
         )
-    return str(error) if isinstance(error, InputError | StallError) else f"{type(error).__name__}: {error}"
+    return scrubbed(str(error) if isinstance(error, InputError | StallError) else f"{type(error).__name__}: {error}")

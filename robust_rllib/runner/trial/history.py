@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from pydantic import ConfigDict, TypeAdapter, with_config
 
 from robust_rllib.spec.revisions import Keys
 from robust_rllib.store.origin import Origin
@@ -11,6 +12,7 @@ from robust_rllib.store.origin import Origin
 Arrays = dict[str, np.ndarray]
 
 
+@with_config(ConfigDict(arbitrary_types_allowed=True))
 @dataclass
 class History:
     origin: Origin
@@ -24,13 +26,19 @@ class History:
     best: tuple[float, int, Arrays] | None = None
     continued_from: int | None = None
 
-    def get_state(self) -> dict[str, Any]:
-        return vars(self) | {"origin": self.origin.model_dump()}
+    def get_state(self, origin: Origin) -> dict[str, Any]:
+        """`origin` is its own, with what the trial has used since it started or resumed."""
+        return vars(self) | {"origin": origin.model_dump()}
 
     @classmethod
     def from_state(cls, saved: dict[str, Any], setting: Keys) -> "History":
+        """Refuses one that is not of this form, since someone else may have written it."""
         own = {name: saved[name] for name in cls.__dataclass_fields__ if name in saved}
         if "origin" in own:
-            return cls(Origin(**own.pop("origin")), **own)
+            return _CHECKED.validate_python(own)
         origin = Origin.of_format(3 if "failed_evaluations" in saved else 1, setting)
-        return cls(origin, **own, perturbed=any(row.get("observed_error") for row in saved["curve"]))
+        perturbed = any(row.get("observed_error") for row in saved["curve"])
+        return _CHECKED.validate_python(own | {"origin": origin, "perturbed": perturbed})
+
+
+_CHECKED = TypeAdapter(History)

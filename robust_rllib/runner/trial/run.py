@@ -1,6 +1,7 @@
 """Training one trial, from its last checkpoint to its record."""
 
 import time
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,21 +11,26 @@ from ray.rllib.core.columns import Columns
 from robust_rllib.algorithms.algorithm import EMULATED_PRECISION, METRICS_KEY, ArrayAlgorithm
 from robust_rllib.algorithms.gradient_steps import NO_GRADIENT
 from robust_rllib.environments.adapter import closed_on_error
+from robust_rllib.parts import import_class
 from robust_rllib.runner.trial.config import algorithm_config, inherited_parts, rllib_config
 from robust_rllib.runner.trial.figures import last_fifth_means, trusted_use, versions
-from robust_rllib.runner.trial.history import Arrays
+from robust_rllib.runner.trial.history import Arrays, History
 from robust_rllib.runner.trial.pickling import require_savable
 from robust_rllib.runner.trial.scoring import Scorer
-from robust_rllib.runner.trial.start import start_of
+from robust_rllib.runner.trial.start import Start
+from robust_rllib.runner.trial.usage import Usage
 from robust_rllib.seeding import stream
 from robust_rllib.spec.algorithms import steps_before_training
+from robust_rllib.spec.revisions import TABLES, sections
 from robust_rllib.spec.trial import Trial
 from robust_rllib.spec.user_code import UserCode
+from robust_rllib.store.checkpoints import UnloadableCheckpoint
 from robust_rllib.store.locks import exclusive
 from robust_rllib.store.origin import Origin
 from robust_rllib.store.records import Best, Diagnosis, Incident, Record, inexact_resume_note
 from robust_rllib.store.redo import Redo
 from robust_rllib.store.store import Store
+from robust_rllib.store.unpickling import Allowed
 
 MAX_CHECKPOINT_SHARE = 0.02  # of the time; a large replay buffer lengthens the interval
 
@@ -40,9 +46,9 @@ class TrialRun:
         *,
         keep_checkpoint: bool = False,
         redo: Redo | None = None,
-        code: UserCode | None = None,
+        folders: Sequence[str] = (),
     ) -> None:
-        """`code` is the user's, as this process imported it."""
+        """`folders` are where the user's modules and files are looked for."""
         setting, self._redo = trial.setting, redo or Redo(store)
         self.trial, self._store, self._kept = trial, self._redo.place(trial.id), store.kept(trial)
         # One that was kept for the result being replaced must not outlive that.
@@ -54,21 +60,41 @@ class TrialRun:
         self._policy: tuple[int, Arrays] | None = None
         count = min(setting.keep_states, setting.env_steps)
         self._state_steps = np.sort(stream(trial.seed, "kept states").choice(setting.env_steps, count, replace=False))
-        today = Origin.today(setting.to_dict(), code or UserCode(), inherited_parts(setting))
+        self._usage, self._folders = Usage(setting.to_dict(), folders), folders
         with closed_on_error():
             self.algorithm: ArrayAlgorithm = rllib_config(trial, cpus, gpus).build_algo()
             self.algorithm.stop_at(setting.env_steps)
             self._initial_weights = self.algorithm.weights_digest()
-            section = algorithm_config(setting.algorithm).settings
-            state, self.history = start_of(trial, section, self._redo, today, self.warnings.append)
-            if state:
-                self.algorithm.set_state(state)
+            self.history = History(Origin.today(setting.to_dict(), inherited_parts(setting)))
+            self._allowed = self._what_may_be_loaded()
+            self._resume()
             self._scorer = Scorer(trial, self.algorithm, self.history, self._warn_once)
-            self._require_savable()
             self._store.clear_failure(trial.id)
-        self.checkpointed_steps = self.env_steps
+        self.checkpointed_steps = self._first_step = self.env_steps
         if self.algorithm.emulates_precision:
             self._warn_once(EMULATED_PRECISION)
+
+    def _what_may_be_loaded(self) -> Allowed:
+        parts = (each["type"] for kind, each in sections(self.trial.setting.to_dict()) if kind in TABLES)
+        if classes := [import_class(name, object) for name in parts if ":" in name]:
+            require_savable("this trial", self._state)
+        return Allowed.of(classes, self._state)
+
+    def _resume(self) -> None:
+        def fingerprints(names: Iterable[str]) -> dict[str, str]:
+            """What this process has loaded counts, whatever has become of its file since."""
+            return UserCode(self._folders).fingerprints(names) | self._usage.fingerprints()
+
+        start = Start(self.trial, self._redo, self._allowed, fingerprints, self.warnings.append)
+        if saved := start.saved(algorithm_config(self.trial.setting.algorithm).settings):
+            try:
+                self.algorithm.set_state(saved.algorithm)
+            except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+                raise UnloadableCheckpoint(saved.where, error) from error
+            self.history = saved.history
+
+    def _origin(self) -> Origin:
+        return self.history.origin.having_used(self._usage.fingerprints())
 
     @property
     def env_steps(self) -> int:
@@ -87,8 +113,10 @@ class TrialRun:
         history.cpu_seconds += seconds
         history.perturbed = history.perturbed or self.algorithm.has_perturbed()
         row |= {"steps_per_cpu_second": (self.env_steps - before) / max(seconds, 1e-6)}
-        if not before:  # many parts build their state at their first update
-            self._require_savable()
+        if before == self._first_step:
+            self._usage.got_going()
+        if not before and self._allowed.packages:  # many parts build their state at their first update
+            require_savable("this trial", self._state, self._allowed)
         if row.get(NO_GRADIENT):
             self._warn_once("has a loss with no gradient, which trains nothing. Look for `detach`, `item` or `no_grad`")
         for step, cause in self.algorithm.inexact_resumes:
@@ -128,12 +156,7 @@ class TrialRun:
         # RLlib's loggers hold only timers here, in a form that changes from one Ray to the next.
         state: dict[str, Any] = self.algorithm.get_state()
         del state[COMPONENT_METRICS_LOGGER], state[COMPONENT_LEARNER_GROUP][COMPONENT_LEARNER][COMPONENT_METRICS_LOGGER]
-        return {"algorithm": state} | self.history.get_state()
-
-    def _require_savable(self) -> None:
-        """Only while the state is small, and only where the user's code has a part in it."""
-        if self.history.origin.code and len(self.curve) == 0:
-            require_savable("this trial", self._state)
+        return {"algorithm": state} | self.history.get_state(self._origin())
 
     def _keep_checkpoint(self) -> None:
         """Call it where a larger budget would have come the same way."""
@@ -155,7 +178,8 @@ class TrialRun:
     def summary(self) -> Record:
         """The record that this trial would have if it ended now. Closes the training environments."""
         algorithm, history, noise = self.algorithm, self.history, self.trial.setting.perturbation
-        scores = self._scorer.final(self._policy_arrays())
+        self._usage.begin_evaluation()
+        scores, origin = self._scorer.final(self._policy_arrays()), self._origin()
         in_warm_up = self.env_steps < steps_before_training(algorithm.config.settings.parameters())
         return Record(
             id=self.trial.id,
@@ -165,14 +189,14 @@ class TrialRun:
             cpu_seconds=history.cpu_seconds,
             evaluation_returns=scores.returns,
             finished_at=time.time(),
-            versions=versions(),
+            versions=self._usage.versions | versions(),
             normalized=algorithm.normalized(),
             deterministic=self._scorer.deterministic,
             max_steps=scores.limit,
             cut_episodes=scores.cut,
             inexact_resumes=[Incident(env_steps=step, cause=cause) for step, cause in algorithm.inexact_resumes],
             failed_evaluations=[Incident(**each) for each in history.failed_evaluations],
-            origin=history.origin,
+            origin=origin,
             never_trained=in_warm_up or algorithm.weights_digest() == self._initial_weights,
             unperturbed=bool(noise and noise.type != "clean" and not history.perturbed),
             continued_from=history.continued_from,

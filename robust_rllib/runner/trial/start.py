@@ -1,6 +1,7 @@
 """Where a trial's training starts: at its own checkpoint, at that of a smaller budget, or afresh."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from robust_rllib.runner.trial.history import History
@@ -9,10 +10,18 @@ from robust_rllib.spec.trial import Setting, Trial
 from robust_rllib.store.checkpoints import Checkpoints, UnloadableCheckpoint
 from robust_rllib.store.origin import Origin
 from robust_rllib.store.redo import Redo, Scope
+from robust_rllib.store.unpickling import Allowed
 
-#: The algorithm's state, if it has one to go on from, and the history.
-Start = tuple[dict[str, Any] | None, History]
 _UNLOADABLE = "today's code cannot load it"
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A checkpoint."""
+
+    algorithm: dict[str, Any]
+    history: History
+    where: str
 
 
 def why_not_continued(setting: Setting, algorithm: Any) -> str | None:
@@ -24,56 +33,84 @@ def why_not_continued(setting: Setting, algorithm: Any) -> str | None:
     return None
 
 
-def _load(
-    checkpoints: Checkpoints, trial: Trial, today: Origin, warn: Callable[[str], None], below: int | None = None
-) -> tuple[Start | None, str | None]:
-    """The newest, and why it is outdated."""
-    if not (saved := checkpoints.load(warn, below)):
-        return None, None
-    history = History.from_state(saved, keys := trial.setting.to_dict())
-    reasons, history.origin = history.origin.why_outdated(keys, today.code), history.origin.then(today)
-    return (saved["algorithm"], history), next(iter(reasons), None)
+@dataclass(frozen=True)
+class Start:
+    trial: Trial
+    redo: Redo
+    allowed: Allowed
+    #: Today's fingerprints of what has these names.
+    fingerprints: Callable[[Iterable[str]], Mapping[str, str]]
+    warn: Callable[[str], None]
 
+    def saved(self, algorithm: Any) -> Saved | None:
+        """None where it starts afresh. `algorithm` are that section's settings."""
+        return self._own() or self._continued(algorithm)
 
-def _own(trial: Trial, redo: Redo, today: Origin, warn: Callable[[str], None]) -> Start | None:
-    checkpoints = redo.place(trial.id).checkpoints(trial.id)
-    try:
-        start, reason = _load(checkpoints, trial, today, warn)
-    except UnloadableCheckpoint:
-        if not redo.scope:
-            raise
-        start, reason = None, _UNLOADABLE
-    if reason and redo.scope:
-        warn(f"{trial.title} starts afresh. Its checkpoint is outdated, since {reason}.")
+    def _load(self, checkpoints: Checkpoints, below: int | None = None) -> Saved | None:
+        if (state := checkpoints.load(self.warn, below, self.allowed)) is None:
+            return None
+        try:
+            return Saved(state["algorithm"], History.from_state(state, self.trial.setting.to_dict()), checkpoints.path)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise UnloadableCheckpoint(checkpoints.path, error) from error
+
+    def _why_outdated(self, origin: Origin) -> list[str]:
+        return origin.why_outdated(self.trial.setting.to_dict(), self.fingerprints(origin.code))
+
+    def _own(self) -> Saved | None:
+        """An earlier release's checkpoint resumes though a built-in part has changed, as all stored work must."""
+        checkpoints = self.redo.place(self.trial.id).checkpoints(self.trial.id)
+        try:
+            if not (saved := self._load(checkpoints)):
+                return None
+        except UnloadableCheckpoint:
+            if not self.redo.scope:
+                raise
+            return self._discard(checkpoints, _UNLOADABLE)
+        origin = saved.history.origin
+        if changes := origin.changes(self.fingerprints(origin.code)):
+            return self._discard(checkpoints, changes[0])
+        if reasons := self._why_outdated(origin):
+            if self.redo.scope:
+                return self._discard(checkpoints, reasons[0])
+            self.warn(
+                f"{self.trial.title} goes on from an earlier release's checkpoint, and will be outdated, since "
+                f"{reasons[0]}. With --redo outdated it starts afresh."
+            )
+        return saved
+
+    def _discard(self, checkpoints: Checkpoints, reason: str) -> Saved | None:
+        self.warn(f"{self.trial.title} starts afresh. Its checkpoint is outdated, since {reason}.")
         checkpoints.delete()
         return None
-    if reason:
-        warn(
-            f"{trial.title} goes on from its checkpoint, and will be outdated, since {reason}. "
-            "With --redo outdated it starts afresh."
+
+    def _why_withdrawn(self, budget: int) -> list[str]:
+        """The result at that budget may be outdated for a reason that its checkpoint cannot show."""
+        store, trial_id = self.redo.store, self.trial.at_budget(budget).id
+        if not (record := store.whole_record(trial_id)):
+            return []
+        return record.why_outdated(
+            record.setting, self.fingerprints(record.origin.code), store.withdrawn().get(trial_id)
         )
-    return start
 
-
-def _continued(trial: Trial, algorithm: Any, redo: Redo, today: Origin, warn: Callable[[str], None]) -> Start | None:
-    kept, budget = redo.store.kept(trial), trial.setting.env_steps
-    if redo.scope is Scope.ALL or trial.id in redo.replaces or not any(smaller < budget for smaller in kept.steps()):
-        return None
-    start, reason = None, why_not_continued(trial.setting, algorithm)
-    try:
-        if not reason:
-            start, reason = _load(kept, trial, today, warn, below=budget)
-    except UnloadableCheckpoint:
-        reason = _UNLOADABLE
-    if reason:
-        warn(f"{trial.title} starts afresh, and not from the checkpoint kept for a smaller budget, since {reason}.")
-        return None
-    if start:
-        _, history = start
-        history.origin, history.continued_from = today, int(history.curve[-1]["env_steps"])
-    return start
-
-
-def start_of(trial: Trial, algorithm: Any, redo: Redo, today: Origin, warn: Callable[[str], None]) -> Start:
-    """`algorithm` are that section's settings."""
-    return _own(trial, redo, today, warn) or _continued(trial, algorithm, redo, today, warn) or (None, History(today))
+    def _continued(self, algorithm: Any) -> Saved | None:
+        trial, redo = self.trial, self.redo
+        kept, budget = redo.store.kept(trial), trial.setting.env_steps
+        if redo.scope is Scope.ALL or trial.id in redo.replaces or not any(each < budget for each in kept.steps()):
+            return None
+        saved, reason = None, why_not_continued(trial.setting, algorithm)
+        try:
+            saved = None if reason else self._load(kept, below=budget)
+        except UnloadableCheckpoint:
+            reason = _UNLOADABLE
+        if saved:
+            smaller = max(each for each in kept.steps() if each < budget)  # any that was damaged is gone by now
+            reason = next(iter(self._why_outdated(saved.history.origin) or self._why_withdrawn(smaller)), None)
+        if reason:
+            self.warn(
+                f"{trial.title} starts afresh, and not from the checkpoint kept for a smaller budget, since {reason}."
+            )
+            return None
+        if saved:
+            saved.history.continued_from = int(saved.history.curve[-1]["env_steps"])
+        return saved

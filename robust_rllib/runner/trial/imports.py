@@ -1,0 +1,102 @@
+"""Which file imports which module, as this process is seen to run them.
+
+Python's own hooks show only the first import of a module, and one process trains many trials. So the two functions
+that every import goes through are wrapped.
+"""
+
+import builtins
+import functools
+import importlib
+import importlib.metadata
+import importlib.util
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from robust_rllib.spec.user_code import file_fingerprint, is_library
+
+#: These import what a text names, such as an entry point, on behalf of whoever is running.
+_GO_BETWEENS = ("gymnasium.envs.registration", "pkgutil")
+
+
+def is_installed(file: str) -> bool:
+    return "/site-packages/" in file or "/dist-packages/" in file
+
+
+def file_of(module: str) -> str:
+    """Empty unless it has been imported from one."""
+    return str(getattr(sys.modules.get(module), "__dict__", {}).get("__file__") or "")
+
+
+@functools.cache
+def _packages() -> Any:
+    return importlib.metadata.packages_distributions()
+
+
+def packages_of(module: str) -> list[str]:
+    """The installed packages that it may be part of."""
+    return _packages().get(module.partition(".")[0], []) if is_installed(file_of(module)) else []
+
+
+class Imports:
+    def __init__(self) -> None:
+        self._by_file: dict[str, set[str]] = defaultdict(set)
+        self._fingerprints: dict[str, str | None] = {}
+        #: What the go-betweens have imported since this was last emptied.
+        self.entry_points: set[str] = set()
+        self._statement, self._function = builtins.__import__, importlib.import_module
+        builtins.__import__, importlib.import_module = self._on_statement, self._on_function
+
+    def _on_statement(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        module = self._statement(name, globals, locals, fromlist, level)
+        importer = globals or sys._getframe(1).f_globals
+        if not is_library(importer.get("__name__") or ""):
+            whole = module.__name__ if level else name
+            members = getattr(module, "__all__", ()) if "*" in (fromlist or ()) else fromlist or ()
+            self._note(self._by_file[importer.get("__file__", "")], whole, *(f"{whole}.{each}" for each in members))
+        return module
+
+    def _on_function(self, name: str, package: str | None = None) -> Any:
+        module, importer = self._function(name, package), sys._getframe(1).f_globals
+        by_text = importer.get("__name__") in _GO_BETWEENS
+        imported = self.entry_points if by_text else self._by_file[importer.get("__file__", "")]
+        self._note(imported, importlib.util.resolve_name(name, package))
+        return module
+
+    def _note(self, imported: set[str], *modules: str) -> None:
+        for module in modules:
+            while module and module not in imported:  # its packages were imported too
+                imported.add(module)
+                if (file := file_of(module)) and not (is_library(module) or is_installed(file)):
+                    self.fingerprint(file)
+                module = module.rpartition(".")[0]
+
+    def fingerprint(self, file: str) -> str | None:
+        """Of a module's file when it was first asked for, so that a later edit cannot pass for what ran."""
+        if file not in self._fingerprints:
+            self._fingerprints[file] = file_fingerprint(Path(file))
+        return self._fingerprints[file]
+
+    def made_by(self, file: str) -> set[str]:
+        return set(self._by_file.get(file, ()))
+
+    def reached(self, modules: Iterable[str]) -> Iterator[str]:
+        """These, and all that they have imported in turn. What a library imports is its own affair."""
+        waiting, seen = list(modules), set()
+        while waiting:
+            if (module := waiting.pop()) not in seen and module in sys.modules:
+                seen.add(module)
+                yield module
+                waiting.append(module.rpartition(".")[0])
+                if (file := file_of(module)) and not is_library(module):
+                    waiting += self.made_by(file)
+
+
+@functools.cache
+def watched_imports() -> Imports:
+    """Call it before the user's modules are imported."""
+    return Imports()

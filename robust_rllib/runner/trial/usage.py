@@ -1,0 +1,112 @@
+"""What a trial really uses: the user's modules, installed packages and data files, each with its fingerprint."""
+
+import importlib.metadata
+from collections.abc import Iterable, Iterator
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
+from typing import Any
+
+from robust_rllib.runner.trial.imports import file_of, packages_of, watched_imports
+from robust_rllib.runner.trial.reads import watched_reads
+from robust_rllib.spec.data_files import trace_files
+from robust_rllib.spec.revisions import Keys, sections
+from robust_rllib.spec.trial import fingerprint
+from robust_rllib.spec.user_code import FILE, PACKAGE, UserCode, is_library, user_modules
+
+#: The packages behind Gymnasium's own tasks.
+_SIMULATORS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "Box2D"}
+
+
+def watch(has_user_code: bool) -> None:
+    """Call it before the user's modules are imported."""
+    watched_imports()
+    if has_user_code:
+        watched_reads().listen()
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _texts(inner)
+
+
+class Usage:
+    """Make it as a trial begins. A process is on one trial at a time."""
+
+    def __init__(self, setting: Keys, folders: Iterable[str] = ()) -> None:
+        """`folders` are where the user's modules and files are looked for."""
+        self._named, self._folders = user_modules(setting), list(folders)
+        self._lookup = UserCode(self._folders)
+        watch(bool(self._named))
+        self._imports, self._reads = watched_imports(), watched_reads()
+        self._imports.entry_points.clear()
+        self._reads.begin_trial()
+        # Compiled code opens a file unseen, so any that a key names counts as read.
+        keywords = [{**section, "type": None} for _, section in sections(setting)]
+        texts = _texts([setting["env_kwargs"], setting["evaluation"]["env_kwargs"], keywords])
+        self._in_keys = {text: path.absolute() for text in texts if (path := self._lookup.path_of(FILE + text))}
+        self._traces = self._lookup.fingerprints(FILE + file for file in trace_files(setting))
+        self._note_keys()
+        #: Of each installed package that the user's code has led to.
+        self.versions: dict[str, str] = {}
+
+    def _note_keys(self) -> None:
+        for path in self._in_keys.values():
+            self._reads.note(path, set())
+
+    def got_going(self) -> None:
+        """Call it after the first iteration, by when the parts have read the files that their keys name."""
+        self._note_keys()
+        self._reads.got_going()
+
+    def begin_evaluation(self) -> None:
+        self._reads.begin_stage()
+
+    def fingerprints(self) -> dict[str, str]:
+        """So far, by the names that `UserCode` knows."""
+        inputs, entry_points = self._reads.inputs(), set(self._imports.entry_points)
+        found, own_files = self._code({*self._named, *entry_points})
+        if scripts := [str(path) for path, read in inputs if path.suffix == ".py" and read.readers & own_files]:
+            found, own_files = self._code({*self._named, *entry_points}.union(*map(self._imports.made_by, scripts)))
+        for path, read in inputs:
+            names = [FILE + text for text, named in self._in_keys.items() if named == path]
+            if names or read.readers & own_files:
+                found |= dict.fromkeys(names or [self._name_of(path)], read.fingerprint)
+        return self._traces | found
+
+    def _code(self, first: set[str]) -> tuple[dict[str, str], set[str]]:
+        """The fingerprints of the modules and packages that these lead to, and the files of the user's own modules.
+
+        An installed package counts if the user's code imports it, or if it is compiled. One that the trial names counts
+        module by module as well.
+        """
+        reached = set(self._imports.reached(first))
+        first = first | {package for tasks, package in _SIMULATORS.items() if tasks in reached}
+        modules = [each for each in reached | first if file_of(each) and not is_library(each)]
+        named = {module.partition(".")[0] for module in self._named}
+        own = {each: file_of(each) for each in modules if each.partition(".")[0] in named or not packages_of(each)}
+        direct = first.union(*map(self._imports.made_by, own.values()))
+        found: dict[str, str] = {}
+        for module in modules:
+            for package in packages_of(module):
+                if package not in self.versions:
+                    self.versions[package] = importlib.metadata.version(package)
+                if module in direct or file_of(module).endswith(tuple(EXTENSION_SUFFIXES)):
+                    found |= self._lookup.fingerprints([PACKAGE + package])
+        for module, file in own.items():
+            if digest := self._imports.fingerprint(file):
+                if self._is_found_as(module, Path(file)):
+                    found[module] = fingerprint({module: digest})
+                else:  # it was reached through a change to sys.path
+                    found[self._name_of(Path(file))] = digest
+        return found, set(own.values())
+
+    def _is_found_as(self, name: str, path: Path) -> bool:
+        found = self._lookup.path_of(name)
+        return found is not None and found.resolve() == path.resolve()
+
+    def _name_of(self, path: Path) -> str:
+        """Relative to the experiment's folder where it can be, so that the project can be moved."""
+        inside = (path.relative_to(folder) for folder in reversed(self._folders) if path.is_relative_to(folder))
+        return next((name for each in inside if self._is_found_as(name := f"{FILE}{each}", path)), f"{FILE}{path}")
