@@ -141,9 +141,9 @@ class Correcting:
                 raise InputError(f"{path} cannot be loaded ({type(error).__name__}: {error!s:.400}).") from error
         if "identity" not in state:
             raise InputError(f"{path} is a trial's checkpoint. Give a file that CorrectedEnv.save wrote.")
-        if state["identity"] != self._identity():
+        if str(state["identity"]) != self._identity():
             raise InputError(
-                f"{path} holds {state['identity']}, and this is {self._identity()}. "
+                f"{path} holds {state['identity']!s:.200}, and this is {self._identity()}. "
                 "Load it into the same kind of corrector, on the same environment."
             )
         before = self._feed.get_state()

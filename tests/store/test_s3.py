@@ -237,3 +237,16 @@ def test_a_wrong_option_is_refused_and_not_shown(gate, option):
     with pytest.raises(InputError, match="--storage has") as caught:
         Files(f"{gate.uri(PREFIX)}&{option}")
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("public", [False, True])
+def test_keys_that_could_not_be_found_once_are_looked_up_again(gate, keys, monkeypatch, public):
+    def wants_keys(request, _):
+        is_open = "Authorization" in request.headers or (public and request.method == "GET")
+        return None if is_open else refusal(403, "AccessDenied")
+
+    gate.fault, lookups, look_up = wants_keys, itertools.count(), boto3.Session.get_credentials
+    monkeypatch.setattr(boto3.Session, "get_credentials", lambda session: look_up(session) if next(lookups) else None)
+    files = Files(gate.uri(PREFIX))
+    files.write("a", b"content")
+    assert (files.read("a"), keys(), next(lookups)) == (b"content", [f"{PREFIX}/a"], 2)

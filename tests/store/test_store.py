@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -68,3 +69,26 @@ def test_a_read_error_is_not_damage(store, monkeypatch):
     for read in (store.curve, store.whole_record, store.failure, lambda name: store.arrays("policies", name)):
         with pytest.raises(OSError, match="503"):
             read("a")
+
+
+def test_a_file_reaches_the_disk_before_its_name_does_and_then_so_do_its_folders(store, tmp_path, monkeypatch):
+    flushed = []
+
+    def fsync(handle):
+        path = Path(f"/proc/self/fd/{handle}").readlink()
+        flushed.append((path if path.is_dir() else path.read_bytes(), (tmp_path / "a/b/c").exists()))
+
+    monkeypatch.setattr("os.fsync", fsync)
+    store.files.write("a/b/c", b"whole")
+    assert flushed[0] == (b"whole", False)
+    assert sorted(flushed[1:]) == [(tmp_path / name, True) for name in ("", "a", "a/b")]
+
+
+@pytest.mark.parametrize("uri", ["gs://bucket/path", "hdfs://127.0.0.1:9/path", "mock://", "file://host/path"])
+def test_other_storage_is_refused(uri):
+    with pytest.raises(InputError, match="a store is a folder or lies on S3"):
+        Store(uri)
+
+
+def test_a_file_uri_is_a_folder(tmp_path):
+    assert Store((tmp_path / "my runs").as_uri()).files.folder == tmp_path / "my runs"

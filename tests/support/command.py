@@ -3,6 +3,9 @@
 import subprocess
 import sys
 import time
+from unittest import mock
+
+import pytest
 
 COMMAND = [sys.executable, "-m", "robust_rllib"]
 
@@ -33,3 +36,12 @@ def trial_runs(storage, study):
     client = MlflowClient(f"sqlite:///{storage}/mlflow.db")
     runs = client.search_runs([client.get_experiment_by_name(study).experiment_id])
     return client, [run for run in runs if "trial_id" in run.data.tags]
+
+
+def in_this_process(capsys, *arguments):
+    """The exit status and the output. What would have been a traceback is raised."""
+    from robust_rllib.cli import main
+
+    with mock.patch.object(sys, "argv", ["robust-rllib", *map(str, arguments)]), pytest.raises(SystemExit) as ended:
+        main()
+    return ended.value.code or 0, "".join(capsys.readouterr())
