@@ -79,7 +79,7 @@ class BackgroundMirror:
                 if self.error is None:
                     self._warn(f"MLflow cannot be updated ({message}). Training goes on.")
                 self.error, self.mirror = message, None
-            if last:
+            if last or (self.error and self._closing.is_set()):  # a silent server is not waited for twice
                 return
             if self.error:
                 self._closing.wait(RETRY_SECONDS)

@@ -27,7 +27,7 @@ class Mirror:
     """Every method can be interrupted and repeated."""
 
     def __init__(self, server: Server, store: Store, study: str) -> None:
-        self.client, self._store, self._study = server.client(), store, study
+        self.server, self.client, self._store, self._study = server, server.client(), store, study
         self._run_ids: dict[str, str] = {}
         self._stamps: dict[str, str] = {}  # of the started trials whose runs equal the store
         self._replacements: Counter[str] = Counter()
@@ -36,6 +36,9 @@ class Mirror:
         self.put_off: set[str] = set()
         with self.alone("experiment"):
             self.experiment_id = self._experiment(server)
+            # Restoring an experiment restores every run that it ever had.
+            for run in list(self._search(f"tags.`{REPLACED_TAG}` LIKE '%'")):
+                self.client.delete_run(run.info.run_id)
 
     @contextlib.contextmanager
     def alone(self, subject: str) -> Iterator[None]:
@@ -51,6 +54,7 @@ class Mirror:
             artifacts = server.artifact_root and study_location(server.artifact_root, self._study)
             kind = {KIND_TAG: "custom_model_development"}  # else the UI opens in its GenAI mode
             return self.client.create_experiment(self._study, artifacts, kind)
+        server.check_location(experiment.artifact_location)
         refuse_another_stores(experiment, self._store.files)
         if experiment.lifecycle_stage == "deleted":
             self.client.restore_experiment(experiment.experiment_id)
@@ -69,11 +73,14 @@ class Mirror:
             if member := members.get(run.data.tags[TRIAL_TAG]):
                 yield member, run
 
-    def _noted(self) -> str | None:
-        return self.client.get_experiment(self.experiment_id).tags.get(FINISHED_TAG)
+    def _digests(self, stamps: Mapping[str, str]) -> tuple[str | None, str]:
+        """The noted one, and that of `stamps`. The experiment's time changes when it is restored, with deleted runs."""
+        experiment = self.client.get_experiment(self.experiment_id)
+        return experiment.tags.get(FINISHED_TAG), fingerprint([experiment.last_update_time, stamps])
 
     def note_finished(self) -> None:
-        if self._noted() != (digest := fingerprint(self._stamps)):
+        noted, digest = self._digests(self._stamps)
+        if noted != digest:
             self.client.set_experiment_tag(self.experiment_id, FINISHED_TAG, digest)
         self._has_written = False
 
@@ -87,7 +94,8 @@ class Mirror:
         """The trials that may need `sync`, judged without their curves. Listing a large grid's runs is slow too."""
         stamps = {key: stamp(members[key], records.get(key)) for key in self._store.started_ids() & members.keys()}
         listed = Counter[str]()
-        if self._noted() == fingerprint(stamps):
+        noted, digest = self._digests(stamps)
+        if noted == digest:
             finished = {key for key in stamps if stamps[key]}
         else:
             finished, unchecked = set[str](), set[str]()
@@ -152,7 +160,7 @@ class Mirror:
         others = [run for run in runs if run is not kept]
         for other in others:
             self._before_writing()
-            retire(other, kept.run)
+            retire(other, kept.run, self.server)
         self._run_ids[trial_id] = kept.run.info.run_id
         return self._mend(kept) or bool(others)
 

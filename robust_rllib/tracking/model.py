@@ -10,6 +10,7 @@ from robust_rllib.errors import InputError
 from robust_rllib.nets.onnx_runtime import without_telemetry
 from robust_rllib.store.store import Store
 from robust_rllib.tracking.content import TRIAL_TAG
+from robust_rllib.tracking.ledger import STEPS_TAG
 from robust_rllib.tracking.mirror import Mirror
 from robust_rllib.tracking.server import Server
 
@@ -25,7 +26,8 @@ def log_policy(server: Server, store: Store, trial_id: str, model: onnx.ModelPro
     client, experiment_id = mirror.client, mirror.experiment_id
     (run,) = client.search_runs([experiment_id], f"tags.{TRIAL_TAG} = '{trial_id}'")
 
-    from mlflow.models import ModelSignature  # only after `Server.client` has set the environment
+    from mlflow.entities import LoggedModelOutput  # only after `Server.client` has set the environment
+    from mlflow.models import ModelSignature
     from mlflow.onnx import save_model
 
     without_telemetry()  # MLflow loads the model to check it
@@ -41,7 +43,8 @@ def log_policy(server: Server, store: Store, trial_id: str, model: onnx.ModelPro
         )
         name = f"{'best-' if best else ''}policy-{trial_id}"
         logged = client.create_logged_model(experiment_id, name, run.info.run_id, {TRIAL_TAG: trial_id})
-        client.log_model_artifacts(logged.model_id, folder)
+        server.artifacts(logged.artifact_location).log_artifacts(folder)
+    client.log_outputs(run.info.run_id, [LoggedModelOutput(logged.model_id, int(run.data.tags[STEPS_TAG]))])
     return client.finalize_logged_model(logged.model_id, "READY").model_uri
 
 

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from robust_rllib.tracking.artifacts import artifacts_of
 from robust_rllib.tracking.ledger import REPLACED_TAG, STEPS_TAG
 from robust_rllib.tracking.runs import Comparison, log
+from robust_rllib.tracking.server import Server
 
 EARLIER_TAG = "robust_rllib.earlier_result"  # of a model: its trial's result has changed since it was logged
 
 
-def retire(old: Comparison, heir: Any) -> None:
+def retire(old: Comparison, heir: Any, server: Server) -> None:
     """The old run is deleted last, so an interrupted call can be repeated."""
     client, heir = old.client, old.client.get_run(heir.info.run_id)
     _pass_on_values(old, heir)
-    _pass_on_artifacts(client, old.run, heir)
+    _pass_on_artifacts(server, old.run, heir)
     _pass_on_models(old, heir)
     client.set_tag(old.run.info.run_id, REPLACED_TAG, heir.info.run_id)
     client.delete_run(old.run.info.run_id)
@@ -50,8 +50,8 @@ def _files(artifacts: Any, folder: str | None = None) -> Iterator[str]:
         yield from _files(artifacts, entry.path) if entry.is_dir else [entry.path]
 
 
-def _pass_on_artifacts(client: Any, run: Any, heir: Any) -> None:
-    source, target = artifacts_of(client, run), artifacts_of(client, heir)
+def _pass_on_artifacts(server: Server, run: Any, heir: Any) -> None:
+    source, target = server.artifacts(run.info.artifact_uri), server.artifacts(heir.info.artifact_uri)
     kept = set(_files(target)) if _in_use(heir) else set()
     for name in set(_files(source)) - kept:
         with tempfile.TemporaryDirectory() as copy:

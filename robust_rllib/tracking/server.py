@@ -5,20 +5,18 @@ import os
 import re
 import shlex
 import sysconfig
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
 
 from robust_rllib.errors import InputError
 from robust_rllib.store.files import Files
-from robust_rllib.store.locks import exclusive
 from robust_rllib.store.store import Store
-from robust_rllib.tracking.artifacts import artifact_root, follow_store
-from robust_rllib.tracking.uris import database_file, is_database, refuse_unusable
+from robust_rllib.tracking.artifacts import FOLDER, artifact_root, follow_store, refuse_links, refuse_outside
+from robust_rllib.tracking.database import DATABASE, check_given, prepare_own, sqlite_uri
+from robust_rllib.tracking.uris import database_file, is_database, masked, refuse_unusable, without_secrets
 
-DATABASE = "mlflow.db"
+FIRST_ANSWER_SECONDS = 10
 _CLIENT_DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
@@ -26,6 +24,7 @@ _CLIENT_DEFAULTS = {
     # By default a client retries a dead server for minutes.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    "PGCONNECT_TIMEOUT": str(FIRST_ANSWER_SECONDS),  # PostgreSQL's client would wait for ever
 }
 
 
@@ -42,7 +41,7 @@ class Server:
         if not tracking_uri:
             if folder is None:
                 raise InputError("SQLite cannot live in remote storage. Give --tracking-uri or MLFLOW_TRACKING_URI.")
-            tracking_uri = "sqlite:///" + re.sub("[%?#]", lambda found: quote(found[0]), str(folder / DATABASE))
+            tracking_uri = sqlite_uri(folder / DATABASE)
         refuse_unusable(tracking_uri)
         if not is_database(tracking_uri):
             return cls(tracking_uri, None)
@@ -55,40 +54,60 @@ class Server:
             os.environ.setdefault(name, value)
         from mlflow import MlflowClient  # it reads the environment on import
 
-        for name in ("mlflow", "alembic", "urllib3"):
-            logging.getLogger(name).setLevel(logging.ERROR)
-        if self.home and not self.home.exists(DATABASE):
-            # Its tables take seconds to make. An interruption or a second driver would leave half of them.
-            with tempfile.TemporaryDirectory() as folder:
-                MlflowClient(f"sqlite:///{folder}/{DATABASE}").get_experiment("0")
-                with exclusive(self.home, DATABASE):
-                    if not self.home.exists(DATABASE):
-                        self.home.write(DATABASE, Path(folder, DATABASE).read_bytes())
+        for name in ("mlflow", "alembic", "sqlalchemy", "urllib3"):  # they log, with a traceback, what they then raise
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+        if self.store and self.store.folder:
+            refuse_links([self.store.folder / FOLDER])
+        if self.home:
+            prepare_own(self.home)
+        elif is_database(self.uri):
+            check_given(self.uri)
+        elif self._is_http:
+            _await_answer(self.uri)
         client = MlflowClient(self.uri)
         if self.store:
             follow_store(self.uri, self.store, travels_with_it=self.home is not None)
         return client
 
-    def redact(self, text: str) -> str:
-        for password in (urlsplit(self.uri).password, *re.findall(r"[?&]password=([^&]+)", self.uri)):
-            text = text.replace(password, "***") if password else text
-        return text
+    @property
+    def _is_http(self) -> bool:
+        return self.uri.lower().startswith(("http:", "https:"))
 
-    def describe(self, error: Exception) -> str:
+    def check_location(self, location: str) -> None:
+        if self.home:
+            refuse_outside(location, self.home)
+
+    def artifacts(self, location: str) -> Any:
+        """The only way to artifacts. The client's own calls go anywhere, and remember places from before a move."""
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        self.check_location(location)
+        return get_artifact_repository(location, self.uri)
+
+    def describe(self, error: BaseException) -> str:
         if isinstance(error, InputError):
             return str(error).removesuffix(".")
-        return self.redact(f"{type(error).__name__}: {error}").partition("\n")[0][:300]
+        # SQLAlchemy keeps the driver's error, which names the cause, as `orig`. MLflow wraps SQLAlchemy's.
+        error = getattr(error, "orig", None) or getattr(error.__cause__, "orig", None) or error
+        return without_secrets(f"{type(error).__name__}: {error}", self.uri).partition("\n")[0][:300]
 
     def how_to_open(self, experiment_id: str | None = None) -> list[str]:
         page = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning" if experiment_id else ""
-        parts = urlsplit(self.uri)
-        if parts.scheme in ("http", "https"):
-            return [f"Dashboard: {parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}{page}"]
+        if self._is_http:
+            return [f"Dashboard: {re.sub('//[^/]*@', '//', masked(self.uri), count=1).rstrip('/')}{page}"]
         return [
             f"Dashboard: MLFLOW_DISABLE_TELEMETRY=true {_mlflow_command()} ui "
-            f"--backend-store-uri {shlex.quote(self.redact(self.uri))}",
+            f"--backend-store-uri {shlex.quote(masked(self.uri))}",
             f"Then open: http://127.0.0.1:5000{page}",
         ]
+
+
+def _await_answer(uri: str) -> None:
+    """Any answer will do. The client waits longer, and twice, since a search can be slow."""
+    from mlflow.utils.credentials import get_default_host_creds
+    from mlflow.utils.rest_utils import http_request
+
+    http_request(get_default_host_creds(uri), "/health", "GET", 0, timeout=FIRST_ANSWER_SECONDS, raise_on_status=False)
 
 
 def _mlflow_command() -> str:

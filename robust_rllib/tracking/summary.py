@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from robust_rllib.store.store import Store, report_folder
-from robust_rllib.tracking.artifacts import artifacts_of
+from robust_rllib.tracking.artifacts import delete_folder
 from robust_rllib.tracking.content import FORMAT_TAGS
 from robust_rllib.tracking.mirror import Mirror
 
@@ -34,15 +34,18 @@ def _sync_summary(mirror: Mirror, store: Store, study: str) -> bool:
     # The page embeds every table and figure, so it changes whenever they do.
     digest = hashlib.sha256(files.read(f"{report}/index.html")).hexdigest()[:16]
     runs = client.search_runs([mirror.experiment_id], f"tags.`{SUMMARY_TAG}` LIKE '%'")
-    if runs and runs[0].data.tags[SUMMARY_TAG] == digest and artifacts_of(client, runs[0]).list_artifacts():
-        return False
+    for earlier in runs[1:]:  # they were deleted once, and came back with their experiment
+        client.delete_run(earlier.info.run_id)
     tags = {SUMMARY_TAG: "unfinished"} | FORMAT_TAGS
     run = runs[0] if runs else client.create_run(mirror.experiment_id, tags=tags, run_name="Summary")
-    run_id, artifacts = run.info.run_id, artifacts_of(client, run)
+    run_id, artifacts = run.info.run_id, mirror.server.artifacts(run.info.artifact_uri)
+    held = artifacts.list_artifacts()
+    if held and run.data.tags[SUMMARY_TAG] == digest:
+        return False
     client.set_tag(run_id, SUMMARY_TAG, "unfinished")
-    for earlier in artifacts.list_artifacts():  # a figure that the report no longer has would pass for current
-        if earlier.path in (*_FILES, "tables", "figures"):
-            artifacts.delete_artifacts(earlier.path)
+    for entry in held:  # a figure that the report no longer has would pass for current
+        if entry.path in ("tables", "figures"):
+            delete_folder(artifacts, entry.path)
     with tempfile.TemporaryDirectory() as copy:  # the store need not be a local folder
         for name in (*_FILES, *store.report_parts(study)):
             Path(copy, name).parent.mkdir(exist_ok=True)

@@ -2,6 +2,7 @@
 
 from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.store import Store
+from robust_rllib.tracking.erasure import erase_secrets
 from robust_rllib.tracking.mirror import Mirror
 from robust_rllib.tracking.server import Server
 from robust_rllib.tracking.summary import sync_summary
@@ -9,9 +10,11 @@ from robust_rllib.tracking.summary import sync_summary
 
 def sync_study(server: Server, store: Store, study: str) -> tuple[int, list[str]]:
     """How many runs were updated, and a message for each trial that could not be read."""
-    mirror = Mirror(server, store, study)
+    mirror, members = Mirror(server, store, study), store.members(study)
+    if server.home:
+        erase_secrets(server.home, members)
     updated, damaged = 0, []
-    for member in mirror.differing(store.members(study)):
+    for member in mirror.differing(members):
         try:
             updated += mirror.sync(member)
         except DamagedFile as error:

@@ -1,16 +1,30 @@
 """A small store of made-up trials, and what MLflow shows of it."""
 
+import sqlite3
+from contextlib import closing
 from pathlib import Path
+
+import onnx
 
 from robust_rllib.spec.trial import Setting, Trial, fingerprint
 from robust_rllib.store.records import Record
 from robust_rllib.store.store import Store
 from robust_rllib.tracking.background import BackgroundMirror
 from robust_rllib.tracking.content import parameters
+from robust_rllib.tracking.model import log_policy
 from robust_rllib.tracking.server import Server
 from robust_rllib.tracking.sync import sync_study
 
 SETTING = Setting(env="Hopper-v5", env_steps=1000, algorithm={"type": "ppo"})
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def execute(database, statement, *values):
+    with closing(sqlite3.connect(database)) as connection, connection:
+        return connection.execute(statement, values).fetchall()
 
 
 class Mirrored:
@@ -51,6 +65,13 @@ class Mirrored:
         """What `run` does when it has nothing to train."""
         mirror = BackgroundMirror(self.server, self.store, "study", self.store.members("study"), self.warnings.append)
         assert mirror.close(lambda: False), mirror.error
+
+    def export(self):
+        """What `export --mlflow` does, with a policy that negates its input. Returns the model's URI."""
+        model = onnx.parser.parse_model(
+            '<ir_version: 8, opset_import: ["": 17]> policy (float[N, 1] x) => (float[N, 1] y) { y = Neg(x) }'
+        )
+        return log_policy(self.server, self.store, self.id, model)
 
     def runs(self, deleted_too=False, query="tags.trial_id LIKE '%'"):
         experiment_id = self.client.get_experiment_by_name("study").experiment_id

@@ -217,15 +217,39 @@ def test_a_replaced_run_that_a_user_restores_is_retired_again(study, finished):
     study.sync()
     heir = study.only_run.info.run_id
     study.client.restore_run(finished)
-    assert study.sync() == 1
+    study.run()
     assert study.only_run.info.run_id == heir
 
 
-def test_run_on_a_finished_grid_lists_no_run_and_reads_no_file(study, finished, monkeypatch):
-    from mlflow import MlflowClient
+@pytest.mark.parametrize("restored_by_a_user", [False, True])
+def test_a_restored_experiment_revives_no_run_that_had_been_replaced(study, finished, update, restored_by_a_user):
+    study.finish(60, finished_at=3e9)
+    study.sync()
+    study.client.delete_run(study.only_run.info.run_id)
+    study.finish(70, finished_at=4e9)
+    study.sync()
+    heir = study.only_run.info
+    study.client.delete_experiment(heir.experiment_id)
+    if restored_by_a_user:
+        study.client.restore_experiment(heir.experiment_id)
+    update()
+    assert (study.only_run.info.run_id, study.histories()["return"]) == (heir.run_id, [70])
 
+
+def test_a_restored_experiment_has_one_summary(study, finished):
+    for text in ("first", "second"):
+        for summary in study.runs(query="run_name = 'Summary'"):
+            study.client.delete_run(summary.info.run_id)
+        study.report(text)
+        study.sync()
+    study.client.delete_experiment(study.only_run.info.experiment_id)
+    study.sync()
+    assert [run.data.tags["mlflow.note.content"] for run in study.runs(query="run_name = 'Summary'")] == ["second"]
+
+
+def test_run_on_a_finished_grid_lists_no_run_and_reads_no_file(study, finished, monkeypatch):
     records = study.store.records([study.id])[0]
-    for owner, name in [(MlflowClient, "search_runs"), (Store, "curve"), (Store, "record"), (Store, "records")]:
+    for owner, name in [(Mirror, "_listed"), (Store, "curve"), (Store, "record"), (Store, "records")]:
         monkeypatch.setattr(owner, name, None)
     mirror = BackgroundMirror(study.server, study.store, "study", [study.member], study.warnings.append, records)
     assert mirror.close(lambda: False), mirror.error

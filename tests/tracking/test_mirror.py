@@ -44,16 +44,9 @@ def test_a_growing_curve_is_mirrored_once_thinned_and_by_one_run(tmp_path):
     assert run.data.params.items() >= expected.items()
 
 
-@pytest.mark.parametrize(
-    "uri",
-    [
-        "https://me:hunter2@localhost:5000",
-        "postgresql://me:hunter2@localhost/mlflow",
-        "postgresql://localhost/mlflow?password=hunter2",
-    ],
-)
-def test_a_password_is_never_shown(tmp_path, uri):
-    server = Server.choose(uri, Store(str(tmp_path)))
-    shown = " ".join([*server.how_to_open("1"), server.describe(OSError(uri))])
-    assert "localhost" in shown
-    assert "hunter2" not in shown
+def test_an_exported_model_is_an_output_of_its_run(study):
+    study.train([3, 2, 1])
+    study.finish(50)
+    uri = study.export()
+    [output] = study.client.get_run(study.only_run.info.run_id).outputs.model_outputs
+    assert (f"models:/{output.model_id}", output.step) == (uri, 300)

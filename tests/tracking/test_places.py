@@ -9,16 +9,15 @@ import subprocess
 import sys
 from urllib.request import urlopen
 
-import onnx
 import pytest
 from command import cli
 from jobs import until
 from local_cluster import free_port
-from mirrored import Mirrored
+from mirrored import Mirrored, contents
 
 from robust_rllib.errors import InputError
 from robust_rllib.store.store import Store
-from robust_rllib.tracking.model import log_policy
+from robust_rllib.tracking.mirror import Mirror
 from robust_rllib.tracking.server import Server
 
 ODD = "why? 50%20 #1 é結果"
@@ -41,10 +40,7 @@ def publish(study):
     study.finish(50)
     study.report("first")
     study.sync()
-    model = onnx.parser.parse_model(
-        '<ir_version: 8, opset_import: ["": 17]> policy (float[N, 1] x) => (float[N, 1] y) { y = Neg(x) }'
-    )
-    uri = log_policy(study.server, study.store, study.id, model)
+    uri = study.export()
     study.client.create_registered_model("best")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", study.server.uri)  # where the registry looks for the model
@@ -57,10 +53,6 @@ def read_back(study, *models):
     result = subprocess.run(words, capture_output=True, text=True, cwd=study.folder.parent)
     assert result.returncode == 0, result.stderr
     return result.stdout.split()
-
-
-def contents(folder):
-    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
 def test_a_copy_leaves_the_original_alone_and_outlives_it(study, tmp_path):
@@ -142,6 +134,26 @@ def test_an_experiment_keeps_the_location_that_a_user_gave_it(study_at, empty_da
     study.report("first")
     study.sync()
     assert [page.read_text() for page in chosen.rglob("index.html")] == ["first"]
+
+
+def test_a_store_whose_path_has_an_escape_deletes_its_own_figures_only(study_at, tmp_path):
+    study = study_at(tmp_path / "a b")
+    study.report("first")
+    study.store.files.write("reports/study/figures/old.png", b"")
+    study.sync()
+    before = contents(study.folder)
+    copy = Mirrored(shutil.copytree(study.folder, tmp_path / "a%20b"))
+    copy.report("second")
+    copy.store.files.delete("reports/study/figures/old.png")
+    copy.sync()
+    assert contents(study.folder) == before and not list(copy.folder.rglob("old.png"))
+
+
+def test_a_study_with_the_name_of_mlflows_first_experiment_keeps_its_artifacts_in_the_store(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    store = Store(str(tmp_path / "store"))
+    experiment = Mirror(Server.choose(None, store), store, "Default").client.get_experiment("0")
+    assert experiment.artifact_location == (tmp_path / "store/mlflow-artifacts/Default").as_uri()
 
 
 def test_the_stores_own_database_is_the_default_however_it_is_named(study, tmp_path, monkeypatch):
