@@ -39,9 +39,8 @@ def _is_earlier(revision: str, name: str, remedy: str) -> bool:
     import mlflow.store.db_migrations
     from alembic.script import ScriptDirectory
 
-    latest, *earlier = (
-        each.revision for each in ScriptDirectory(*mlflow.store.db_migrations.__path__).walk_revisions()
-    )
+    migrations = ScriptDirectory(*mlflow.store.db_migrations.__path__)
+    latest, *earlier = (each.revision for each in migrations.walk_revisions())
     if revision not in (latest, *earlier, ""):
         raise InputError(
             f"{name} has tables that MLflow {mlflow.__version__} does not know, so a later MLflow probably wrote it. "
