@@ -10,7 +10,8 @@ from robust_rllib.errors import InputError
 
 #: `{from_env: NAME}` stands for the value of that environment variable.
 FROM_ENV = "from_env"
-_MASK = re.compile(r"\*\*\*[0-9a-f]{4}")
+MASK = "***"
+_MASK = re.compile(re.escape(MASK) + "[0-9a-f]{4}")
 _SECRET_KEY = re.compile(
     r"(^|_)(token|secret|password|passwd|pwd|passphrase|credentials?|auth|authorization|cookie"
     r"|(api|access|auth|licen[cs]e|private|secret)_?(key|token))s?$"
@@ -33,7 +34,7 @@ def _mask(secret: str) -> str:
     """Different secrets get different masks, so that the cells which they tell apart stay apart."""
     if _MASK.fullmatch(secret) or not secret:
         return secret
-    return stand_ins.setdefault(secret, f"***{hashlib.sha256(secret.encode(errors='replace')).hexdigest()[:4]}")
+    return stand_ins.setdefault(secret, f"{MASK}{hashlib.sha256(secret.encode(errors='replace')).hexdigest()[:4]}")
 
 
 def _names_a_secret(key: str) -> bool:

@@ -4,11 +4,11 @@ import sqlite3
 from collections.abc import Iterable
 from contextlib import closing
 
+from robust_rllib.spec.secrets import MASK
 from robust_rllib.store.files import Files
 from robust_rllib.store.records import Member
 from robust_rllib.tracking.content import TRIAL_TAG, parameters
 from robust_rllib.tracking.database import DATABASE
-from robust_rllib.tracking.uris import MASK
 
 MIN_LENGTH = 8  # a shorter secret could be a part of any text
 

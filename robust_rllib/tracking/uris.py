@@ -6,8 +6,8 @@ from pathlib import Path
 from urllib.parse import unquote, unquote_plus, urlsplit
 
 from robust_rllib.errors import InputError
+from robust_rllib.spec.secrets import MASK
 
-MASK = "***"
 _PARTS = re.compile(
     r"(?P<scheme>[^:]*:/*)(?:(?<!///)(?P<user>[^:/]*):(?P<password>.*)@)?(?P<place>[^?]*)(?:\?(?P<query>.*))?", re.S
 )
