@@ -9,7 +9,7 @@ from ray.rllib.core.columns import Columns
 
 from robust_rllib.algorithms.learner import LearnerReport
 from robust_rllib.connectors.columns import ENVIRONMENT, TRUSTED, Batch, segment_ends
-from robust_rllib.rewards import true_return
+from robust_rllib.rewards import placing, true_return
 from robust_rllib.rewards.bins import Bins
 from robust_rllib.spec.rewards import RewardSettings
 
@@ -29,6 +29,8 @@ class Ledger:
         self.trusted_contradict = self._has_missed = False
         #: For each iteration with a random trusted sample: its last step, its episodes, their tally, and the extremes.
         self._tallies: list[tuple[int, int, np.ndarray, tuple[float, ...]]] = []
+        #: Where a sample that is declared random has fallen, and how many trusted rewards that covers.
+        self._placing, self._placed = np.zeros((2, len(placing.KINDS))), 0
         self.recent_episodes: deque[np.ndarray] = deque(maxlen=smoothing)
 
     def record(self, clean: np.ndarray) -> None:
@@ -48,6 +50,10 @@ class Ledger:
         if trusted is None or guessed is None or not (self._settings.trusted and self._settings.trusted.is_random):
             metrics, _ = self._episode_metrics(fresh, per_step)
         else:
+            if self._settings.trusted.info:  # a rate is random by construction
+                ends = fresh[Columns.TERMINATEDS] | fresh[Columns.TRUNCATEDS]
+                self._placing = self._placing + placing.placing(trusted, readings, fresh[Columns.T], ends)
+                self._placed += int(np.sum(~np.isnan(trusted)))
             tallies = true_return.tallies(readings, guessed, trusted, least_change)
             metrics, finished = self._episode_metrics(fresh, np.hstack([per_step, tallies]))
             metrics |= self._keep_tally(finished, true_return.extremes(readings, guessed, trusted))
@@ -100,11 +106,28 @@ class Ledger:
         sums = np.reshape(finished, (-1, len(_SUMS) + len(true_return.Tally._fields))).sum(0)[len(_SUMS) :]
         self._tallies.append((self.env_steps, len(finished), sums, tuple(extremes)))
         tally = true_return.Tally(*sums)
-        return {"estimated_return": true_return.mean_return(tally, len(finished))} if tally.trusted else {}
+        if not tally.trusted or self._uneven_in_episodes():
+            return {}
+        return {"estimated_return": true_return.mean_return(tally, len(finished))}
+
+    def _uneven_in_episodes(self) -> str:
+        kinds = zip(placing.KINDS, self._placing.T, strict=True)
+        found = (placing.unevenness(kind, hits, expected, self._placed) for kind, (hits, expected) in kinds)
+        return next(filter(None, found), "")
+
+    def unevenness(self, after: float) -> str | None:
+        """How a sample that is declared random has shown itself not to be, for an estimate from that step on."""
+        if not self._placed:  # nothing was tested
+            return None
+        rows = [sums for last, _, sums, _ in self._tallies if last > after]
+        whole, late = (true_return.Tally(*np.sum(each, 0)) for each in (rows, rows[len(rows) // 2 :]))
+        expected = whole.trusted * late.steps / max(whole.steps, 1)
+        in_time = placing.unevenness("the later half of the last fifth", late.trusted, expected, whole.trusted)
+        return self._uneven_in_episodes() or in_time
 
     def estimated_return(self, after: float) -> true_return.Interval | None:
         """Of the episodes that ended in the iterations that reach beyond that step."""
-        if not (chosen := [each[1:] for each in self._tallies if each[0] > after]):
+        if self.unevenness(after) or not (chosen := [each[1:] for each in self._tallies if each[0] > after]):
             return None
         episodes, sums, extremes = zip(*chosen, strict=True)
         return true_return.estimate_return(true_return.Tally(*np.sum(sums, 0).tolist()), sum(episodes), extremes)
@@ -140,6 +163,8 @@ class Ledger:
             "trusted_differing",
             "trusted_contradict",
             "_tallies",
+            "_placing",
+            "_placed",
             "_has_missed",
         )
         return {name: copy.copy(getattr(self, name)) for name in names}

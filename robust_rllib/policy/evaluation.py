@@ -17,6 +17,8 @@ class Scores:
     cut: int  # episodes that had not ended at the limit
     limit: int
     missing: int = 0  # steps whose reward was NaN
+    #: The share of an episode's steps that those are, as a mean over episodes. That much of the return is filled in.
+    missing_share: float = 0
 
 
 def _filled(returns: list[float]) -> list[float]:
@@ -40,10 +42,10 @@ def evaluate(
 ) -> Scores:
     """Returns in the clean reward. Episode k depends on the seed and k alone, so more episodes extend the list.
 
-    With `missing`, a NaN reward counts as the mean of its episode's others.
+    With `missing`, a NaN reward counts as the mean of its episode's others, which makes the return an estimate.
     """
     limit = max_steps or env.time_limit or UNLIMITED_EPISODE_STEPS
-    returns, cut, unread = [], 0, 0
+    returns, cut, unread, shares = [], 0, 0, 0.0
     for episode in range(episodes):
         rng = stream(seed, "evaluation", episode)
         observation, _ = env.reset(seed=draw_seed(rng))
@@ -62,6 +64,6 @@ def evaluate(
         else:
             cut += 1
         require_finite("reward in evaluation", total)
-        unread += gaps
+        unread, shares = unread + gaps, shares + gaps / (gaps + read)
         returns.append(total * (1 + gaps / read) if read else math.nan)
-    return Scores(_filled(returns), cut, limit, unread)
+    return Scores(_filled(returns), cut, limit, unread, shares / episodes)

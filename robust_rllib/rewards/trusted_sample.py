@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from robust_rllib.rewards.mrc.memory import Rows
+from robust_rllib.rewards.placing import is_too_many
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.seeding import stream
 
@@ -21,11 +22,13 @@ class TrustedSample:
         #: How many rows were ever added.
         self.seen = 0
         self._fitted_at = 0
+        self._steps = self._last_steps = 0  # trusted or not
 
     def __len__(self) -> int:
         return len(self.true)
 
     def add(self, fresh: Transitions, times: np.ndarray) -> None:
+        self._steps, self._last_steps = self._steps + len(fresh), self._last_steps + int(fresh.ends.sum())
         rows = np.flatnonzero(~np.isnan(fresh.known()))
         if not len(rows):
             return
@@ -40,6 +43,12 @@ class TrustedSample:
             kept = np.append(np.sort(older), kept[-half:])
         *remembered, self.true, self.times = (column[kept] for column in columns)
         self.rows = Rows(*remembered)
+
+    @property
+    def is_of_last_steps(self) -> bool:
+        """Whether most rows end an episode, and not by chance. Such a sample says little of the other steps."""
+        last = self.rows.ends.sum()
+        return bool(last > len(self) / 2) and is_too_many(last, len(self), self._last_steps / max(self._steps, 1))
 
     def take_if_grown(self) -> bool:
         """True once for each tenth by which it grows, so that fits follow the rows and not the calls."""

@@ -1,25 +1,34 @@
 """What the store says about a trial."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from robust_rllib.spec.algorithms import ALGORITHMS, steps_before_training
-from robust_rllib.spec.revisions import Keys
+from robust_rllib.spec.revisions import Keys, built_in_parts
 from robust_rllib.spec.trial import Label, Trial, describe
 from robust_rllib.store.origin import Origin
 
 LAST_FIFTH_BEGINS = 0.8  # as a share of the steps
+MOST_MISSING = 0.2  # the share of a return that may be filled in, if it is to be ranked
+MISSING_METRIC = "evaluation_missing_share"
+LARGEST = 1e150  # of a stored figure, so that its square is finite too
 #: The marks that go wherever a trial's result is shown.
 OUTDATED, NEVER_TRAINED, UNPERTURBED = "outdated", "never trained", "unperturbed"
+CONTRADICTED, PARTLY_ESTIMATED, TOO_MUCH_MISSING = "contradicted by checks", "partly estimated", "too much missing"
 #: The one mark that counts rewards, and not trials.
 TRUSTED = "trusted rewards"
 NONE_TRUSTED_NOTE = "got no trusted reward. Check the key that trusted.info names, or raise trusted.rate"
 CONTRADICTED_NOTE = "had trusted rewards that differ from the reward by which its return and errors are measured"
-MISSING_NOTE = "had missing rewards in evaluation, each counted as its episode's mean"
+MISSING_NOTE = "had missing rewards in evaluation, each counted as its episode's mean, so the return is an estimate"
+TOO_MUCH_MISSING_NOTE = f"missed over {MOST_MISSING:.0%} of the final evaluation's rewards, too many to rank the return"
+UNTESTED_NOTE = "came from a release that did not test whether trusted rewards are a random sample. --redo all does"
 NEVER_TRAINED_NOTE = "never trained, so the return is that of the initial weights. Set env_steps above any warmup_steps"
 UNPERTURBED_NOTE = "went unperturbed: the perturbation changed no reward"
+
+Figure = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class Stored(BaseModel):
@@ -27,7 +36,7 @@ class Stored(BaseModel):
 
 
 class Incident(Stored):
-    env_steps: int
+    env_steps: Count
     cause: str
 
 
@@ -43,6 +52,10 @@ def failed_evaluation_note(cause: str) -> str:
     return f"lost an evaluation during training ({cause})"
 
 
+def uneven_note(how: str) -> str:
+    return f"had no estimated return, since the trusted rewards are no random sample of steps: {how}"
+
+
 def outdated_note(reason: str) -> str:
     return f"counted as outdated, since {reason}"
 
@@ -50,8 +63,8 @@ def outdated_note(reason: str) -> str:
 class Best(Stored):
     """The policy that scored highest, which that choice flatters."""
 
-    env_steps: int
-    score: float
+    env_steps: Count
+    score: Figure
 
 
 class Diagnosis(Stored):
@@ -59,37 +72,56 @@ class Diagnosis(Stored):
 
     noise: str
     method: str
-    noise_rate: float | None = None
-    scatter: float | None = None
+    noise_rate: Figure | None = None
+    scatter: Figure | None = None
 
 
 class TrustedUse(Stored):
-    count: int
-    differing: int  # from their observed reward
+    count: Count
+    differing: Count  # from their observed reward
     contradict: bool = False  # the reward that counts as clean
     #: With a random sample, the true return's estimate and its 95% interval.
-    estimate: tuple[float, float, float] | None = None
+    estimate: tuple[Figure, Figure, Figure] | None = None
+
+
+class _Section(Stored):
+    type: str
+
+
+class _Evaluation(Stored):
+    deterministic: bool | None
+
+
+class _SettingShape(Stored):
+    """The keys that are read from the setting of a record of any format."""
+
+    env: str
+    algorithm: _Section
+    perturbation: _Section | None
+    corrector: _Section | None
+    evaluation: _Evaluation
+    trusted: dict[str, Any] | None = None
 
 
 class Record(Stored):
     """A finished trial. Errors and training returns are means over the last fifth of training."""
 
     id: str
-    seed: int
+    seed: Count
     setting: dict[str, Any]
-    env_steps: int
-    cpu_seconds: float
-    evaluation_returns: list[float] = Field(min_length=1)
-    reward_error: float | None  # None where the clean reward is unknown
-    observed_error: float | None
-    observed_return: float | None  # None if no training episode ended in that time
-    corrected_return: float | None
-    finished_at: float
+    env_steps: Count = Field(gt=0)
+    cpu_seconds: Figure
+    evaluation_returns: list[Figure] = Field(min_length=1)
+    reward_error: Figure | None  # None where the clean reward is unknown
+    observed_error: Figure | None
+    observed_return: Figure | None  # None if no training episode ended in that time
+    corrected_return: Figure | None
+    finished_at: float = Field(ge=0, le=1e11)  # which is in the year 5138
     versions: dict[str, str]
     # Format 1 has none of these.
     normalized: list[str] = []  # the keys of `normalize` that changed something
-    max_steps: int | None = None  # the limit on an evaluation episode
-    cut_episodes: int = 0  # of the final evaluation, by that limit
+    max_steps: Count | None = None  # the limit on an evaluation episode
+    cut_episodes: Count = 0  # of the final evaluation, by that limit
     inexact_resumes: list[Incident] = []
     failed_evaluations: list[Incident] = []  # during training
     # Formats 1 and 2 lack this one.
@@ -99,15 +131,32 @@ class Record(Stored):
     never_trained: bool = False  # no weight moved
     unperturbed: bool = False  # it has a perturbation, which changed no reward
     best: Best | None = None  # with `evaluation.keep_best`
-    continued_from: int | None = None  # the steps that a trial of a smaller budget had taken for it
+    continued_from: Count | None = None  # the steps that a trial of a smaller budget had taken for it
     device: str | None = None
     # Formats 1 to 4 lack these.
-    changed_share: float | None = None
-    estimated_noise: float | None = None
-    missing_share: float | None = None
+    changed_share: Figure | None = None
+    estimated_noise: Figure | None = None
+    missing_share: Figure | None = None
     diagnosis: Diagnosis | None = None
     trusted: TrustedUse | None = None
-    missing_in_evaluation: int = 0  # steps whose reward was NaN
+    missing_in_evaluation: Count = 0  # steps whose reward was NaN
+    # Formats 1 to 5 lack these.
+    evaluation_missing_share: Figure | None = None  # see `Scores.missing_share`
+    missing_in_earlier_evaluations: bool = False  # those during training
+    #: How a trusted sample that was declared random showed itself not to be. None where that was not tested.
+    trusted_uneven: str | None = None
+
+    @field_validator("setting")
+    @classmethod
+    def _has_its_sections(cls, setting: dict[str, Any]) -> dict[str, Any]:
+        _SettingShape.model_validate(setting)
+        try:
+            built_in_parts(setting)
+            if setting["algorithm"]["type"] in ALGORITHMS:
+                steps_before_training(setting["algorithm"])
+        except (ArithmeticError, AttributeError, KeyError, TypeError) as error:
+            raise ValueError(f"a section is malformed: {error!r}") from None
+        return setting
 
     def upgraded(self) -> "Record":
         """With what formats 1 to 3 did not note, as far as it follows from the rest."""
@@ -138,7 +187,14 @@ class Record(Stored):
         return reasons
 
     def mark_counts(self, outdated: bool) -> dict[str, int]:
-        applies = {OUTDATED: outdated, NEVER_TRAINED: self.never_trained, UNPERTURBED: self.unperturbed}
+        applies = {
+            OUTDATED: outdated,
+            NEVER_TRAINED: self.never_trained,
+            UNPERTURBED: self.unperturbed,
+            CONTRADICTED: self.contradicted,
+            PARTLY_ESTIMATED: self.partly_estimated,
+            TOO_MUCH_MISSING: self.too_much_missing,
+        }
         return {mark: 1 for mark in applies if applies[mark]} | ({TRUSTED: self.trusted.count} if self.trusted else {})
 
     def marks(self, outdated: bool) -> list[str]:
@@ -158,14 +214,47 @@ class Record(Stored):
         return sum(self.evaluation_returns) / len(self.evaluation_returns)
 
     @property
+    def contradicted(self) -> bool:
+        """Whether trusted rewards differ from the reward that it was scored on."""
+        if not self.trusted:
+            return False
+        scored_on_readings = not (self.setting["perturbation"] or self.setting.get("true_reward"))
+        return self.trusted.contradict or (scored_on_readings and self.trusted.differing > 0)
+
+    @property
+    def has_untested_estimate(self) -> bool:
+        """Whether it rests on nothing but the user's word that the trusted rewards were a random sample."""
+        vouched = (self.setting.get("trusted") or {}).get("random")
+        return bool(vouched and self.trusted and self.trusted.estimate and self.trusted_uneven is None)
+
+    @property
+    def partly_estimated(self) -> bool:
+        return bool(self.missing_in_evaluation or self.missing_in_earlier_evaluations)
+
+    @property
+    def filled_share(self) -> float:
+        """How much of the score was filled in. Format 5 counted only the steps, so training's share stands in."""
+        if self.evaluation_missing_share is not None or not self.missing_in_evaluation:
+            return self.evaluation_missing_share or 0
+        at_least = self.missing_in_evaluation / len(self.evaluation_returns) / (self.max_steps or 1)
+        return max(at_least, self.missing_share or 0)
+
+    @property
+    def too_much_missing(self) -> bool:
+        return self.filled_share > MOST_MISSING
+
+    @property
     def warnings(self) -> list[str]:
         """The notes that put the score itself in doubt."""
         applies = {
             NEVER_TRAINED_NOTE: self.never_trained,
             UNPERTURBED_NOTE: self.unperturbed,
             NONE_TRUSTED_NOTE: self.trusted and not self.trusted.count,
-            CONTRADICTED_NOTE: self.trusted and self.trusted.contradict,
-            MISSING_NOTE: self.missing_in_evaluation,
+            CONTRADICTED_NOTE: self.contradicted,
+            uneven_note(self.trusted_uneven or ""): self.trusted_uneven,
+            UNTESTED_NOTE: self.has_untested_estimate,
+            MISSING_NOTE: self.partly_estimated,
+            TOO_MUCH_MISSING_NOTE: self.too_much_missing,
         }
         return [note for note in applies if applies[note]]
 

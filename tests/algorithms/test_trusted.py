@@ -1,14 +1,23 @@
 """Trusted rewards, missing readings and a perturbation's context, in training."""
 
+import json
+import sys
+
 import numpy as np
 import pytest
 from configs import assert_restored_copies_continue_exactly, learner_of, small
 from numpy.testing import assert_array_equal
 from ray.rllib.algorithms.ppo import PPOConfig
 from trials import train, trial
+from typer.testing import CliRunner
 
 from robust_rllib import with_rewards
+from robust_rllib.algorithms.learner import LearnerReport
+from robust_rllib.algorithms.ledger import Ledger
+from robust_rllib.cli.app import app
 from robust_rllib.errors import InputError, NonFiniteError
+from robust_rllib.runner.trial.run import TrialRun
+from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.settings import parse
 from robust_rllib.spec.trial import Setting
 from robust_rllib.store.store import Store
@@ -90,6 +99,53 @@ def test_an_environments_missing_readings_are_filled_and_declared(tmp_path, ray_
     assert record.corrected_return == pytest.approx(728, abs=5)
     assert record.score == pytest.approx((728 - 102) * 7 / 6)
     assert "missing rewards in evaluation" in record.warnings[0]
+    assert record.marks(outdated=False) == ["partly estimated"] and record.filled_share == pytest.approx(1 / 7)
+
+
+def test_evaluations_with_too_much_missing_are_marked_and_keep_no_best_policy(tmp_path, ray_session, monkeypatch):
+    keys = {"env_kwargs": {"gaps": True, "length": 4}, "evaluation": {"episodes": 1, "every": 200, "keep_best": True}}
+    store, gappy = Store(str(tmp_path)), trial(env="sensors:Checked-v0", env_steps=800, **keys, **AUTO)
+    run = TrialRun(gappy, store, checkpoint_seconds=1000)
+    while run.env_steps < 800:
+        run.iterate()
+    assert run.history.best is None and run.curve[-1]["evaluation_missing_share"] == 1 / 4
+    record = run.finish()
+    run.close()
+    assert record.marks(outdated=False) == ["partly estimated", "too much missing"]
+    assert record.missing_in_earlier_evaluations
+
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    printed = CliRunner().invoke(app, ["evaluate", record.id, "--storage", str(tmp_path), "--json"]).stdout
+    assert json.loads(printed).items() >= {"marks": ["partly estimated"], "missing_share": 1 / 4}.items()
+
+
+def test_labels_on_last_steps_give_no_estimate_even_across_a_resume(tmp_path, ray_session):
+    keys = {"env_kwargs": {"length": 3}, "trusted": {"info": "checked", "random": True}}
+    store, labelled = Store(str(tmp_path)), trial(env="sensors:Checked-v0", env_steps=800, **keys)
+    train(labelled, store, stop_at=800)
+    record = train(labelled, store)
+    assert record.trusted.estimate is None and "estimated_return" not in store.curve(labelled.id)
+    assert record.trusted_uneven == "100% of them fell on episodes' last steps, where 33% would by chance"
+    assert record.contradicted and any("no random sample of steps" in note for note in record.warnings)
+
+
+@pytest.mark.parametrize(("until", "uneven"), [(10_000, ""), (9000, "0% of them fell on the later half")])
+def test_labels_that_stop_within_the_last_fifth_give_no_estimate(until, uneven):
+    ledger = Ledger(RewardSettings(trusted={"info": "checked", "random": True}), False, 0, 1)
+    draw, rewards, steps = np.random.default_rng(0), np.ones(1000), np.arange(1000) % 10
+    batch = {
+        "rewards": rewards,
+        "t": steps,
+        "environment": 0 * steps,
+        "terminateds": steps == 9,
+        "truncateds": steps < 0,
+    }
+    for _ in range(10):
+        ledger.record(rewards)
+        trusted = np.where(draw.random(1000) < 0.1 * (ledger.env_steps <= until), 0, np.nan)
+        ledger.settle(batch | {"trusted": trusted}, rewards, LearnerReport({}, rewards, guessed=rewards))
+    assert ledger.unevenness(8000).partition(" of the last")[0] == uneven
+    assert (ledger.estimated_return(8000) is None) == bool(uneven)
 
 
 def test_without_a_corrector_that_fills_them_they_fail_with_the_remedy(build):

@@ -91,7 +91,8 @@ class AutoCorrector(mrc.MRC):
         rows = self._starts(self._rows(batch), self._clock.times_of(batch) if timed else np.zeros(len(batch)))
         rewards = rows.starts[REPAIRED]
         if self._method and self._trusted_rows:
-            rewards = self._method(rows, self._trusted_rows, self._sample.true)
+            chosen = self._method(rows, self._trusted_rows, self._sample.true)
+            rewards = np.where(batch.ends, chosen, rewards) if self._sample.is_of_last_steps else chosen
         return np.where(np.isnan(batch.known()), rewards, batch.known())
 
     def diagnosis(self) -> Diagnosis:
@@ -105,6 +106,8 @@ class AutoCorrector(mrc.MRC):
         else:
             repairs = f"repairing {_once(each.detector.name for each in faults)}" if faults else "none"
             method = ". ".join([repairs, *(each.advice for each in self._findings.doubts)])
+        if self._method not in (None, Method(REPAIRED)) and self._sample.is_of_last_steps:
+            method += ". That holds for episodes' last steps alone, where those fall. Check other steps too"
         noise = _once(f"{'possible ' * bool(each.doubt)}{each.detector.name}" for each in found)
         rate = sum(each.share for each in faults if each.kind != Kind.NOISE)
         scatter = next((each.marks["size"] for each in found if each.kind == Kind.NOISE), None)

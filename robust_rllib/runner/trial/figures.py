@@ -37,6 +37,10 @@ def trusted_use(ledger: Ledger) -> TrustedUse:
     )
 
 
+def trusted_uneven(ledger: Ledger) -> str | None:
+    return ledger.unevenness(after=LAST_FIFTH_BEGINS * ledger.env_steps)
+
+
 def last_fifth_means(curve: list[dict[str, float]]) -> dict[str, float | None]:
     return {name: _last_fifth(curve, name) for name in _LAST_FIFTH}
 

@@ -12,7 +12,7 @@ from robust_rllib.policy.evaluation import Scores, evaluate
 from robust_rllib.policy.policy import Policy
 from robust_rllib.runner.trial.history import Arrays, History
 from robust_rllib.spec.trial import Trial
-from robust_rllib.store.records import cut_note, failed_evaluation_note
+from robust_rllib.store.records import MISSING_METRIC, MOST_MISSING, cut_note, failed_evaluation_note
 
 
 class Scorer:
@@ -46,12 +46,13 @@ class Scorer:
             self._warn(failed_evaluation_note(cause))
             return {}
         mean = float(np.mean(scores.returns))
-        if self._trial.setting.evaluation.keep_best and (not history.best or mean > history.best[0]):
+        competes = self._trial.setting.evaluation.keep_best and scores.missing_share <= MOST_MISSING
+        if competes and (not history.best or mean > history.best[0]):
             history.best = mean, env_steps, copy.deepcopy(policy.to_arrays())  # else they are views
-        if not scores.cut:
-            return {"evaluation_return": mean}
-        self._warn(cut_note(scores.limit))
-        return {"evaluation_return": mean, "evaluation_cut_episodes": scores.cut}
+        if scores.cut:
+            self._warn(cut_note(scores.limit))
+        flaws = {"evaluation_cut_episodes": scores.cut, MISSING_METRIC: scores.missing_share}
+        return {"evaluation_return": mean} | {name: value for name, value in flaws.items() if value}
 
     def final(self, stored: Arrays) -> Scores:
         """Of the policy as it is stored, so that `evaluate` repeats it. Closes the training environments."""
