@@ -139,7 +139,7 @@ class Bootstrap:
         variances, floor = self._jackknife(middle), self._resampled_variance(middle)
         if floor > variances.sum():
             parts = variances if variances.any() else np.ones_like(variances)
-            variances = floor * parts / parts.sum()
+            variances = floor * (parts / parts.sum())
         return self._resampled(middle(self._weights[None])[0], variances)
 
     def profile(self, thresholds: np.ndarray) -> list[Share]:

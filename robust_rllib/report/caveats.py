@@ -4,15 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 from robust_rllib.report.provenance import library_versions
-from robust_rllib.report.results import Outcome, Results, task_of, why_unfinished
+from robust_rllib.report.results import ESTIMATED, Outcome, Results, grouped, task_of, why_unfinished
 from robust_rllib.report.text import counted, listed, plain, some
 from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS
 from robust_rllib.spec.user_code import subject
 from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.plan import Plan
-from robust_rllib.store.records import TRUSTED, outdated_note
+from robust_rllib.store.records import MOST_MISSING, OUTDATED, TRUSTED, outdated_note
 
 MAX_DAMAGED = MAX_NOTES = 10
+_LOST = ("failed", "damaged")
 
 
 def coverage(plan: Plan) -> list[str]:
@@ -52,7 +53,8 @@ def few_evaluations(plan: Plan) -> list[str]:
     short = sum(len(plan.evaluations_of(record)) < wanted for record in plan.records.values())
     note = (
         f"{short:,} of {counted(len(plan.records), 'finished trial')} had fewer than {wanted:,} evaluations to "
-        "average. There is at most one an iteration, and a damaged curve leaves only the final one."
+        "average. There is at most one an iteration, one with too many missing rewards is left out, and a damaged "
+        "curve leaves only the final one."
     )
     return [note] if short else []
 
@@ -66,10 +68,11 @@ def trial_notes(plan: Plan) -> list[str]:
 
 
 def marked(outcomes: Iterable[Outcome]) -> str:
-    """Such as "Outdated: 3 trials of A and B." Empty if none of their trials has a mark."""
+    """Such as "Outdated: 3 trials of A and B." Empty if none of their trials has a mark or was lost."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for outcome in outcomes:
-        for mark, count in outcome.marks.items():
+        lost = {why: outcome.unfinished[why] for why in _LOST if outcome.unfinished[why]}
+        for mark, count in (lost | outcome.marks).items():
             counts[mark][outcome.method] += count
     return " ".join(
         f"Trusted rewards in all: {some([f'{count:,} for {method}' for method, count in methods.items()])}."
@@ -77,6 +80,61 @@ def marked(outcomes: Iterable[Outcome]) -> str:
         else f"{mark.capitalize()}: {counted(methods.total(), 'trial')} of {some(list(methods))}."
         for mark, methods in counts.items()
     )
+
+
+def provisos(outcomes: list[Outcome]) -> str:
+    """Why a choice among these may not stand, as in "2 trials failed and 1 trial is outdated"."""
+    failed, damaged = (sum(outcome.unfinished[why] for outcome in outcomes) for why in _LOST)
+    outdated = sum(outcome.marks[OUTDATED] for outcome in outcomes)
+    clauses = [f"{counted(failed, 'trial')} failed"] * bool(failed)
+    for count, state in ((damaged, "damaged"), (outdated, "outdated")):
+        clauses += [f"{counted(count, 'trial')} {'is' if count == 1 else 'are'} {state}"] * bool(count)
+    for clause, chosen in {
+        "the seeds of {} were normalised differently": [each for each in outcomes if each.mixes_normalisation],
+        "too many rewards are missing to rank {}": [each for each in outcomes if _too_incomplete(each)],
+        "the trusted rewards of {} were not tested for being a random sample": [
+            each for each in outcomes if each.basis.by_checks and any(r.has_untested_estimate for r in each.records)
+        ],
+        "trusted rewards contradict returns of {} that they cannot rank": [
+            each for each in outcomes if each.basis.obstacle
+        ],
+    }.items():
+        clauses += [clause.format(some(list(dict.fromkeys(each.method for each in chosen))))] if chosen else []
+    return listed(clauses) if clauses else ""
+
+
+def _too_incomplete(outcome: Outcome) -> bool:
+    return bool(outcome.records and not (outcome.rankable or outcome.basis.obstacle))
+
+
+def _contradiction(chosen: list[Outcome], among: list[Outcome]) -> str:
+    tasks = some(list(dict.fromkeys(task_of(outcome.setting) for outcome in chosen)))
+    return "Trusted rewards contradict the returns" + f" on {tasks}" * (len(chosen) < len(among))
+
+
+def why_unranked(outcomes: list[Outcome]) -> list[str]:
+    """With what would settle it. Empty if all that have finished trials can be ranked."""
+    obstacles = grouped((outcome for outcome in outcomes if outcome.basis.obstacle), lambda each: each.basis.obstacle)
+    notes = [
+        f"{_contradiction(chosen, outcomes)}, but cannot rank the trials, since {obstacle}."
+        for obstacle, chosen in obstacles.items()
+    ]
+    missing = (
+        f"A return is not ranked if over {MOST_MISSING:.0%} of its rewards were missing. To settle it, give evaluation "
+        "its rewards through true_reward or evaluation.env_kwargs."
+    )
+    return notes + [missing] * any(map(_too_incomplete, outcomes))
+
+
+def basis_notes(outcomes: list[Outcome]) -> list[str]:
+    """Wherever returns are not what is ranked."""
+    if not (chosen := [outcome for outcome in outcomes if outcome.basis.by_checks]):
+        return why_unranked(outcomes)
+    by_checks = (
+        f"{_contradiction(chosen, outcomes)}, so trials are ranked by their {ESTIMATED}. That is of the training "
+        "episodes in the last fifth of training."
+    )
+    return [by_checks, *why_unranked(outcomes)]
 
 
 def caveats_of(results: Results) -> list[str]:
@@ -93,8 +151,8 @@ def caveats_of(results: Results) -> list[str]:
 
 def _unlike_seeds(results: Results) -> list[str]:
     differences = {
-        "Seeds differ in what was normalised, in {}. Set `normalize` to true or false.": (
-            lambda record: tuple(record.normalized)
+        "Seeds differ in what was normalised, in {}. To train them alike, run with --redo all.": (
+            lambda record: frozenset(record.normalized)
         ),
         "Seeds from an earlier release, which cut an episode at 10,000 steps, are averaged with later ones in {}.": (
             lambda record: record.max_steps == UNLIMITED_EPISODE_STEPS

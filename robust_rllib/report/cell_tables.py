@@ -9,7 +9,7 @@ from robust_rllib.report import diagnoses
 from robust_rllib.report.estimates import LEVEL, TIE_MARGIN, mean_difference, wins_or_ties
 from robust_rllib.report.formats import Strong, Table
 from robust_rllib.report.published import CREDIT, departures, published_for
-from robust_rllib.report.results import Outcome, Results, why_unfinished
+from robust_rllib.report.results import Outcome, Results, measure_words, return_name, why_unfinished
 from robust_rllib.report.text import plain, standard_error
 from robust_rllib.report.winners import Winner
 
@@ -36,6 +36,11 @@ def _data(outcome: Outcome, measure: str = "return") -> dict[str, Any]:
         }
         | _marks(outcome)
     )
+
+
+def _return_data(outcome: Outcome) -> dict[str, Any]:
+    """With the measure that stands in for its return, if one does."""
+    return _data(outcome) | _data(outcome, outcome.basis.measure())
 
 
 def _label_header(results: Results) -> list[str]:
@@ -66,13 +71,21 @@ def _layout(
 def returns_table(results: Results) -> Table:
     best = set()
     for row in results.conditions.values():
-        if len(row) > 1 and all(outcome.records for outcome in row):
+        if len(row) > 1 and all(outcome.rankable for outcome in row):
             best |= {each for each, wins in zip(row, wins_or_ties([each.mean for each in row]), strict=True) if wins}
     caption = _FORM
     if best:
-        caption += f" Bold: within {TIE_MARGIN:.0%} of the setting's best mean, where every method has a result."
-    layout = _layout(results, results.outcomes, "return", lambda each: (Strong if each in best else str)(each.text()))
-    return Table("returns", "Returns", caption, *layout, [_data(outcome) for outcome in results.outcomes])
+        caption += f" Bold: within {TIE_MARGIN:.0%} of the setting's best mean, where every method can be ranked."
+    outcomes, name = results.outcomes, return_name(results.outcomes)
+    layout = _layout(results, outcomes, name, lambda each: (Strong if each in best else str)(each.text()))
+    return Table("returns", f"{name.capitalize()}s", caption, *layout, list(map(_return_data, outcomes)))
+
+
+def contradicted_table(results: Results) -> Iterator[Table]:
+    if outcomes := [outcome for outcome in results.outcomes if outcome.basis.by_checks]:
+        layout = _layout(results, outcomes, "return", lambda outcome: outcome.text("return"))
+        title = "Returns that the trusted rewards contradict"
+        yield Table("contradicted", title, f"{_FORM} Nothing is ranked by these.", *layout, list(map(_data, outcomes)))
 
 
 def reward_error_table(results: Results) -> Iterator[Table]:
@@ -118,20 +131,22 @@ def diagnosis_table(results: Results) -> Iterator[Table]:
 
 
 def differences_table(results: Results) -> Iterator[Table]:
-    baselines = {each.condition: each for each in results.outcomes if each.method == results.baseline and each.records}
+    baselines = {each.condition: each for each in results.outcomes if each.method == results.baseline and each.rankable}
     outcomes = [each for each in results.outcomes if each.condition in baselines and each.method != results.baseline]
     gains = {
-        each: mean_difference(each.returns, baselines[each.condition].returns) for each in outcomes if each.records
+        each: mean_difference(each.returns, baselines[each.condition].returns) for each in outcomes if each.rankable
     }
+
+    def entry(outcome: Outcome) -> str:
+        return gains[outcome].text("+") if outcome in gains else "not ranked" if outcome.records else "missing"
+
     if gains:
         yield Table(
             "differences",
             f"Difference from {results.baseline}",
-            f"Mean return less that of {results.baseline} in the same setting, with its {LEVEL:.0%} interval. "
-            "The intervals are not adjusted for their number.",
-            *_layout(
-                results, outcomes, "difference", lambda each: gains[each].text("+") if each in gains else "missing"
-            ),
+            f"Mean {return_name(gains)} less that of {results.baseline} in the same setting, with its "
+            f"{LEVEL:.0%} interval. The intervals are not adjusted for their number.",
+            *_layout(results, outcomes, "difference", entry),
             [
                 each.cell.labels
                 | {"difference.mean": gain.value, "difference.low": gain.low, "difference.high": gain.high}
@@ -153,7 +168,9 @@ def published_table(results: Results) -> Iterator[Table]:
     rows, data = [], []
     for outcome, published in matches.items():
         own = plain("; ".join(note for note in notes[outcome] if note not in shared))
-        rows.append([*_label_cells(results, outcome), own, outcome.text(), published.text, str(published.table)])
+        rows.append(
+            [*_label_cells(results, outcome), own, outcome.text("return"), published.text, str(published.table)]
+        )
         source = vars(published) | {"departures": "; ".join(notes[outcome])}
         data.append(_data(outcome) | {f"published.{key}": value for key, value in source.items()})
     caption = f"Every row also departs in: {plain('; '.join(shared))}. " if shared else ""
@@ -173,17 +190,17 @@ def winners_table(results: Results, winners: list[Winner]) -> Iterator[Table]:
             "winners",
             "Winners on fresh seeds",
             f"{_FORM} These seeds took no part in the search.",
-            [*header, "return"],
+            [*header, return_name(fresh)],
             len(header),
             [[*_label_cells(results, outcome), outcome.text()] for outcome in fresh],
-            [_data(outcome) for outcome in fresh],
+            list(map(_return_data, fresh)),
         )
 
 
 def candidates_table(results: Results, winners: list[Winner]) -> Table:
     assert results.document.search
     objective = results.document.search.objective
-    measures = list(dict.fromkeys([objective, "return"]))
+    measures = list(dict.fromkeys([*results.objectives, "return"]))
     ranks = {outcome: rank for winner in winners for rank, outcome in enumerate(winner.ranking, 1)}
     outcomes = [
         outcome
@@ -194,15 +211,18 @@ def candidates_table(results: Results, winners: list[Winner]) -> Table:
     return Table(
         "returns",
         "Candidates on the search's seeds",
-        f"{_FORM} Ranked by {objective.replace('_', ' ')}, which flatters the top rows. "
+        f"{_FORM} Ranked by {' or '.join(map(measure_words, results.objectives))}, which flatters the top rows. "
         "A candidate has a rank once it has finished on every seed.",
-        [*header, "rank", *(measure.replace("_", " ") for measure in measures)],
+        [*header, "rank", *map(measure_words, measures)],
         len(header),
         [
             [*_label_cells(results, each), str(ranks.get(each, NOT_PLANNED)), *map(each.text, measures)]
             for each in outcomes
         ],
-        [_data(each) | _data(each, objective) | {"search.rank": ranks.get(each)} for each in outcomes],
+        [
+            _data(each) | _data(each, each.basis.measure(objective)) | {"search.rank": ranks.get(each)}
+            for each in outcomes
+        ],
     )
 
 

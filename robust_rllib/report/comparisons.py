@@ -7,7 +7,7 @@ import numpy as np
 
 from robust_rllib.report.bootstrap import Bootstrap, Resampled
 from robust_rllib.report.estimates import Estimate, mean_difference, wins_or_ties
-from robust_rllib.report.results import INFORMED_CORRECTORS, Outcome, Results, grouped, task_of
+from robust_rllib.report.results import INFORMED_CORRECTORS, Outcome, Results, grouped, return_name, task_of
 from robust_rllib.report.text import listed
 from robust_rllib.seeding import stream
 from robust_rllib.spec.correctors import CORRECTORS
@@ -21,11 +21,11 @@ Row = dict[str, Outcome]
 
 @dataclass(frozen=True)
 class Comparison:
-    """Methods, and the conditions in which every one of them has a finished trial."""
+    """Methods, and the conditions in which every one of them can be ranked."""
 
     methods: list[str]
     rows: list[Row]
-    left_out: int  # conditions in which all are planned, but some have no result yet
+    left_out: int  # conditions in which all are planned, but some have no result that can be ranked
     reference: str  # the baseline, or else the first method
 
     @cached_property
@@ -43,7 +43,7 @@ class Comparison:
 
     @property
     def unit(self) -> str:
-        return "normalised return" if self.anchors else "return"
+        return "normalised " * bool(self.anchors) + return_name(each for row in self.rows for each in row.values())
 
     def _scores(self, task: str, outcome: Outcome) -> dict[int, float]:
         low, high = self.anchors.get(task, (0, 1))
@@ -104,11 +104,18 @@ class Comparison:
         return listed(self.methods) if len(self.methods) <= 8 else f"{len(self.methods)} methods"
 
 
+def concerned(results: Results, comparison: Comparison) -> list[Outcome]:
+    """Its outcomes, and those that it would have held if they could be ranked."""
+    methods = set(comparison.methods)
+    rows = (row for row in results.conditions.values() if methods <= {each.method for each in row})
+    return [each for row in rows for each in row if each.method in methods or not each.rankable]
+
+
 def comparisons_of(results: Results) -> list[Comparison]:
     """One for each set of methods that some condition plans, the largest first. A search has none."""
     if results.compare is None:
         return []
-    with_results = {outcome.method for outcome in results.outcomes if outcome.records}
+    with_results = {outcome.method for outcome in results.outcomes if outcome.rankable}
     rows = [
         {outcome.method: outcome for outcome in outcomes if outcome.method in with_results}
         for outcomes in results.conditions.values()
@@ -116,7 +123,7 @@ def comparisons_of(results: Results) -> list[Comparison]:
     found = []
     for methods in dict.fromkeys(tuple(method for method in results.methods if method in row) for row in rows):
         planned = [{method: row[method] for method in methods} for row in rows if row.keys() >= set(methods)]
-        finished = [row for row in planned if all(outcome.records for outcome in row.values())]
+        finished = [row for row in planned if all(outcome.rankable for outcome in row.values())]
         if len(methods) > 1 and finished:
             reference = results.baseline if results.baseline in methods else methods[0]
             found.append(Comparison(list(methods), finished, len(planned) - len(finished), reference))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from robust_rllib.report import cell_tables
 from robust_rllib.report.aggregate_tables import aggregate_tables
 from robust_rllib.report.best_trials import best_trial_notes
-from robust_rllib.report.caveats import caveats_of, damage, marked
+from robust_rllib.report.caveats import basis_notes, caveats_of, damage, marked
 from robust_rllib.report.comparisons import Comparison, comparisons_of
 from robust_rllib.report.curves import Curves
 from robust_rllib.report.descriptions import legend_of, return_words, setup_of
@@ -50,9 +50,10 @@ def contents_of(plan: Plan) -> Contents:
     leaders = [outcome for winner in winners for outcome in winner.ranking[:CANDIDATES_DRAWN]]
     scene = Scene(results, leaders if results.document.search else results.outcomes, curves)
     marks = marked([*results.outcomes, *(winner.confirmation for winner in winners)])
-    setup, scoring = setup_of(results), return_words(results)
-    averaged = results.document.report.last_evaluations > 1
-    footnote = " ".join(filter(None, [marks, scoring * averaged, setup]))
+    setup, basis = setup_of(results), basis_notes(results.outcomes)
+    scoring = " ".join([return_words(results), *basis])
+    unusual = results.document.report.last_evaluations > 1 or bool(basis)
+    footnote = " ".join(filter(None, [marks, scoring * unusual, setup]))
     with styled(footnote):
         sections = _search_sections(results, winners) if results.document.search else _grid_sections(scene, comparisons)
         sections["Training of the best candidates" if results.document.search else "Training"] = [
@@ -109,6 +110,7 @@ def _grid_sections(scene: Scene, comparisons: list[Comparison]) -> dict[str, lis
             *returns.seed_returns(scene),
             *landscape(results, []),
             *cell_tables.differences_table(results),
+            *cell_tables.contradicted_table(results),
         ],
         "Aggregates": aggregates,
         "Published": [*cell_tables.published_table(results)],

@@ -7,12 +7,13 @@ import numpy as np
 
 from robust_rllib.report.results import Outcome
 from robust_rllib.store.format import DamagedFile
-from robust_rllib.store.records import LAST_FIFTH_BEGINS
+from robust_rllib.store.records import LARGEST, LAST_FIFTH_BEGINS
 from robust_rllib.store.store import Store
 from robust_rllib.store.trials import Curve
 
 POINTS = 100
-_COMMON = ("clean_return", "observed_return", "evaluation_return", "reward_error", "eta", "fall_rate")
+_RETURNS = ("clean_return", "observed_return", "evaluation_return", "estimated_return")
+_COMMON = (*_RETURNS, "reward_error", "eta", "fall_rate")
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ class Curves:
             curve = self._store.curve(trial_id, ["env_steps", *metrics])
             if not len(curve.get("env_steps", ())):
                 raise DamagedFile(f"The curve of trial {trial_id} is missing.")
+            if not (np.abs(curve["env_steps"]) <= LARGEST).all():
+                raise DamagedFile(f"The curve of trial {trial_id} is damaged.")
             return curve
 
         curves, problems = self._store.files.each(whole_curve, [record.id for record in outcome.records])
@@ -94,12 +97,19 @@ class Curves:
             self._common[outcome] = {name: band_of(curves, name, outcome.setting.env_steps) for name in _COMMON}
         return self._common[outcome][metric]
 
+    def _states_of(self, trial_id: str, width: int | None) -> np.ndarray:
+        states = self._store.arrays("states", trial_id).get("states", np.zeros(0))
+        is_table = states.size and states.ndim == 2 and states.dtype.kind in "biuf" and width in (None, states.shape[1])
+        if not (is_table and (np.abs(states.astype(float)) <= np.finfo(np.float32).max).all()):
+            raise DamagedFile(f"The kept states of trial {trial_id} are damaged.")
+        return states
+
     def states(self, outcome: Outcome, limit: int) -> np.ndarray | None:
         """At most `limit` kept states, spread evenly over the seeds and over training."""
-        kept = []
+        kept: list[np.ndarray] = []
         for record in outcome.records if outcome.setting.keep_states else ():
             try:
-                states = self._store.arrays("states", record.id)["states"]
+                states = self._states_of(record.id, kept[0].shape[1] if kept else None)
             except DamagedFile as error:
                 self._left_out(str(error))
                 continue

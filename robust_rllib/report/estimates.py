@@ -54,6 +54,8 @@ def mean_difference(first: Sequence[float], second: Sequence[float]) -> Estimate
     if seeds.min() < 2 or not (np.ptp(first) or np.ptp(second)):
         return Estimate(difference)
     variances = np.array([np.var(first, ddof=1), np.var(second, ddof=1)]) / seeds
+    if not variances.any():  # they are too small to square
+        return Estimate(difference)
     if seeds.min() > 2 and seeds.max() <= 1.5 * seeds.min():
         margin = student_margin(variances.sum(), 1 / np.sum((variances / variances.sum()) ** 2 / (seeds - 1)))
     else:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from robust_rllib.errors import InputError, suggest
-from robust_rllib.report.caveats import coverage, damage, few_evaluations
-from robust_rllib.report.results import marks_of, tallies
+from robust_rllib.report.caveats import basis_notes, coverage, damage, few_evaluations
+from robust_rllib.report.results import Results, marks_of, tallies
 from robust_rllib.report.text import listed
 from robust_rllib.spec.document import MEASURES
 from robust_rllib.spec.experiment import load_experiment
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # With a dot, which no axis has.
 MARKS = "trial.marks"
 _AVERAGED = ("return.evaluations", "return.last_policy")
+_FILLED = "return.missing_share"
 _TRUSTED = ("trusted.count", "trusted.estimated_return", "trusted.low", "trusted.high")
 
 
@@ -44,7 +45,8 @@ def trial_columns(plan: Plan) -> list[str]:
     trusted = _TRUSTED if any(record.trusted for record in plan.records.values()) else ()
     marks = [MARKS] if any(map(plan.marks, plan.records.values())) else []
     averaged = _AVERAGED if plan.experiment.document.report.last_evaluations > 1 else ()
-    return ["trial_id", "seed", *labels, *MEASURES, *averaged, *trusted, *marks]
+    filled = [_FILLED] if any(record.partly_estimated for record in plan.records.values()) else []
+    return ["trial_id", "seed", *labels, *MEASURES, *averaged, *filled, *trusted, *marks]
 
 
 def _averaged(plan: Plan, record: Record) -> dict[str, Any]:
@@ -64,6 +66,7 @@ def trial_rows(plan: Plan) -> list[dict[str, Any]]:
         | trial.labels
         | {measure: plan.value_of(plan.records[trial.id], measure) for measure in MEASURES}
         | (_averaged(plan, plan.records[trial.id]) if _AVERAGED[0] in columns else {})
+        | ({_FILLED: plan.records[trial.id].filled_share} if _FILLED in columns else {})
         | _trusted(plan.records[trial.id])
         | ({MARKS: ", ".join(plan.marks(plan.records[trial.id]))} if MARKS in columns else {})
         for trial in _finished(plan)
@@ -108,6 +111,6 @@ def load_results(
         warnings.warn(f"{message} That trial is left out.", stacklevel=2)
     if marks := marks_of(plan.records.values(), plan.outdated):
         warnings.warn(f"Among these trials: {listed(tallies(marks))}. See the column {MARKS}.", stacklevel=2)
-    for note in few_evaluations(plan):
+    for note in (*basis_notes(Results(plan).outcomes), *few_evaluations(plan)):
         warnings.warn(note, stacklevel=2)
     return ResultFrames(plan)

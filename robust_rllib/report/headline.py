@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 
-from robust_rllib.report.caveats import marked
-from robust_rllib.report.comparisons import Comparison
+from robust_rllib.report.caveats import marked, provisos, why_unranked
+from robust_rllib.report.comparisons import Comparison, concerned
 from robust_rllib.report.estimates import LEVEL, Estimate, mean_difference
-from robust_rllib.report.results import Outcome, Results
+from robust_rllib.report.results import ESTIMATED, Outcome, Results, measure_words, return_name
 from robust_rllib.report.text import counted, mean_and_error, some
 from robust_rllib.report.winners import Winner
 from robust_rllib.store.records import NEVER_TRAINED
+
+_AS_MEASURED = "The table gives each cell's return as it was measured."
+_BY_CHECKS = " That is by the trusted rewards, which contradict the readings."
 
 
 @dataclass(frozen=True)
@@ -18,22 +21,39 @@ class Finding:
 
 
 def findings_of(results: Results, comparisons: list[Comparison], winners: list[Winner]) -> list[Finding]:
+    outcomes = results.outcomes
     if results.document.search:
-        no_winner = Finding("There is no winner yet.", ["No candidate has a value of the objective on every seed."])
-        return [_of_winner(results, winner) for winner in winners] or [no_winner]
+        won = {winner.ranking[0].condition: winner for winner in winners}
+        findings = [
+            _of_winner(results, won[condition]) if condition in won else _no_winner(results, row)
+            for condition, row in results.conditions.items()
+            if condition in won or why_unranked(row)
+        ]
+        details = ["No candidate has a value of the objective on every seed."]
+        return findings or [_with_marks("There is no winner yet.", details, outcomes)]
     if comparisons:
         return [_of_comparison(results, comparison, len(comparisons) > 1) for comparison in comparisons]
-    if len(results.outcomes) == 1:
-        outcome = results.outcomes[0]
-        verdict = f"{outcome.method} returns {mean_and_error(outcome.returns)} in {results.title(outcome)}."
+    if unranked := why_unranked(outcomes):
+        return [_with_marks(f"There is no verdict. {' '.join(unranked)}", [_AS_MEASURED], outcomes)]
+    if len(outcomes) == 1:
+        outcome = outcomes[0]
+        verb = f"has an {ESTIMATED} of" if outcome.basis.by_checks else "returns"
+        verdict = f"{outcome.method} {verb} {mean_and_error(outcome.returns)} in {results.title(outcome)}."
         measure = "Mean ± standard error over" if len(outcome.records) > 1 else "There is no standard error for"
-        return [_qualified(Finding(verdict, [f"{measure} {counted(len(outcome.records), 'seed')}."]), [outcome])]
-    return [Finding("No two methods have results in the same setting.", ["The table gives each cell's return."])]
+        details = [f"{measure} {counted(len(outcome.records), 'seed')}."]
+        return [_with_marks(_provisional(verdict, outcomes), details, outcomes)]
+    details = ["The table gives each cell's return."]
+    return [_with_marks("No two methods have results in the same setting.", details, outcomes)]
 
 
-def _qualified(finding: Finding, outcomes: list[Outcome]) -> Finding:
+def _with_marks(verdict: str, details: list[str], outcomes: list[Outcome]) -> Finding:
     """A verdict carries the marks of the trials behind it."""
-    return Finding(f"{finding.verdict} {marked(outcomes)}".strip(), finding.details)
+    return Finding(f"{verdict} {marked(outcomes)}".strip(), details)
+
+
+def _provisional(claim: str, outcomes: list[Outcome]) -> str:
+    """What is amiss goes into the claim's own sentence, so that it cannot be quoted without."""
+    return f"{claim.removesuffix('.')}; this is provisional, since {amiss}." if (amiss := provisos(outcomes)) else claim
 
 
 def _verdict(leader: str, leads: dict[str, Estimate], baseline: str | None) -> str:
@@ -57,11 +77,14 @@ def _of_comparison(results: Results, comparison: Comparison, name_methods: bool)
     leader, *others = sorted(comparison.methods, key=comparison.standing, reverse=True)
     leads = {method: comparison.lead(leader, method) for method in others}
     rows = comparison.rows
+    outcomes, compared = concerned(results, comparison), [outcome for row in rows for outcome in row.values()]
     seeds = sorted({len(outcome.records) for row in rows for outcome in row.values()})
     seeds_text = counted(seeds[0], "seed") if len(seeds) == 1 else f"{seeds[0]} to {seeds[-1]} seeds"
     if len(rows) == 1:
         outcome = rows[0][leader]
-        details = [f"Mean return of {leader} in {results.title(outcome)}: {mean_and_error(outcome.returns)}."]
+        details = [
+            f"Mean {comparison.unit} of {leader} in {results.title(outcome)}: {mean_and_error(outcome.returns)}."
+        ]
     else:
         details = [
             f"Interquartile mean {comparison.unit} of {leader} over {len(rows)} settings: "
@@ -74,33 +97,42 @@ def _of_comparison(results: Results, comparison: Comparison, name_methods: bool)
             details.append(f"Lead over {method}, {role}: {leads[method].text('+')}.")
     details.append(f"Brackets hold {LEVEL:.0%} intervals, from {seeds_text} per cell.")
     if comparison.left_out:
-        details.append(f"Left out, because some method has no result there: {counted(comparison.left_out, 'setting')}.")
-    outcomes = [outcome for row in rows for outcome in row.values()]
-    untrained = any(outcome.marks[NEVER_TRAINED] for outcome in outcomes)
-    verdict = "There is no verdict." if untrained else _verdict(leader, leads, results.baseline)
-    return _qualified(Finding(f"Among {comparison.name}: {verdict}" if name_methods else verdict, details), outcomes)
+        lack = "no result to rank" if why_unranked(outcomes) else "no result"
+        details.append(f"Left out, because some method has {lack} there: {counted(comparison.left_out, 'setting')}.")
+    verdict = _provisional(_verdict(leader, leads, results.baseline), outcomes)
+    verdict += _BY_CHECKS * any(outcome.basis.by_checks for outcome in compared)
+    untrained = any(outcome.marks[NEVER_TRAINED] for outcome in compared)
+    verdict = "There is no verdict." if untrained else verdict
+    return _with_marks(f"Among {comparison.name}: {verdict}" if name_methods else verdict, details, outcomes)
+
+
+def _no_winner(results: Results, candidates: list[Outcome]) -> Finding:
+    verdict = f"There is no winner in {results.title(candidates[0])}. {' '.join(why_unranked(candidates))}"
+    return _with_marks(verdict, [_AS_MEASURED], candidates)
 
 
 def _of_winner(results: Results, winner: Winner) -> Finding:
     search, best, fresh = results.document.search, winner.ranking[0], winner.confirmation
     assert search
-    objective = search.objective.replace("_", " ")
+    measure, outcomes = best.basis.measure(search.objective), [*results.conditions[best.condition], fresh]
     verdict = f"The {'winner' if winner.settled else 'best so far'} in {results.title(best)} is {best.method}."
+    verdict = _provisional(verdict, outcomes) + _BY_CHECKS * (measure != search.objective)
     if fresh.records:
-        details = [f"Return on {counted(len(fresh.records), 'fresh seed')}: {mean_and_error(fresh.returns)}."]
+        name, seeds = return_name([fresh]).capitalize(), counted(len(fresh.records), "fresh seed")
+        details = [f"{name} on {seeds}: {mean_and_error(fresh.returns)}.", *why_unranked([fresh])]
         if fresh.unfinished:
             details.append(f"The confirmation is not complete: {fresh.seeds_text}.")
     else:
         details = ["It has no result on fresh seeds yet. Running the search to its end gives one."]
     details.append(
-        f"It was chosen from {counted(len(results.conditions[best.condition]), 'candidate')} by its {objective} on the "
-        f"search's {len(best.records)} seeds, {mean_and_error(best.values(search.objective))}, "
+        f"It was chosen from {counted(len(results.conditions[best.condition]), 'candidate')} by its "
+        f"{measure_words(measure)} on the search's {len(best.records)} seeds, {mean_and_error(best.values(measure))}, "
         "which the choice flatters."
     )
     if len(winner.ranking) > 1:
         second = winner.ranking[1]
-        gap = mean_difference(best.values(search.objective), second.values(search.objective))
+        gap = mean_difference(best.values(measure), second.values(measure))
         details.append(
             f"Difference there from the runner-up, {second.method}, with its {LEVEL:.0%} interval: {gap.text('+')}."
         )
-    return _qualified(Finding(verdict, details), [*results.conditions[best.condition], fresh])
+    return _with_marks(verdict, details, outcomes)

@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from robust_rllib.report.text import plain
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.settings import dotted
 from robust_rllib.spec.trial import Setting
@@ -47,7 +48,7 @@ def library_versions(plan: Plan) -> dict[str, Counter[str]]:
     versions: dict[str, Counter[str]] = defaultdict(Counter)
     for record in plan.records.values():
         for library, version in record.versions.items():
-            versions[library][version] += 1
+            versions[plain(library)][plain(version)] += 1
     return versions
 
 

@@ -4,7 +4,7 @@ import json
 import statistics
 from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.trial import Label, Setting
+from robust_rllib.store.basis import Basis, basis_of, search_bases
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import TRUSTED, Record
 
@@ -20,6 +21,7 @@ from robust_rllib.store.records import TRUSTED, Record
 Condition = tuple[tuple[str, Label], ...]
 #: The correctors that are told the reward range and the bins, or the whole confusion matrix.
 INFORMED_CORRECTORS = tuple(name for name, row in CORRECTORS.items() if row.needs_range)
+ESTIMATED = "estimated true return"
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -59,6 +61,10 @@ def scored_by(plan: Plan) -> str:
     return f"{evaluations} on {scored_reward(cell.setting for cell in plan.cells)}"
 
 
+def measure_words(measure: str) -> str:
+    return ESTIMATED if measure == "estimated_return" else measure.replace("_", " ")
+
+
 def marks_of(records: Iterable[Record], outdated: Container[str]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for record in records:
@@ -76,7 +82,8 @@ def tallies(counts: Mapping[str, int]) -> list[str]:
 class Outcome:
     """One cell. `unfinished` counts its other trials by why: failed, damaged, stopped or missing.
 
-    `marks` counts the finished ones that are outdated, never trained or unperturbed, and their trusted rewards.
+    `marks` counts the finished ones that have each mark, and their trusted rewards. `returns` are in the measure
+    that `basis` ranks by.
     """
 
     cell: Cell
@@ -86,6 +93,7 @@ class Outcome:
     unfinished: Counter[str]
     marks: Counter[str]
     value_of: Callable[[Record, str], float | None] = Record.value_of
+    basis: Basis = field(default_factory=Basis)
 
     @property
     def setting(self) -> Setting:
@@ -97,7 +105,16 @@ class Outcome:
 
     @cached_property
     def returns(self) -> list[float]:
-        return self.values("return")
+        return self.values(self.basis.measure())
+
+    @property
+    def rankable(self) -> bool:
+        """To leave out only some seeds would flatter it."""
+        return bool(self.records) and all(map(self.basis.admits, self.records))
+
+    @property
+    def mixes_normalisation(self) -> bool:
+        return len({frozenset(record.normalized) for record in self.records}) > 1
 
     @property
     def mean(self) -> float:
@@ -116,12 +133,28 @@ class Outcome:
         reasons = {why: count for why, count in self.unfinished.items() if why != "missing"}
         return ", ".join([share, *tallies(reasons), *tallies(self.marks)])
 
-    def text(self, measure: str = "return") -> str:
+    def text(self, measure: str = "") -> str:
         """Such as `12.3 ± 0.4 (3 of 5, 1 failed)`."""
         if not self.records:
             return f"missing ({self.seeds_text})"
-        values = self.values(measure)
+        values = self.values(measure or self.basis.measure())
         return f"{mean_and_error(values)} ({self.seeds_text})" if values else "not measured"
+
+
+def return_name(outcomes: Iterable[Outcome]) -> str:
+    """What their `returns` are."""
+    return " or ".join(sorted({measure_words(outcome.basis.measure()) for outcome in outcomes}, reverse=True))
+
+
+def _sharing_a_reward(outcomes: list[Outcome]) -> list[list[Outcome]]:
+    """Those on one task, together with the tasks that a condition sets beside it."""
+    tasks = {outcome: task_of(outcome.setting) for outcome in outcomes}
+    groups: list[set[str]] = []
+    for row in grouped(outcomes, lambda outcome: outcome.condition).values():
+        own = {tasks[outcome] for outcome in row}
+        joined = own.union(*(group for group in groups if group & own))
+        groups = [*(group for group in groups if not group & own), joined]
+    return [[outcome for outcome in outcomes if tasks[outcome] in group] for group in groups]
 
 
 class Results:
@@ -132,7 +165,7 @@ class Results:
         self.document = plan.experiment.document
         self.label_keys = list(dict.fromkeys(key for cell in plan.cells for key in cell.labels))
         self.compare = None if self.document.search else self.document.report.compare or self._likely_compare()
-        self.outcomes = [self._outcome(cell) for cell in plan.cells]
+        self.outcomes = self._with_bases([self._outcome(cell) for cell in plan.cells])
         self.methods = list(dict.fromkeys(outcome.method for outcome in self.outcomes))
         self.conditions = grouped(self.outcomes, lambda outcome: outcome.condition)
         self.condition_keys = [key for key in self.label_keys if any(key in dict(each) for each in self.conditions)]
@@ -165,6 +198,27 @@ class Results:
         unfinished = Counter(why_unfinished(plan, each) for each in ids if each not in plan.records)
         records = [plan.records[each] for each in ids if each in plan.records]
         return Outcome(cell, method, condition, records, unfinished, marks_of(records, plan.outdated), plan.value_of)
+
+    def _with_bases(self, outcomes: list[Outcome]) -> list[Outcome]:
+        plan, search = self.plan, self.document.search
+        if not any(record.contradicted for record in plan.records.values()):
+            return outcomes
+        if search:
+            found = zip(plan.candidates, search_bases(plan.candidates, plan.records_of, search.objective), strict=True)
+            in_order = (basis for candidates, basis in found for _ in candidates)
+            return [replace(outcome, basis=basis) for outcome, basis in zip(outcomes, in_order, strict=True)]
+        bases: dict[Outcome, Basis] = {}
+        for group in _sharing_a_reward(outcomes):
+            bases |= dict.fromkeys(group, basis_of(record for outcome in group for record in outcome.records))
+        return [replace(outcome, basis=bases[outcome]) for outcome in outcomes]
+
+    @cached_property
+    def objectives(self) -> list[str]:
+        """The measures that its searches are ranked by."""
+        assert self.document.search
+        asked = self.document.search.objective
+        measures = (outcome.basis.measure(asked) for outcome in self.outcomes if not outcome.basis.obstacle)
+        return list(dict.fromkeys(measures)) or [asked]
 
     @cached_property
     def baseline(self) -> str | None:

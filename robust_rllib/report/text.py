@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 MAX_DECIMALS = 6  # beyond that, zeros are hard to count
 MAX_NAMED = 3
+_LONG = 1e15
 
 
 def plain(label: object) -> str:
@@ -32,12 +33,14 @@ def some(names: Sequence[str]) -> str:
 
 def decimals_for(*values: float) -> int:
     """Three significant digits of the largest value, and enough that no other is rounded to zero."""
-    magnitudes = [math.floor(math.log10(abs(value))) for value in values if value] or [0]
+    magnitudes = [math.floor(math.log10(abs(value))) for value in values if 0 < abs(value) < math.inf] or [0]
     return max(0, 2 - max(magnitudes), -min(magnitudes))
 
 
 def rounded(value: float, decimals: int, sign: str = "") -> str:
-    """With an exponent in place of many decimals, and no more than six digits then."""
+    """With an exponent in place of many decimals or digits, and no more than six digits then."""
+    if not abs(value) < _LONG:
+        return f"{value:{sign}.6g}"
     if decimals <= MAX_DECIMALS:
         return f"{value:{sign}.{decimals}f}"
     digits = decimals + 1 + math.floor(math.log10(abs(value) or 1))

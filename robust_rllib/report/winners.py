@@ -4,12 +4,13 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from robust_rllib.report.results import Outcome, Results, marks_of
+from robust_rllib.store.basis import Basis, basis_of
 from robust_rllib.store.plan import search_id
 
 
 @dataclass(frozen=True)
 class Winner:
-    ranking: list[Outcome]  # on the search's seeds: the candidates that finished on all of them, best first
+    ranking: list[Outcome]  # on the search's seeds: the candidates that can be ranked on all of them, best first
     confirmation: Outcome  # the first of them, on seeds that the search never saw
     settled: bool  # whether no other candidate is still to come
 
@@ -36,7 +37,8 @@ def winners_of(results: Results) -> list[Winner]:
         )
         finished = list(records.values())
         marks = marks_of(finished, plan.why_outdated(ranking[0].setting, finished))
-        confirmation = replace(ranking[0], records=finished, unfinished=unfinished, marks=marks)
+        basis = basis_of(finished, in_doubt=ranking[0].basis != Basis())
+        confirmation = replace(ranking[0], records=finished, unfinished=unfinished, marks=marks, basis=basis)
         all_tried = (
             not search.candidates
             or len(plan.store.candidates(search_id(results.experiment, cell))) >= search.candidates

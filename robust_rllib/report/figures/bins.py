@@ -18,7 +18,7 @@ from robust_rllib.report.figures.canvas import (
 )
 from robust_rllib.report.figures.scene import Scene
 from robust_rllib.report.figures.sweeps import sweeps_along
-from robust_rllib.report.results import Condition, grouped, task_of
+from robust_rllib.report.results import Condition, grouped, return_name, task_of
 from robust_rllib.store.trials import Curve
 
 TRUE_BINS: dict[str, Any] = {"color": "black", "linewidth": 0.8, "linestyle": ":"}
@@ -33,7 +33,7 @@ def against_bins(scene: Scene) -> Iterator[Chart]:
     groups = grouped(sweeps, lambda sweep: (task_of(sweep.first.setting), sweep.first.setting.noise_bins))
     shown, note = sample(list(groups), "rows", 4)
     measures = {
-        "return": lambda outcome: outcome.returns,
+        return_name(sweep.first for sweep in sweeps): lambda outcome: outcome.returns,
         "reward error": lambda outcome: outcome.values("reward_error"),
         "critic loss": lambda outcome: late_means(scene.curves.read(outcome, ["critic_loss"]), "critic_loss"),
     }

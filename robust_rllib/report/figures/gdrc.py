@@ -60,7 +60,8 @@ def _votes(scene: Scene, bands: dict[Outcome, dict[str, Band | None]], note: str
     for panel, (outcome, cell_bands) in zip(axes, bands.items(), strict=True):
         candidates = _candidates(outcome)
         votes = list(filter(None, (cell_bands[f"critic_votes_{count}"] for count in candidates)))
-        if not votes:  # the rewards' range never had any width
+        # There are none if the rewards' range never had any width.
+        if len(votes) < len(candidates) or len({len(band.steps) for band in votes}) > 1:
             no_data(panel)
             continue
         means = np.array([band.mean for band in votes])

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from robust_rllib.report.figures.canvas import PALETTE, Chart, chart, no_data, panels, sample, wrapped
-from robust_rllib.report.results import Outcome, Results, grouped
+from robust_rllib.report.results import Outcome, Results, grouped, measure_words
 from robust_rllib.report.text import number
 from robust_rllib.report.winners import Winner
 from robust_rllib.spec.search import OBJECTIVES
@@ -18,8 +18,13 @@ _MAX_NUMBERED = 130  # squares
 
 def _mean(outcome: Outcome, objective: str) -> float:
     """NaN until every seed has finished: a mean of fewer would look the same, and be less sure."""
-    values = outcome.values(objective)
-    return statistics.fmean(values) if values and not outcome.unfinished else np.nan
+    values = outcome.values(outcome.basis.measure(objective))
+    admitted = all(outcome.basis.admits(record, objective) for record in outcome.records)
+    return statistics.fmean(values) if values and admitted and not outcome.unfinished else np.nan
+
+
+def _name(results: Results, objective: str) -> str:
+    return " or ".join(dict.fromkeys(measure_words(each.basis.measure(objective)) for each in results.outcomes))
 
 
 def landscape(results: Results, winners: list[Winner]) -> Iterator[Chart]:
@@ -52,7 +57,7 @@ def _heat_map(results: Results, keys: list[str], objective: str, best: set[Outco
             continue
         colours = "viridis" if OBJECTIVES[objective] > 0 else "viridis_r"
         image = panel.imshow(means, colours, origin="lower", aspect="auto")
-        figure.colorbar(image, label=objective.replace("_", " "))
+        figure.colorbar(image, label=_name(results, objective))
         panel.set_xticks(range(len(across)), [wrapped(results.label_text(label), 12) for label in across])
         panel.set_yticks(range(len(down)), [wrapped(results.label_text(label), 12) for label in down])
         size = 7 if len(across) > 6 else 9
@@ -60,9 +65,9 @@ def _heat_map(results: Results, keys: list[str], objective: str, best: set[Outco
             bright = image.to_rgba(means[row, column])[1] > 0.6
             text = number(means[row, column])
             panel.text(column, row, text, ha="center", va="center", size=size, color="black" if bright else "white")
-    caption = "Means over seeds; brighter is better. A blank square has not finished on every seed."
+    caption = "Means over seeds; brighter is better. A blank square cannot be ranked on every seed."
     caption += " The winner is outlined." if best else ""
-    return chart(figure, "heat-map", f"Mean {objective.replace('_', ' ')} over the grid", caption + note)
+    return chart(figure, "heat-map", f"Mean {_name(results, objective)} over the grid", caption + note)
 
 
 def _scatter(results: Results, best: set[Outcome]) -> Iterator[Chart]:
@@ -72,7 +77,7 @@ def _scatter(results: Results, best: set[Outcome]) -> Iterator[Chart]:
     shown, note = sample(list(itertools.product(filter(None, rows), search.space)), "panels")
     if not shown:
         return
-    objective = search.objective.replace("_", " ")
+    objective = _name(results, search.objective)
     figure, axes = panels([results.title(row[0]) for row, _ in shown], "", objective)
     for panel, (row, key) in zip(axes, shown, strict=True):
         panel.set_xlabel(results.short_key(key))

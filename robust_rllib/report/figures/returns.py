@@ -13,7 +13,7 @@ from robust_rllib.report.estimates import LEVEL, Estimate
 from robust_rllib.report.figures.canvas import MAX_PANELS, Chart, chart, legend, panels, sample, wrapped
 from robust_rllib.report.figures.scene import Scene
 from robust_rllib.report.figures.sweeps import sweeps_along
-from robust_rllib.report.results import grouped, task_of
+from robust_rllib.report.results import grouped, return_name, task_of
 from robust_rllib.report.text import counted
 
 _NOISE_LEVELS = ("rate", "sigma", "scale")
@@ -30,7 +30,7 @@ def seed_returns(scene: Scene) -> Iterator[Chart]:
     if len(rows) > MAX_PANELS:
         return
     height = max(1.6, 0.9 + 0.28 * max(map(len, rows)))
-    figure, axes = panels(scene.titles(rows), "return", "", height=height)
+    figure, axes = panels(scene.titles(rows), return_name(scene.outcomes), "", height=height)
     for panel, row in zip(axes, rows, strict=True):
         _method_axis(panel, [outcome.method for outcome in row])
         for place, outcome in enumerate(row):
@@ -57,7 +57,7 @@ def return_against_noise(scene: Scene) -> Iterator[Chart]:
     by_panel = grouped(lines, lambda line: (line[0], line[1].shared(line[1].first.condition)))
     shown, note = sample(list(by_panel), "panels", 2 * MAX_PANELS)
     titles = [scene.results.name(key[1]) or task_of(by_panel[key][0][1].first.setting) for key in shown]
-    figure, axes = panels(titles, "", "return", 3 if len(shown) == MAX_PANELS else 0)
+    figure, axes = panels(titles, "", return_name(scene.outcomes), 3 if len(shown) == MAX_PANELS else 0)
     for panel, key in zip(axes, shown, strict=True):
         panel.set_xlabel(f"noise {key[0]}")
         for _, sweep in by_panel[key]:

@@ -31,7 +31,7 @@ def visited_states(scene: Scene) -> Iterator[Chart]:
     planes = [
         {each: states for each, states in row.items() if states is not None and states.shape[1] > 1} for row in kept
     ]
-    planes = list(filter(None, planes))
+    planes = [row for row in planes if len({states.shape[1] for states in row.values()}) == 1]
     if not planes:
         return
     columns = max(map(len, planes))

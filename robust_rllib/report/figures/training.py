@@ -17,7 +17,7 @@ from robust_rllib.report.figures.canvas import (
     step_axis,
 )
 from robust_rllib.report.figures.scene import Scene
-from robust_rllib.report.results import Outcome, scored_reward
+from robust_rllib.report.results import ESTIMATED, Outcome, scored_reward
 
 MAX_LEARNING_FIGURES = 4
 
@@ -46,14 +46,25 @@ def learning_curves(scene: Scene) -> Iterator[Chart]:
     episodes = "evaluation" if evaluated else "training"
 
     def bands(outcome: Outcome) -> list[Band | None]:
+        if outcome.basis.by_checks:
+            return [scene.curves.band(outcome, "estimated_return")]
         # Without a perturbation or a true reward, the observed reward is the environment's own.
         in_training = "clean_return" if outcome.setting.knows_clean_reward else "observed_return"
         return [scene.curves.band(outcome, "evaluation_return" if evaluated else in_training)]
 
     reward = scored_reward(each.setting for row in rows for each in row)
-    caption = f"The return of {episodes} episodes on {reward}. {BAND}{scene.dashes}{note}"
+    meanings = {
+        False: (f"{episodes} return", f"The return of {episodes} episodes on {reward}."),
+        True: (ESTIMATED, f"Where trusted rewards contradict the readings, the {ESTIMATED} of training episodes."),
+    }
+    unread = (each for row in rows for each in row if not (each.setting.knows_clean_reward or each.basis.by_checks))
+    if not evaluated and any(record.missing_share for each in unread for record in each.records):
+        meanings[False] = "training return, missing rewards as 0", meanings[False][1]
+    kinds = sorted({each.basis.by_checks for row in rows for each in row})
+    label = " or ".join(meanings[kind][0] for kind in kinds)
+    caption = f"{' '.join(meanings[kind][1] for kind in kinds)} {BAND}{scene.dashes}{note}"
     for page, start in enumerate(range(0, len(rows), MAX_PANELS), 1):
-        figure = over_time(scene, rows[start : start + MAX_PANELS], f"{episodes} return", bands)
+        figure = over_time(scene, rows[start : start + MAX_PANELS], label, bands)
         several = len(rows) > MAX_PANELS
         yield chart(figure, "learning-curves" + several * f"-{page}", "Learning curves" + several * f" {page}", caption)
 

@@ -7,6 +7,7 @@ from robust_rllib.runner.scheduling.actors import ActorSettings, TrainingActor
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.search import OBJECTIVES, Search
 from robust_rllib.spec.trial import fingerprint
+from robust_rllib.store.basis import basis_of
 from robust_rllib.store.records import Candidate
 
 
@@ -45,7 +46,7 @@ class CandidateActor(TrainingActor):
             if update.failure:
                 return {"rung": self._judged["rung"], "objective": math.nan, "update": update, "done": True}
             if scores:
-                self._scores.append(scores.value_of(search.objective))
+                self._scores.append(basis_of([scores]).value_of(scores, search.objective))
             if len(self._scores) < len(self._seeds):
                 return self._judged | {"update": update}
             mean = sum(math.nan if score is None else score for score in self._scores) / len(self._scores)

@@ -9,6 +9,8 @@ from typing import Any
 
 import yaml
 
+from robust_rllib.report.caveats import provisos
+from robust_rllib.report.results import Results
 from robust_rllib.spec.experiment import Experiment, load_experiment
 from robust_rllib.spec.trial import describe
 from robust_rllib.store.plan import Plan
@@ -28,7 +30,7 @@ def winner_path(experiment: Experiment) -> str:
 
 
 def winner_file(plan: Plan) -> str | None:
-    """The file's text, or None if no cell has a candidate that finished on every seed."""
+    """The file's text, or None if no cell has a candidate that can be ranked on every seed."""
     experiment, document = plan.experiment, plan.experiment.document
     assert document.search
     winners = [ranking[0].candidate for ranking in plan.rankings() if ranking]
@@ -42,7 +44,11 @@ def winner_file(plan: Plan) -> str | None:
             include={"resources", "checkpoint_seconds", "stall_seconds", "keep_checkpoints"}, exclude_defaults=True
         ),
     }
-    header = _HEADER.format(name=experiment.name, objective=document.search.objective, seeds=list(experiment.seeds))
+    results = Results(plan)
+    header = _HEADER.format(
+        name=experiment.name, objective=" or ".join(results.objectives), seeds=list(experiment.seeds)
+    )
+    header += f"# The choice is provisional, since {amiss}.\n" if (amiss := provisos(results.outcomes)) else ""
     keys = json.loads(json.dumps(keys))  # YAML cannot write a BareWord
     return header + yaml.safe_dump(keys, sort_keys=False, allow_unicode=True, default_flow_style=None)
 

@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from robust_rllib.report import diagnoses
-from robust_rllib.report.caveats import trial_notes
-from robust_rllib.report.results import marks_of, scored_by, tallies
+from robust_rllib.report.caveats import basis_notes, provisos, trial_notes
+from robust_rllib.report.results import Results, marks_of, measure_words, scored_by, tallies
 from robust_rllib.report.text import mean_and_error, plain
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.trial import describe
@@ -27,18 +27,20 @@ def print_warning(console: Console, text: str) -> None:
 
 def print_results(console: Console, plan: Plan) -> None:
     search, seeds = plan.experiment.document.search, len(plan.experiment.seeds)
-    cells: list[Cell] = plan.cells
-    if search:
-        cells = [entry.candidate for ranking in plan.rankings() for entry in ranking[:MAX_CANDIDATES]]
+    results = Results(plan)
+    outcomes = results.outcomes
+    ranked = [entry.candidate for ranking in plan.rankings() for entry in ranking[:MAX_CANDIDATES]] if search else []
+    cells: list[Cell] = (ranked or plan.cells[:MAX_CANDIDATES]) if search else plan.cells
     keys = list(dict.fromkeys(key for cell in cells for key in cell.labels))
-    measures = ["return"]
-    if search and search.objective.endswith("_return"):
+    measures = ["estimated_return"] * any(outcome.basis.by_checks for outcome in outcomes) + ["return"]
+    if search and search.objective.endswith("_return") and search.objective not in measures:
         measures.append(search.objective)
     if any(cell.setting.knows_clean_reward for cell in cells):
         measures += ["observed_error", "reward_error"]
     table = Table(
         *(Column(plain(key), overflow="fold") for key in keys),
-        *(Column(name.replace("_", " "), justify="right", no_wrap=True) for name in ("seeds", *measures)),
+        Column("seeds", justify="right"),
+        *(Column(measure_words(name), justify="right", no_wrap=True) for name in measures),
         box=box.SIMPLE_HEAD,
     )
     for cell in cells:
@@ -50,10 +52,14 @@ def print_results(console: Console, plan: Plan) -> None:
             ", ".join([finished, *tallies(marks_of(records, plan.outdated))]),
             *(mean_and_error([plan.value_of(record, name) for record in records]) for name in measures),
         )
-    if search:
-        console.print(f"\nThe best candidates by {search.objective}, which choosing them flatters:")
+    if search and ranked:
+        console.print(f"\nThe best candidates by {' or '.join(results.objectives)}, which choosing them flatters:")
     console.print(table)
     console.print(f"Mean ± standard error over seeds. Return: {scored_by(plan)}.")
+    for note in basis_notes(outcomes):
+        console.print(note)
+    if any(outcome.rankable for outcome in outcomes) and (amiss := provisos(outcomes)):
+        console.print(f"These results are provisional, since {amiss}.")
     if "reward_error" in measures:
         console.print("Errors: mean distance from that reward before and after correction, in the last fifth.")
     _print_diagnoses(console, plan, cells)
