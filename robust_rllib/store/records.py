@@ -106,7 +106,7 @@ class _SettingShape(Stored):
 class Record(Stored):
     """A finished trial. Errors and training returns are means over the last fifth of training."""
 
-    id: str
+    id: str = Field(pattern="^[0-9a-f]+$")
     seed: Count
     setting: dict[str, Any]
     env_steps: Count = Field(gt=0)

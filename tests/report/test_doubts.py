@@ -225,6 +225,7 @@ def test_an_earlier_evaluation_with_too_much_missing_is_not_averaged(study):
         {"evaluation_returns": [1e308, 1e308]},
         {"finished_at": 1e18},
         {"env_steps": 0},
+        {"id": "../../\ud800"},
         {"trusted": {"count": 10**400, "differing": 1}},
         {"setting": {}},
         {"setting": {"wrappers": [3]}},
