@@ -98,7 +98,7 @@ def evaluate(
     from robust_rllib.spec.settings import parse, under
     from robust_rllib.spec.trial import Setting
     from robust_rllib.spec.words import refuse_bare_words
-    from robust_rllib.store.records import Record
+    from robust_rllib.store.records import CONTRADICTED, PARTLY_ESTIMATED, Record
     from robust_rllib.store.store import Store
 
     if video:
@@ -151,16 +151,23 @@ def evaluate(
         )
     if scores.missing:
         (error_console if as_json else console).print(
-            f"Warning: the reward was missing on {counted(scores.missing, 'step')}, and counts as its episode's mean."
+            f"Warning: the reward was missing on {counted(scores.missing, 'step')}, and counts as its episode's mean. "
+            f"So the return is an estimate, with {scores.missing_share:.1%} of it filled in."
         )
+    recorded = record.marks(outdated=False) if isinstance(record, Record) else []
+    marks = [PARTLY_ESTIMATED] * bool(scores.missing) + [CONTRADICTED] * (CONTRADICTED in recorded and not other_keys)
     if as_json:
         figures = {"return": sum(returns) / len(returns), "returns": returns, "cut_episodes": scores.cut}
+        figures |= {"marks": marks} if marks else {}
+        figures |= {"missing_share": scores.missing_share} if scores.missing else {}
         print(json.dumps({"trial_id": record.id, **manner, **figures, **_trusted(record)}))
         return
     kind = "deterministic" if deterministic else "stochastic"
     measure = " (mean ± standard error)" if len(returns) > 1 else ""
+    measure += "".join(f", {mark}" for mark in marks)
     console.print(f"Return over {counted(len(returns), f'{kind} episode')}: {mean_and_error(returns)}{measure}.")
     elsewhere = ", in the trial's own conditions" if other_keys or max_steps else ""
+    elsewhere += f" ({PARTLY_ESTIMATED})" if PARTLY_ESTIMATED in recorded else ""
     if best and isinstance(record, Record) and record.best:
         console.print(
             f"Recorded at step {record.best.env_steps:,}{elsewhere}: {number(record.best.score)}. It was chosen on "
@@ -202,7 +209,9 @@ def export(
     about = {"trial_id": record.id, "env": record.setting["env"], "setting": json.dumps(record.setting)}
     about |= {name: str(count) for name, count in _trusted(record).items()}
     about |= {"policy": "best"} if best else {}
-    model = to_onnx(choice.policy(store, best), about)
+    policy = choice.policy(store, best)
+    with choice.blaming_the_policy(store, best):
+        model = to_onnx(policy, about)
     try:
         if output is None:
             output = Path(f"{record.id}{'-best' if best else ''}.onnx")

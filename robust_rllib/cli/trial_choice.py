@@ -1,7 +1,8 @@
 """The trained trial that a command's TRIAL names: an id's first characters, or an experiment."""
 
+import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +10,10 @@ from robust_rllib.errors import InputError
 from robust_rllib.policy.checking import checked_policy
 from robust_rllib.policy.policy import Policy
 from robust_rllib.report.best_trials import best_trials
+from robust_rllib.report.caveats import basis_notes, why_unranked
+from robust_rllib.report.diagnoses import estimate_text
 from robust_rllib.report.frames import require_results
-from robust_rllib.report.results import Results
+from robust_rllib.report.results import ESTIMATED, Results, task_of
 from robust_rllib.report.text import counted, listed, plain
 from robust_rllib.report.winners import winners_of
 from robust_rllib.spec.bundled import bundled_experiments
@@ -23,6 +26,7 @@ from robust_rllib.store.records import Member, Record, outdated_note
 from robust_rllib.store.store import Store
 
 MAX_LISTED = 8
+_KINDS = {False: "policies", True: "best-policies"}
 
 
 @dataclass(frozen=True)
@@ -40,12 +44,18 @@ class Choice:
             raise InputError(
                 f"trial {self.trial.id} has no best policy. Finish it with evaluation.keep_best, or drop --best."
             )
-        arrays = store.arrays(kind := "best-policies" if best else "policies", self.trial.id)
-        try:
+        arrays = store.arrays(_KINDS[best], self.trial.id)
+        with self.blaming_the_policy(store, best):
             return checked_policy(arrays)
+
+    @contextlib.contextmanager
+    def blaming_the_policy(self, store: Store, best: bool) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:  # NumPy, Gymnasium and ONNX each have their own
+            path = store.files.path(f"{_KINDS[best]}/{self.trial.id}.npz")
             raise DamagedFile(
-                f"{store.files.path(f'{kind}/{self.trial.id}.npz')} is damaged: it holds no policy that can act "
+                f"{path} is damaged: it holds no policy that can act "
                 f"({type(error).__name__}: {plain(error):.200}). Restore it from a copy, or train that trial again."
             ) from None
 
@@ -53,6 +63,8 @@ class Choice:
 def _warnings(record: Record, why_outdated: list[str]) -> list[str]:
     notes = [*map(outdated_note, why_outdated), *record.warnings]
     declared = [f"It was trained with {counted(record.trusted.count, 'trusted reward')}."] if record.trusted else []
+    if record.contradicted and record.estimated_return is not None:
+        declared.append(f"By those, its {ESTIMATED} late in training is {estimate_text([record])}.")
     return [*declared, *(f"Warning: this trial {plain(note)}." for note in notes)]
 
 
@@ -95,18 +107,27 @@ def _best_of(experiment: Experiment, store: Store) -> Choice:
     plan = Plan(experiment, store)
     require_results(plan)
     results = Results(plan)
-    found = best_trials(results, winners_of(results))
-    if not found:
-        raise InputError(f"no candidate of '{experiment.name}' has finished on every seed. Run it, or name an id.")
-    tasks = sorted(each.task for each in found)
+    winners = winners_of(results)
+    found, finished = best_trials(results, winners), [outcome for outcome in results.outcomes if outcome.records]
+    won = {winner.ranking[0].condition: winner.ranking[:1] for winner in winners}
+    cells = [each for condition, row in results.conditions.items() for each in won.get(condition, row)]
+    tasks = sorted(
+        {each.task for each in found} | {task_of(each.setting) for each in cells if each.records and not each.rankable}
+    )
     if len(tasks) > 1:
         raise InputError(f"returns on {listed(tasks)} cannot be ranked together. Choose one task with --only.")
-    best, record = found[0].outcome, found[0].record
-    labels = results.name(best.cell.labels.items())
-    description = (
-        f"Trial {record.id}: {tasks[0]}, seed {record.seed}, the best of {counted(len(best.records), 'seed')}"
-        f"{f' in the best cell, {labels}' if labels else ''}."
-    )
+    if found:
+        best, record = found[0].outcome, found[0].record
+        labels = results.name(best.cell.labels.items())
+        choice = f"the best of {counted(len(best.records), 'seed')}{f' in the best cell, {labels}' if labels else ''}."
+        choice += f" That is provisional, since {found[0].provisos}." if found[0].provisos else ""
+    elif len(cells) == 1 and tasks:
+        record, choice = cells[0].records[0], "the first that finished, since the seeds cannot be ranked."
+    elif unranked := why_unranked(finished):
+        raise InputError(f"'{experiment.name}' has no best trial. {' '.join(unranked)} Or name a trial's id.")
+    else:
+        raise InputError(f"no candidate of '{experiment.name}' has finished on every seed. Run it, or name an id.")
+    description = "\n".join([f"Trial {record.id}: {tasks[0]}, seed {record.seed}, {choice}", *basis_notes(finished)])
     left_out = [f"{plain(message)} That trial was left out." for message in list(plan.damaged.values())[:MAX_LISTED]]
     folders = [Path.cwd(), experiment.source.path.parent]
     return Choice(

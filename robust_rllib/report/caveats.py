@@ -7,7 +7,7 @@ from robust_rllib.report.provenance import library_versions
 from robust_rllib.report.results import ESTIMATED, Outcome, Results, grouped, task_of, why_unfinished
 from robust_rllib.report.text import counted, listed, plain, some
 from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS
-from robust_rllib.spec.user_code import subject
+from robust_rllib.spec.user_code import subject, user_modules
 from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import MOST_MISSING, OUTDATED, TRUSTED, outdated_note
@@ -43,8 +43,15 @@ def outdated_notes(plan: Plan) -> list[str]:
     if notes:
         notes.append(f"To train outdated trials again: robust-rllib run {plan.experiment.arguments} --redo outdated")
     if plan.absent_modules and plan.records:
-        absent = plain(listed(list(map(subject, plan.absent_modules))))
-        notes.append(f"T{absent[1:]} is not here, so results are compared with it as it was last seen.")
+        absent = plain(some(list(map(subject, plan.absent_modules))))
+        verb, pronoun = ("is", "it as it was") if len(plan.absent_modules) == 1 else ("are", "them as they were")
+        notes.append(f"T{absent[1:]} {verb} not here, so results are compared with {pronoun} last seen.")
+    current = (record for record in plan.records.values() if record.id not in plan.outdated)
+    if unwatched := sum(not each.origin.watched and bool(user_modules(each.setting)) for each in current):
+        notes.append(
+            f"{unwatched:,} of {trials} came from a release that noted your code, but not the data files and packages "
+            "that it used. If one of those has changed since, train them again with --redo all."
+        )
     return notes
 
 

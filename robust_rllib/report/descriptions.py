@@ -12,6 +12,7 @@ from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.perturbations import PERTURBATIONS, steps_of
+from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.settings import Typed
 from robust_rllib.spec.trial import Setting
 
@@ -42,7 +43,7 @@ def _noise_of_a_kind(noises: Sequence[tuple[Typed, Setting]]) -> str:
     """Perturbations of one type, with the values that each key takes among them."""
     kind = noises[0][0].type
     rows = [
-        noise.parameters()
+        masked(noise.parameters())
         | {"reward_range": setting.reward_range}
         | {"steps": ", then ".join(_noise_of_a_kind([(step, setting)]) for step in steps_of(noise))}
         for noise, setting in noises

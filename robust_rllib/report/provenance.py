@@ -7,6 +7,7 @@ import yaml
 
 from robust_rllib.report.text import plain
 from robust_rllib.spec.grid import Cell
+from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.settings import dotted
 from robust_rllib.spec.trial import Setting
 from robust_rllib.store.plan import Plan
@@ -33,7 +34,7 @@ def resolved_experiment(plan: Plan) -> str:
     resolved = {
         "name": plan.experiment.name,
         "seeds": list(plan.experiment.seeds),
-        **({"search": search.model_dump(mode="json", exclude_none=True)} if search else {}),
+        **({"search": masked(search.model_dump(mode="json", exclude_none=True))} if search else {}),
         "every_cell": shared,
         "cells": [
             {"labels": dict(cell.labels), "keys": {key: value for key, value in keys.items() if key not in shared}}

@@ -12,6 +12,7 @@ from robust_rllib.report.text import counted, mean_and_error, plain
 from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.grid import Cell
+from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.trial import Label, Setting
 from robust_rllib.store.basis import Basis, basis_of, search_bases
 from robust_rllib.store.plan import Plan
@@ -35,9 +36,13 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
 
 
 def name_of(settings: EnvironmentSettings) -> str:
-    words = [settings.env, *([json.dumps(settings.env_kwargs, sort_keys=True)] if settings.env_kwargs else [])]
+    words = [settings.env, *([json.dumps(masked(settings.env_kwargs), sort_keys=True)] if settings.env_kwargs else [])]
     for wrapper in settings.wrappers:
-        words += ["in", wrapper.type, *([json.dumps(keys, sort_keys=True)] if (keys := wrapper.parameters()) else [])]
+        words += [
+            "in",
+            wrapper.type,
+            *([json.dumps(keys, sort_keys=True)] if (keys := masked(wrapper.parameters())) else []),
+        ]
     return plain(" ".join(words) + (f", true reward '{settings.true_reward}'" if settings.true_reward else ""))
 
 

@@ -145,7 +145,7 @@ class RunCommand:
     def _confirm(self, plan: Plan, trainer: Trainer) -> bool:
         winner = store_winner(plan)
         if winner is None:
-            self._console.print("No candidate has a value of the objective on every seed, so there is no winner.")
+            self._console.print("No candidate can be ranked on every seed, so there is no winner.")
             return False
         path = self._store.files.path(winner_path(plan.experiment))
         self._console.print(f"\nWinner: {path}. Confirming it on fresh seeds.")

@@ -1,6 +1,6 @@
 """An experiment beside the store: which trials it has, and how far each has come."""
 
-import math
+import itertools
 import statistics
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,8 +11,9 @@ from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.search import OBJECTIVES
 from robust_rllib.spec.trial import Setting, Trial, fingerprint
 from robust_rllib.spec.user_code import UserCode, is_library, named_by
+from robust_rllib.store.basis import search_bases
 from robust_rllib.store.format import DamagedFile
-from robust_rllib.store.records import Failure, Record
+from robust_rllib.store.records import LARGEST, MISSING_METRIC, MOST_MISSING, Failure, Record
 from robust_rllib.store.store import Store
 
 
@@ -130,10 +131,12 @@ class Plan:
         count = self.experiment.document.report.last_evaluations - 1
 
         def read(trial_id: str) -> list[float]:
-            curve = self.store.curve(trial_id, ["env_steps", "evaluation_return"])
-            points = zip(curve.get("env_steps", ()), curve.get("evaluation_return", ()), strict=False)
+            curve = self.store.curve(trial_id, ["env_steps", "evaluation_return", MISSING_METRIC])
+            shares = curve.get(MISSING_METRIC, itertools.repeat(0))
+            points = zip(curve.get("env_steps", ()), curve.get("evaluation_return", ()), shares, strict=False)
             end = self.records[trial_id].env_steps  # an evaluation there is of the final policy
-            return [float(value) for step, value in points if step < end and math.isfinite(value)][-count:]
+            latest = [(value, share) for step, value, share in points if step < end and abs(value) <= LARGEST][-count:]
+            return [float(value) for value, share in latest if not share > MOST_MISSING]
 
         return self.store.files.each(read, list(self.records))[0] if count else {}
 
@@ -151,14 +154,15 @@ class Plan:
         return [self.records[trial.id] for trial in cell.trials(self.experiment.seeds) if trial.id in self.records]
 
     def rankings(self) -> list[list[Ranked]]:
-        """For each cell of a search, the candidates that finished on every seed, best first."""
+        """For each cell of a search, the candidates that can be ranked on every seed, best first."""
         search = self.experiment.document.search
         assert search
         rankings = []
-        for candidates in self.candidates:
+        bases = search_bases(self.candidates, self.records_of, search.objective)
+        for candidates, basis in zip(self.candidates, bases, strict=True):
             ranked = []
             for candidate in candidates:
-                found = (record.value_of(search.objective) for record in self.records_of(candidate))
+                found = (basis.value_of(record, search.objective) for record in self.records_of(candidate))
                 values = [value for value in found if value is not None]
                 if len(values) == len(self.experiment.seeds):
                     ranked.append(Ranked(candidate, sum(values) / len(values)))

@@ -1,13 +1,17 @@
 """What the store says about a trial."""
 
+import functools
+import json
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from robust_rllib.spec.algorithms import ALGORITHMS, steps_before_training
-from robust_rllib.spec.revisions import Keys, built_in_parts
+from robust_rllib.spec.revisions import Keys, built_in_parts, changes_since
+from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.trial import Label, Trial, describe
+from robust_rllib.spec.user_code import named_by
 from robust_rllib.store.origin import Origin
 
 LAST_FIFTH_BEGINS = 0.8  # as a share of the steps
@@ -96,6 +100,7 @@ class _SettingShape(Stored):
     """The keys that are read from the setting of a record of any format."""
 
     env: str
+    env_steps: Count = Field(gt=0)
     algorithm: _Section
     perturbation: _Section | None
     corrector: _Section | None
@@ -103,12 +108,32 @@ class _SettingShape(Stored):
     trusted: dict[str, Any] | None = None
 
 
+@functools.lru_cache(10_000)  # a cell's seeds share one
+def _checked(text: str) -> str:
+    """It tries what readers do with the keys. Today's rules for a file could refuse some that a release stored."""
+    _SettingShape.model_validate(setting := json.loads(text), strict=True)
+    try:
+        named_by(setting)
+        for part in built_in_parts(setting):
+            changes_since(part, 1, setting)
+        if setting["algorithm"]["type"] in ALGORITHMS:
+            int(steps_before_training(setting["algorithm"]))
+        return json.dumps(masked(setting))
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError):
+        raise ValueError("these are not a trial's keys") from None
+
+
+#: A trial's resolved keys, without the secrets that format 5 kept among them.
+StoredSetting = Annotated[dict[str, Any], AfterValidator(lambda setting: json.loads(_checked(json.dumps(setting))))]
+TrialId = Annotated[str, Field(pattern="^[0-9a-f]+$")]
+
+
 class Record(Stored):
     """A finished trial. Errors and training returns are means over the last fifth of training."""
 
-    id: str = Field(pattern="^[0-9a-f]+$")
+    id: TrialId
     seed: Count
-    setting: dict[str, Any]
+    setting: StoredSetting
     env_steps: Count = Field(gt=0)
     cpu_seconds: Figure
     evaluation_returns: list[Figure] = Field(min_length=1)
@@ -145,18 +170,6 @@ class Record(Stored):
     missing_in_earlier_evaluations: bool = False  # those during training
     #: How a trusted sample that was declared random showed itself not to be. None where that was not tested.
     trusted_uneven: str | None = None
-
-    @field_validator("setting")
-    @classmethod
-    def _has_its_sections(cls, setting: dict[str, Any]) -> dict[str, Any]:
-        _SettingShape.model_validate(setting)
-        try:
-            built_in_parts(setting)
-            if setting["algorithm"]["type"] in ALGORITHMS:
-                steps_before_training(setting["algorithm"])
-        except (ArithmeticError, AttributeError, KeyError, TypeError) as error:
-            raise ValueError(f"a section is malformed: {error!r}") from None
-        return setting
 
     def upgraded(self) -> "Record":
         """With what formats 1 to 3 did not note, as far as it follows from the rest."""

@@ -3,9 +3,9 @@
 import contextlib
 import time
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator
 
 from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.trial import Label, Trial, fingerprint
@@ -13,8 +13,8 @@ from robust_rllib.store.checkpoints import Checkpoints
 from robust_rllib.store.files import Files
 from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.locks import exclusive
-from robust_rllib.store.records import Candidate, Member, Stored, manifest_of, members_of
-from robust_rllib.store.trials import ID, TrialStore, checked_setting
+from robust_rllib.store.records import Candidate, Count, Member, Stored, StoredSetting, TrialId, manifest_of, members_of
+from robust_rllib.store.trials import ID, TrialStore
 
 REDO_FOLDER = "redo/"
 REQUESTS_FOLDER = f"{REDO_FOLDER}requests"
@@ -35,13 +35,13 @@ class _SeenCode(Stored):
 
 
 class _Enrolled(Stored):
-    id: Annotated[str, Field(pattern=f"^{ID}$")]
-    seed: int
+    id: TrialId
+    seed: Count
 
 
 class _EnrolledCell(Stored):
     labels: Annotated[dict[str, Label], AfterValidator(masked)]
-    setting: Annotated[dict[str, Any], AfterValidator(checked_setting)]
+    setting: StoredSetting
     trials: list[_Enrolled]
 
 

@@ -1,6 +1,5 @@
 """Where each thing about a trial is kept."""
 
-import functools
 import io
 import json
 import zipfile
@@ -12,10 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from robust_rllib.errors import InputError
-from robust_rllib.spec.algorithms import ALGORITHMS, steps_before_training
-from robust_rllib.spec.revisions import built_in_parts, changes_since, sections
-from robust_rllib.spec.secrets import masked, scrubbed
-from robust_rllib.spec.user_code import named_by
+from robust_rllib.spec.secrets import scrubbed
 from robust_rllib.store.archive import is_compressed
 from robust_rllib.store.checkpoints import Checkpoints
 from robust_rllib.store.files import Files
@@ -32,30 +28,6 @@ _RESULT = {"curves": "parquet", "policies": "npz", "best-policies": "npz", "stat
 _SUFFIXES = _RESULT | {"failures": "json"}
 
 
-@functools.lru_cache(10_000)  # a cell's seeds share one
-def _checked_setting(text: str) -> str:
-    """It tries what readers do with them. Today's rules for a file would refuse some that an earlier release stored."""
-    keys = json.loads(text)
-    try:
-        named_by(keys)
-        for part in built_in_parts(keys):
-            changes_since(part, 1, keys)
-        if keys["algorithm"]["type"] in ALGORITHMS:
-            int(steps_before_training(keys["algorithm"]))
-        names = [keys["env"], *(section["type"] for _, section in sections(keys))]
-        is_whole = all(isinstance(name, str) for name in names) and 0 < keys["env_steps"] < 2**63
-        if is_whole and keys["evaluation"]["deterministic"] in (None, True, False):
-            return json.dumps(masked(keys))
-    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError):
-        pass
-    raise ValueError("its setting is not a trial's")
-
-
-def checked_setting(keys: dict[str, Any]) -> dict[str, Any]:
-    """A trial's stored keys, without the secrets that format 5 kept. A ValueError if they are no trial's."""
-    return json.loads(_checked_setting(json.dumps(keys)))
-
-
 class TrialStore:
     """A trial is finished when its record exists. The record is written last."""
 
@@ -70,12 +42,9 @@ class TrialStore:
 
     def _record(self, trial_id: str) -> Record:
         record = self.files.read_as(Record, name := self._name("records", trial_id))
-        try:
-            if record.id != trial_id:
-                raise ValueError("it holds the id of another trial")
-            return record.model_copy(update={"setting": checked_setting(record.setting)}).upgraded()
-        except ValueError as error:
-            raise DamagedFile(f"{self.files.path(name)} is damaged ({error}).") from None
+        if record.id != trial_id:
+            raise DamagedFile(f"{self.files.path(name)} is damaged (it holds the id of another trial).")
+        return record.upgraded()
 
     def finished_ids(self) -> set[str]:
         return self._ids("records")

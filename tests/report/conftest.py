@@ -1,11 +1,11 @@
 """Stores of made-up trials, written directly through Store."""
 
-import sys
+import functools
 
 import numpy as np
 import pytest
+from command import in_this_process
 
-from robust_rllib.cli import main
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import Record
@@ -79,13 +79,5 @@ def fill():
 
 
 @pytest.fixture
-def command(monkeypatch, capsys):
-    """Runs the command line in this process. Returns its exit status and all that it printed."""
-
-    def run(*words):
-        monkeypatch.setattr(sys, "argv", ["robust-rllib", *map(str, words)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, "".join(capsys.readouterr())
-
-    return run
+def command(capsys):
+    return functools.partial(in_this_process, capsys)

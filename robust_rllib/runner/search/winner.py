@@ -3,6 +3,7 @@
 import json
 import shlex
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import yaml
 from robust_rllib.report.caveats import provisos
 from robust_rllib.report.results import Results
 from robust_rllib.spec.experiment import Experiment, load_experiment
+from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.trial import describe
 from robust_rllib.store.plan import Plan
 
@@ -29,8 +31,8 @@ def winner_path(experiment: Experiment) -> str:
     return f"winners/{winner_name(experiment)}.yaml"
 
 
-def winner_file(plan: Plan) -> str | None:
-    """The file's text, or None if no cell has a candidate that can be ranked on every seed."""
+def winner_file(plan: Plan, show: Callable[[Any], Any] = masked) -> str | None:
+    """The text of its keys as `show` gives them, or None if no cell has a candidate that can be ranked on every seed."""
     experiment, document = plan.experiment, plan.experiment.document
     assert document.search
     winners = [ranking[0].candidate for ranking in plan.rankings() if ranking]
@@ -49,7 +51,7 @@ def winner_file(plan: Plan) -> str | None:
         name=experiment.name, objective=" or ".join(results.objectives), seeds=list(experiment.seeds)
     )
     header += f"# The choice is provisional, since {amiss}.\n" if (amiss := provisos(results.outcomes)) else ""
-    keys = json.loads(json.dumps(keys))  # YAML cannot write a BareWord
+    keys = json.loads(json.dumps(show(keys)))  # YAML cannot write a BareWord
     return header + yaml.safe_dump(keys, sort_keys=False, allow_unicode=True, default_flow_style=None)
 
 
@@ -62,7 +64,7 @@ def store_winner(plan: Plan) -> Experiment | None:
     files.write(name, text.encode())
     with tempfile.TemporaryDirectory() as folder:  # the store need not be a local folder
         copy = Path(folder, Path(name).name)
-        copy.write_text(text, "utf-8")
+        copy.write_text(winner_file(plan, show=dict) or "", "utf-8")
         winner = load_experiment(str(copy))
     beside_the_search = replace(winner.source, path=plan.experiment.source.path)  # where its modules are
     return replace(winner, source=beside_the_search, arguments=shlex.quote(files.path(name)))

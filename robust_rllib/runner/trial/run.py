@@ -13,7 +13,7 @@ from robust_rllib.algorithms.gradient_steps import NO_GRADIENT
 from robust_rllib.environments.adapter import closed_on_error
 from robust_rllib.parts import import_class
 from robust_rllib.runner.trial.config import algorithm_config, inherited_parts, rllib_config
-from robust_rllib.runner.trial.figures import last_fifth_means, trusted_use, versions
+from robust_rllib.runner.trial.figures import last_fifth_means, trusted_uneven, trusted_use, versions
 from robust_rllib.runner.trial.history import Arrays, History
 from robust_rllib.runner.trial.pickling import require_savable
 from robust_rllib.runner.trial.scoring import Scorer
@@ -27,7 +27,7 @@ from robust_rllib.spec.user_code import UserCode
 from robust_rllib.store.checkpoints import UnloadableCheckpoint
 from robust_rllib.store.locks import exclusive
 from robust_rllib.store.origin import Origin
-from robust_rllib.store.records import Best, Diagnosis, Incident, Record, inexact_resume_note
+from robust_rllib.store.records import MISSING_METRIC, Best, Diagnosis, Incident, Record, inexact_resume_note
 from robust_rllib.store.redo import Redo
 from robust_rllib.store.store import Store
 from robust_rllib.store.unpickling import Allowed
@@ -89,7 +89,9 @@ class TrialRun:
         if saved := start.saved(algorithm_config(self.trial.setting.algorithm).settings):
             try:
                 self.algorithm.set_state(saved.algorithm)
-            except (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+            except (MemoryError, OSError):  # which another attempt may not meet
+                raise
+            except Exception as error:  # RLlib, torch and the user's parts each have their own
                 raise UnloadableCheckpoint(saved.where, error) from error
             self.history = saved.history
 
@@ -203,14 +205,18 @@ class TrialRun:
             device=algorithm.on_learner(lambda learner: learner.device.type),
             diagnosis=Diagnosis(**vars(found)) if (found := algorithm.diagnosis()) else None,
             trusted=trusted_use(algorithm.ledger) if self.trial.setting.trusted else None,
+            trusted_uneven=trusted_uneven(algorithm.ledger),
             missing_in_evaluation=scores.missing,
+            evaluation_missing_share=scores.missing_share,
+            missing_in_earlier_evaluations=any(MISSING_METRIC in row for row in self.curve),
             **last_fifth_means(self.curve),
         )
 
     def _with_best(self, record: Record) -> tuple[Record, Arrays]:
-        """The last policy competes too, and wins a tie."""
+        """The last policy competes too, unless too much of its score is missing, and wins a tie."""
         last = record.score, self.env_steps, self._policy_arrays()
-        score, env_steps, policy = max(last, self.history.best or last, key=lambda each: each[0])
+        earlier = self.history.best or last
+        score, env_steps, policy = earlier if record.too_much_missing or earlier[0] > last[0] else last
         return record.model_copy(update={"best": Best(env_steps=env_steps, score=score)}), policy
 
     def finish(self) -> Record:
