@@ -122,7 +122,8 @@ def _best_of(experiment: Experiment, store: Store) -> Choice:
         choice = f"the best of {counted(len(best.records), 'seed')}{f' in the best cell, {labels}' if labels else ''}."
         choice += f" That is provisional, since {found[0].provisos}." if found[0].provisos else ""
     elif len(cells) == 1 and tasks:
-        record, choice = cells[0].records[0], "the first that finished, since the seeds cannot be ranked."
+        best, record = cells[0], cells[0].records[0]
+        choice = "the first that finished, since the seeds cannot be ranked."
     elif unranked := why_unranked(finished):
         raise InputError(f"'{experiment.name}' has no best trial. {' '.join(unranked)} Or name a trial's id.")
     else:

@@ -32,7 +32,7 @@ def winner_path(experiment: Experiment) -> str:
 
 
 def winner_file(plan: Plan, show: Callable[[Any], Any] = masked) -> str | None:
-    """The text of its keys as `show` gives them, or None if no cell has a candidate that can be ranked on every seed."""
+    """Its text, with the keys as `show` gives them. None if no cell has a candidate that can be ranked."""
     experiment, document = plan.experiment, plan.experiment.document
     assert document.search
     winners = [ranking[0].candidate for ranking in plan.rankings() if ranking]
