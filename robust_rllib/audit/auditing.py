@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robust_rllib.audit import checking
+from robust_rllib.audit.analysis.checks import Checks, are_on_last_rows, why_not_random
 from robust_rllib.audit.analysis.faults import Faults, find_faults
 from robust_rllib.audit.analysis.folds import Folds
 from robust_rllib.audit.analysis.shift import best_alignment
@@ -48,6 +49,7 @@ class Result:
     faults: Faults
     method: Method | None = None
     error: MeasuredError | None = None
+    checks: Checks | None = None
 
     @property
     def added_columns(self) -> dict[str, np.ndarray]:
@@ -87,6 +89,22 @@ def _read(log: Log, request: Request) -> tuple[Roles, Contents]:
     return roles, replace(contents, trusted=trusted[contents.rows])
 
 
+def _drawn_at_random(contents: Contents, request: Request) -> tuple[np.ndarray, list[str]]:
+    """Those rows, and notes on the trusted rows that are not among them."""
+    known, ends, notes = np.flatnonzero(~np.isnan(contents.trusted)), contents.steps.ends, []
+    if request.trusted_random:
+        if not (reason := why_not_random(known, ends)):
+            return known, notes
+        notes.append(f"The trusted rows were declared random, but are not taken for a random sample: {reason}.")
+    if are_on_last_rows(contents.trusted, ends):
+        notes.append(
+            "The trusted rewards are on episodes' last rows, so they correct only such rows. Each must be the reward "
+            "of that one step, and not the episode's return."
+        )
+    drawn = checking.random_sample(contents.in_log_order(contents.trusted), request.seed)
+    return np.flatnonzero(np.isin(contents.rows, drawn)), notes
+
+
 def run_audit(log: Log, request: Request) -> Result:
     roles, contents = _read(log, request)
     with one_thread():
@@ -100,11 +118,13 @@ def run_audit(log: Log, request: Request) -> Result:
         if np.isnan(contents.trusted).all():
             return result
         trust = Trust(contents.steps, readings, result.faults, contents.trusted, request.seed)
-        sample = np.flatnonzero(~np.isnan(contents.trusted))
-        if not request.trusted_random:
-            drawn = checking.random_sample(contents.in_log_order(contents.trusted), request.seed)
-            sample = np.flatnonzero(np.isin(contents.rows, drawn))
+        drawn, notes = _drawn_at_random(contents, request)
         method, faults = trust.improved()
         return replace(
-            result, faults=faults, method=method, error=trust.measured(sample, contents.readings, faults.corrected)
+            result,
+            contents=replace(contents, notes=[*contents.notes, *notes]),
+            faults=faults,
+            method=method,
+            error=trust.measured(drawn[~np.isnan(contents.trusted[drawn])], contents.readings, faults.corrected),
+            checks=Checks.of(contents.readings, contents.trusted, drawn, faults.spread),
         )

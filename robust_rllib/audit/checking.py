@@ -24,13 +24,13 @@ def _random_order(count: int, seed: int) -> np.ndarray:
 
 
 def random_sample(trusted: np.ndarray, seed: int) -> np.ndarray:
-    """The checked rows in the longest start of the random order that is nearly all checked."""
+    """The longest start of the random order that is nearly all checked."""
     order = _random_order(len(trusted), seed)
     checked = ~np.isnan(trusted[order])
     full = np.flatnonzero(np.cumsum(checked) >= _FILLED * np.arange(1, len(order) + 1))
     # It ends where the checks thin out, or it would take in any suspect row that lies a few places further on.
     length = np.cumsum(np.where(checked, 1, -1))[: full[-1] + 1].argmax() + 1 if len(full) else 0
-    return order[:length][checked[:length]]
+    return order[:length]
 
 
 def random_rows(trusted: np.ndarray, seed: int) -> np.ndarray:
@@ -69,10 +69,6 @@ def _columns(answers: Log, names: list[str], missing: list[str]) -> list[np.ndar
             reader.add(batch.column(index))
     notation.check(answers.name)
     return [reader.columns()[0].values if count else np.zeros(0) for reader in readers.values()]
-
-
-def has_answers(answers: Log) -> bool:
-    return not np.isnan(_columns(answers, [TRUE_REWARD], [])[0]).all()
 
 
 def read_answers(answers: Log, reward: str, logged: np.ndarray, missing: list[str]) -> np.ndarray:

@@ -31,7 +31,8 @@ class Audit:
     def to_check(self) -> pd.DataFrame:
         """Fill in its `true_reward`, and give it back as `trusted`."""
         rows, reasons = self._result.rows_to_check()
-        logged = self.cleaned.iloc[rows].rename(columns=beside_own_columns)
+        slices = [self.cleaned.iloc[row : row + 1] for row in rows]  # pandas cannot pick rows of Arrow's string_view
+        logged = pd.concat([self.cleaned.iloc[:0], *slices]).rename(columns=beside_own_columns)
         own = pd.DataFrame({ROW: rows, WHY: reasons, TRUE_REWARD: float("nan")})
         return pd.concat([own, logged.reset_index(drop=True)], axis=1).set_axis(logged.index)
 

@@ -15,7 +15,7 @@ def _repeatable(metavar: str, text: str) -> Any:
 
 @app.command()
 def audit(
-    log: Annotated[Path, typer.Argument(metavar="LOG", help="A CSV or Parquet file, or a Minari dataset's folder.")],
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="A CSV, Parquet or .npz file, or a Minari folder.")],
     output: Annotated[Path, typer.Option(metavar="DIR", help="Where the page and the tables go.")],
     reward: Annotated[str | None, typer.Option(metavar="COL", help="The reward's column.")] = None,
     observations: Annotated[list[str] | None, _repeatable("GLOB", "Their columns, as 'obs_*' or a,b.")] = None,
@@ -29,6 +29,7 @@ def audit(
         bool, typer.Option("--trusted-random", help="The trusted column is a random sample of the rows.")
     ] = False,
     missing: Annotated[list[str] | None, _repeatable("VALUE", "Marks a missing value, in place of -9999 etc.")] = None,
+    skip_lines: Annotated[int, typer.Option(metavar="N", min=0, max=10**6, help="Above a CSV log's header.")] = 0,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Of the models and the rows to check.")] = 0,
 ) -> None:
     """Find and correct the faults in a logged reward. Needs neither Ray nor an experiment file."""
@@ -52,7 +53,7 @@ def audit(
     if not {"reward", "observations"} <= set(roles):
         raise InputError("name the log's columns, as in --reward reward --observations 'obs_*' --actions 'action_*'.")
     try:
-        opened = open_log(log, roles["reward"])
+        opened = open_log(log, roles["reward"], skip_lines)
         files = {name: Path(name).expanduser() for name in trusted or () if name not in opened.columns}
         for name, file in files.items():
             if not file.is_file():

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from logs import COLUMNS, OPTIONS, clean_log, with_faults
 from playwright.sync_api import sync_playwright
@@ -16,6 +18,7 @@ from programs import BROWSER_FLAGS, program
 from typer.testing import CliRunner
 
 from robust_rllib import audit_log
+from robust_rllib.audit.output.folder import Folder
 from robust_rllib.cli import app
 from robust_rllib.errors import InputError
 
@@ -51,7 +54,7 @@ def copy(audited, tmp_path):
 
 def test_cleaned_keeps_every_cell_and_no_text_becomes_a_formula(audited):
     assert (audited / "log.csv").read_text("utf-8") == LOG.to_csv(index=False)
-    assert {file.name for file in (audited / "out").iterdir()} == {
+    assert {file.name for file in (audited / "out").glob("[!.]*")} == {
         "index.html",
         "summary.json",
         "to_check.csv",
@@ -71,7 +74,7 @@ def test_cleaned_keeps_every_cell_and_no_text_becomes_a_formula(audited):
 def test_a_european_file_gives_the_same_tables(audited, tmp_path):
     text = "Anlage 3\n\n" + LOG.to_csv(index=False, sep=";", decimal=",") + ";;;;;\n"
     (tmp_path / "log.csv").write_text(text, "utf-8-sig")
-    assert "Passed over 2 lines above the header" in audit(tmp_path / "log.csv", tmp_path / "out")
+    audit(tmp_path / "log.csv", tmp_path / "out", "--skip-lines", 2)
     for name in ("cleaned.csv", "to_check.csv"):
         assert rows_of(tmp_path / "out" / name) == rows_of(audited / "out" / name)
 
@@ -113,9 +116,12 @@ def test_a_filled_in_list_is_read_as_a_spreadsheet_saves_it_and_never_replaced(c
         path, sep=";", decimal=",", encoding="utf-8-sig"
     )
     saved = path.read_bytes()
-    with pytest.raises(InputError, match="has been filled in, and would be replaced"):
+    with pytest.raises(InputError, match="may hold your work"):
         audit(copy / "log.csv", copy / "out")
-    assert "Mean absolute error, by 100 random rows" in audit(copy / "log.csv", copy / "out", "--trusted", path)
+    printed = audit(copy / "log.csv", copy / "out", "--trusted", path)
+    assert printed.startswith("The checks show that") and "Mean absolute error, by 100 random rows" in printed
+    with pytest.raises(InputError, match="may hold your work"):
+        Folder(copy / "out")
     assert path.read_bytes() == saved
     other = pd.read_csv(copy / "log.csv")
     other.assign(**{NAME: other[NAME] + 1}).to_csv(copy / "other.csv")
@@ -129,8 +135,8 @@ def test_a_filled_in_list_is_read_as_a_spreadsheet_saves_it_and_never_replaced(c
         ("absent.csv", "new", [], "there is no file"),
         ("out", "new", [], "no Minari dataset"),
         ("log.csv", "log.csv/new", [], "is a file, or lies in one"),
-        ("out/cleaned.csv", "out", [], "would replace its own input"),
-        ("log.csv", ".", [], "index.html is not from an audit"),
+        ("out/cleaned.csv", "out", ["--reward", "push"], "would replace its own input"),
+        ("log.csv", ".", [], "index.html may hold your work"),
         ("log.csv", "new", ["--trusted", "remak"], "neither a file nor a column of log.csv. Did you mean 'remark'"),
         ("log.csv", "new", ["--trusted-random"], "is for a --trusted column"),
     ],
@@ -141,6 +147,57 @@ def test_a_refusal_writes_nothing(copy, log, output, more, message):
     with pytest.raises(InputError, match=message):
         audit(copy / log, copy / output, *more)
     assert before == {file: file.is_file() and file.read_bytes() for file in copy.rglob("*")}
+
+
+@pytest.mark.parametrize("name", ["to_check.csv", "cleaned.csv", "cleaned.parquet", "index.html", "summary.json"])
+@pytest.mark.parametrize("kind", ["edited", "link", "dangling link", "folder"])
+def test_nothing_of_a_users_is_replaced(copy, name, kind):
+    path = copy / "out" / name
+    if kind == "edited":
+        path.write_bytes(path.read_bytes().replace(b"\n", b",measured\n") if path.exists() else b"mine")
+    else:
+        path.touch()
+        moved = path.rename(copy / "moved")
+        path.mkdir() if kind == "folder" else path.symlink_to(moved if kind == "link" else copy / "absent")
+    before = {file: file.is_file() and file.read_bytes() for file in copy.rglob("*")}
+    with pytest.raises(InputError, match=f"{name} (may hold your work|is a link or a folder)"):
+        audit(copy / "log.csv", copy / "out")
+    assert before == {file: file.is_file() and file.read_bytes() for file in copy.rglob("*")}
+
+
+def test_an_edit_during_the_audit_is_kept_and_so_are_other_files(copy):
+    result, folder = audit_log(CLEAN[:600], **COLUMNS), Folder(copy / "out")
+    (copy / "out/notes.txt").write_text("mine")
+    result.write(copy / "out")
+    assert len(rows_of(copy / "out/cleaned.csv")) == 601
+    (copy / "out/to_check.csv").write_text("mine")
+    with pytest.raises(InputError, match="may hold your work"):
+        folder.write(result._result, result.summary)
+    assert (copy / "out/to_check.csv").read_text() == (copy / "out/notes.txt").read_text() == "mine"
+
+
+def test_parquet_keeps_its_metadata_and_types_even_views(tmp_path):
+    table = pa.Table.from_pandas(LOG[:600].assign(obs_mode=["eco", "full"] * 300))
+    table = table.append_column("obs_pair", pa.array([[0, at % 3] for at in range(600)], pa.list_view(pa.int8())))
+    fields = [each.with_type(pa.string_view()) if "string" in str(each.type) else each for each in table.schema]
+    fields[1] = pa.field("obs_x", pa.float64(), nullable=False, metadata={"unit": "m"})
+    pq.write_table(table.cast(pa.schema(fields, {"plant": "3"})), tmp_path / "log.parquet")
+    audit(tmp_path / "log.parquet", tmp_path / "out")
+    log, cleaned = map(pq.read_table, (tmp_path / "log.parquet", tmp_path / "out/cleaned.parquet"))
+    assert cleaned.select(log.column_names).equals(log, check_metadata=True) and cleaned.schema.metadata[b"plant"]
+    assert {row[8] for row in rows_of(tmp_path / "out/to_check.csv")} >= {"007", "<b>é</b>"}
+    listed = audit_log(log.to_pandas(types_mapper=pd.ArrowDtype), **COLUMNS | {"reward": NAME}).to_check
+    assert listed.remark.tolist() == LOG.remark[listed.row].tolist()
+
+
+def test_numpy_arrays_give_the_numbers_of_a_dataframe(tmp_path):
+    log = LOG[:600]
+    arrays = {name: log[name].to_numpy() for name in ("episode", "push", NAME)}
+    np.savez_compressed(tmp_path / "log.npz", **arrays, obs_all=log[["obs_x", "obs_y"]].to_numpy(">f8"), gamma=0.9)
+    assert "leaves out 'gamma'" in audit(tmp_path / "log.npz", tmp_path / "out")
+    cleaned = pd.read_parquet(tmp_path / "out/cleaned.parquet")
+    assert np.array_equal(np.stack(cleaned.obs_all), log[["obs_x", "obs_y"]])
+    assert cleaned.iloc[:, -2:].equals(audit_log(log, **COLUMNS | {"reward": NAME}).cleaned.iloc[:, -2:])
 
 
 @pytest.mark.slow

@@ -26,7 +26,7 @@ def test_a_clean_log_is_called_clean_and_nothing_is_changed():
     log, threads = CLEAN.set_axis(np.arange(len(CLEAN))[::-1]).assign(remark="=1"), torch.get_num_threads()
     before, result = log.copy(), audit_log(log, **COLUMNS)
     assert (result.summary["verdict"], found(result), result.summary["suspect_rows"]) == ("clean", {}, 0)
-    assert str(result).startswith("The log is clean")
+    assert str(result).startswith("No fault was found.")
     pd.testing.assert_frame_equal(log, before)
     expected = before.assign(corrected_reward=before.reward)
     pd.testing.assert_frame_equal(result.cleaned.drop(columns="suspicion"), expected, check_exact=True)

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from streams import rng
 
+from robust_rllib.audit.analysis.checks import Checks, why_not_random
 from robust_rllib.audit.analysis.faults import Faults
 from robust_rllib.audit.analysis.folds import MAX_TRAINING_ROWS, Folds
 from robust_rllib.audit.analysis.shift import realigned
@@ -58,7 +59,7 @@ def test_only_rows_drawn_at_random_count_as_the_sample():
     trusted[np.setdiff1d(np.arange(50), drawn)] = 1
     assert len(random_sample(trusted, 0)) == 0
     trusted[np.delete(drawn[:40], 20)] = 1
-    assert random_sample(trusted, 0).tolist() == np.delete(drawn[:40], 20).tolist()
+    assert random_sample(trusted, 0).tolist() == drawn[:40].tolist()
     assert random_rows(trusted, 0)[:2].tolist() == [drawn[20], drawn[40]]
 
 
@@ -85,3 +86,32 @@ def test_the_intervals_cover_errors_that_are_rare_and_large(monkeypatch):
         pairs = (error.logged, logged), (error.corrected, corrected)
         covered.append([each.low <= np.abs(rewards - true).mean() <= each.high for each, rewards in pairs])
     assert np.mean(covered, 0).min() >= 0.95
+
+
+def test_the_logged_error_does_not_depend_on_the_method_that_each_fold_chose(monkeypatch):
+    monkeypatch.setattr(Trust, "_learn", lambda self, known, wanted: (None, np.zeros(len(wanted))))
+    logged, sample = np.ones(1000), np.arange(100)
+    trusted = np.append(np.repeat([0, 1], [40, 60]), np.full(900, NAN))
+    error = Trust(None, logged, Faults(*[None] * 4, logged, *[None] * 2), trusted, 0).measured(sample, logged, logged)
+    assert error.logged.value == pytest.approx(0.4)
+
+
+def test_the_share_of_wrong_readings_and_its_interval():
+    readings, trusted = np.zeros(100), np.append(np.full(20, 0.009), np.full(80, NAN))
+    trusted[50:53] = 0.011, 5, 0
+    checks = Checks.of(readings, trusted, np.arange(20), 1)
+    assert (checks.random_rows, checks.random_wrong, checks.other_rows, checks.other_wrong) == (20, 0, 3, 2)
+    assert checks.wrong_share == pytest.approx((0, 0, 1 - 0.025 ** (1 / 20)))  # 20 right in a row have that chance
+    assert Checks.of(readings + NAN, trusted, np.arange(20), 1).wrong_share == pytest.approx((1, 0.025 ** (1 / 20), 1))
+    assert Checks.of(readings, trusted, np.arange(19), 1).wrong_share is None
+    high = Checks.of(readings, trusted, np.arange(21), 1).wrong_share.high  # the skipped row may be wrong
+    assert (1 - high) ** 21 + 21 * high * (1 - high) ** 20 == pytest.approx(0.025)
+
+
+def test_rows_that_chance_would_not_draw():
+    rows = np.arange(10_000)
+    ends = rows % 50 == 49
+    assert not any(why_not_random(rng(seed).choice(rows, 100, replace=False), ends) for seed in range(100))
+    assert why_not_random(rows[49::100], ends) == "100 of the 100 fall on an episode's last row"
+    assert why_not_random(rows[::100], ends) == "100 of the 100 fall on an episode's first row"
+    assert why_not_random(rows[:100], ends) == "they crowd into a part of the log"

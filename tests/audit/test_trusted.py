@@ -65,6 +65,34 @@ def test_checks_show_that_a_random_reward_is_no_noise():
     assert summary["verdict"] != "faulty" and summary["changed_rows"] == summary["error"]["logged"]["value"] == 0
 
 
+def test_the_headline_is_what_the_random_rows_show(first, tmp_path):
+    rows = first.to_check
+    off = (rows.why == "suspect") | (np.arange(150) >= 109)
+    second = audit_log(DRIFTED, **COLUMNS, trusted=rows.assign(true_reward=rows.reward + off))
+    headline = (
+        "The checks show that 41.0% of the readings are wrong (95% interval 31.3% to 51.3%): 41 of 100 random rows. "
+        "They also found 50 of 50 other rows wrong, which were not drawn at random."
+    )
+    assert str(second).splitlines()[0] == second.summary["headline"] == headline
+    second.write(tmp_path)
+    assert f"<p>{headline}</p>" in (tmp_path / "index.html").read_text()
+
+
+def test_picked_rows_give_no_share_and_a_small_bias_is_not_called_clean():
+    log = CLEAN.assign(checked=CLEAN.reward[:30] + 0.03)
+    summary = audit_log(log, **COLUMNS, trusted="checked").summary
+    assert summary["headline"].startswith("The checks found 30 of 30 readings wrong. It takes 20 rows drawn at random")
+    assert (summary["verdict"], summary["checks"]["wrong_share"]) == ("faulty", None)
+
+
+def test_labels_on_last_rows_are_no_random_sample_and_correct_no_other_row():
+    last = CLEAN.index % 100 == 99
+    result = audit_log(CLEAN.assign(label=CLEAN.reward[last] + 10), **COLUMNS, trusted="label", trusted_random=True)
+    assert result.summary["error"] is result.summary["checks"]["wrong_share"] is None
+    assert "80 of the 80 fall on an episode's last row" in str(result)
+    assert np.array_equal(result.cleaned.corrected_reward, CLEAN.reward + 10 * last)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -1,4 +1,9 @@
-"""Logs with known rewards and known faults."""
+"""Logs with known rewards and known faults, and the forms in which they are saved."""
+
+import gzip
+import io
+import lzma
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -31,3 +36,22 @@ def with_faults(log):
 
 def error_of(result, clean):
     return np.abs(result.cleaned.corrected_reward - clean.reward).mean()
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content, method)
+    return packed.getvalue()
+
+
+def npz_of(**arrays):
+    np.savez_compressed(packed := io.BytesIO(), **arrays)
+    return packed.getvalue()
+
+
+PACKERS = {
+    "gz": lambda content: gzip.compress(content, mtime=0),
+    "xz": lambda content: lzma.compress(content, preset=0),
+    "zip": lambda content: zipped({"../log.csv": content}),
+}

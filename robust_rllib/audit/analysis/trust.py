@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from robust_rllib.audit.analysis.checks import FEWEST_MEASURED, are_on_last_rows
 from robust_rllib.audit.analysis.faults import SUSPECT, Faults, soft_step
 from robust_rllib.audit.analysis.steps import Steps
 from robust_rllib.rewards.auto.choice import choose
@@ -14,7 +15,6 @@ from robust_rllib.rewards.true_return import Interval, Tally, estimate_mean, tal
 from robust_rllib.rewards.trusted_sample import FEWEST_ROWS, MAX_ROWS
 from robust_rllib.seeding import stream
 
-FEWEST_MEASURED = 20
 _FOLDS, _FEWEST_CHECKS = 4, 5
 _ROUNDING = 0.001  # spreads
 _TOLERANCE = 0.1  # spreads: a larger error makes a row suspect
@@ -39,6 +39,11 @@ class Trust:
     trusted: np.ndarray
     seed: int
 
+    @property
+    def reach(self) -> np.ndarray:
+        """The rows that the trusted ones can speak for."""
+        return self.steps.ends | (not are_on_last_rows(self.trusted, self.steps.ends))
+
     def _rows(self, rows: np.ndarray, features: np.ndarray) -> Rows:
         faults = self.faults
         repaired = np.where(np.isnan(faults.corrected[rows]), faults.modes[rows], faults.corrected[rows])
@@ -55,7 +60,7 @@ class Trust:
         rewards = np.concatenate([method(self._rows(*piece), checked, true) for piece in self.steps.pieces(wanted)])
         if method.forest or method.start in (MRC, MODE):  # they read the inputs
             rewards = np.where(self.steps.complete[wanted], rewards, untrusted)
-        return method, np.where(np.isnan(untrusted), np.nan, rewards)
+        return method, np.where(np.isnan(untrusted) | ~self.reach[wanted], untrusted, rewards)
 
     def improved(self) -> tuple[Method | None, Faults]:
         faults, is_known = self.faults, ~np.isnan(self.trusted)
@@ -77,6 +82,7 @@ class Trust:
         checks = wrongness[is_known & (faults.kinds == Kind.DRIFT)]
         if in_time or (len(checks) >= _FEWEST_CHECKS and np.median(checks) < SUSPECT):
             cleared |= (kinds == Kind.DRIFT) & (wrongness <= SUSPECT)
+        cleared &= self.reach | is_known
         wild = cleared & ~is_known & (np.abs(self.readings - faults.modes) > WILD * faults.spread)
         kinds[wild], cleared = Kind.ODD, cleared & ~wild
         kinds[cleared], suspicion[cleared] = Kind.SOUND, np.where(is_known, 0, SUSPECT * suspicion)[cleared]
@@ -99,8 +105,10 @@ class Trust:
         span = float(np.ptp(np.append(guesses[~np.isnan(guesses)], self.trusted[known])))
         corrected = _mean_size(np.where(np.isnan(guesses), np.nan, 0), np.abs(guesses - true), span)
         assert corrected
-        # What the audit changed is known for every row, so the sample need only tell how far that is off.
-        changes = np.abs(logged - guesses)
+        # What the detectors changed is known for every row without the sample, which tells how far that is off.
+        untrusted = self.faults.corrected
+        changes = np.abs(logged - untrusted)
+        span = float(np.ptp(np.append(untrusted[~np.isnan(untrusted)], self.trusted[known])))
         return MeasuredError(len(sample), _mean_size(changes, np.abs(logged - true), span), corrected)
 
 

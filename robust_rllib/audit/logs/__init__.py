@@ -1,1 +1,1 @@
-"""Reading a log: CSV, Parquet, Minari or a DataFrame."""
+"""Reading a log: CSV, Parquet, NumPy arrays, Minari or a DataFrame."""

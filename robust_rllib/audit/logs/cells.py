@@ -1,32 +1,50 @@
 """A column's cells as numbers or categories."""
 
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from robust_rllib.audit.logs.log import MAX_INPUTS
 from robust_rllib.errors import InputError
 
 MAX_CATEGORIES = 500
 _MAX_NUMBERS_AMONG_WORDS = 20
-_BLANKS = ("", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "none", "-")
+BLANKS = ("", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "none", "-")
 UNSIGNED_NUMBER = r"(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity"
 _NUMBER = rf"^[-+]?({UNSIGNED_NUMBER})$"
 _MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 _PLAIN = "Write plain numbers, with no units or thousands separators"
 
 
+def is_number(text: str) -> bool:
+    return bool(re.match(_NUMBER, text.strip()[:100].lower().replace("\N{MINUS SIGN}", "-")))
+
+
 def is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+    return isinstance(
+        kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
+    )
 
 
 def as_text(cells: pa.Array) -> pa.Array:
-    if pa.types.is_nested(cells.type) or "binary" in str(cells.type) or isinstance(cells, pa.ExtensionArray):
-        return pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
-    return pc.cast(cells, pa.string())
+    try:
+        if pa.types.is_nested(cells.type) or "binary" in str(cells.type) or isinstance(cells, pa.ExtensionArray):
+            return pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
+        return pc.cast(cells, pa.string())
+    except (pa.ArrowException, ValueError, OverflowError) as error:  # such as a time in an unknown zone
+        raise InputError(
+            f"a column of type {str(cells.type)!r:.80} cannot be read ({error!r:.200}). Drop it."
+        ) from None
+
+
+def text_batch(rows: Sequence[Sequence[str | None]], names: list[str]) -> pa.RecordBatch:
+    cells = pa.array(rows, pa.list_(pa.string())).values
+    return pa.record_batch([cells.take(np.arange(at, len(cells), len(names))) for at in range(len(names))], names)
 
 
 def _flags(mask: pa.Array) -> np.ndarray:
@@ -37,7 +55,7 @@ class Notation:
     """How one file writes its numbers. A single cell cannot settle that, so it is checked once all are read."""
 
     def __init__(self, blanks: Iterable[str] = ()) -> None:
-        self._blanks = pa.array([*_BLANKS, *(word.strip().lower() for word in blanks)])
+        self._blanks = pa.array([*BLANKS, *(word.strip().lower() for word in blanks)])
         self._examples: dict[str, str] = {}
 
     @property
@@ -56,9 +74,9 @@ class Notation:
             cells = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), "\N{MINUS SIGN}", "-")
             for word, digit in (("true", "1"), ("false", "0")):
                 cells = pc.if_else(pc.equal(cells, word), digit, cells)
-            is_number = pc.match_substring_regex(cells, _NUMBER)
-            words = _flags(pc.invert(pc.or_(is_number, pc.is_in(cells, self._blanks))))
-            cells = pc.if_else(is_number, cells, None)
+            numeric = pc.match_substring_regex(cells, _NUMBER)
+            words = _flags(pc.invert(pc.or_(numeric, pc.is_in(cells, self._blanks))))
+            cells = pc.if_else(numeric, cells, None)
             commas = pc.match_substring(cells, ",")
             self._note("comma", cells, commas, column, first_row)
             if "sure comma" not in self._examples:
@@ -128,6 +146,8 @@ class ColumnReader:
         if not (even and is_numeric and 0 < len(flat) == width * len(cells) and (self._is_input or width == 1)):
             wanted = "a list of as many numbers" if self._is_input else "one number"
             raise InputError(f"{self._name!r} holds lists that cannot be read. Give it {wanted} in every row.")
+        if width > MAX_INPUTS:
+            raise InputError(f"{self._name!r} makes {width:,} inputs, and the limit is {MAX_INPUTS:,}. Give fewer.")
         return pc.cast(flat, pa.float64(), safe=False).to_numpy(zero_copy_only=False).reshape(-1, width)
 
     def _add_words(self, words: pa.Array, rows: np.ndarray) -> None:

@@ -10,14 +10,14 @@ import pyarrow.compute as pc
 
 from robust_rllib.audit.analysis.steps import Inputs, Steps
 from robust_rllib.audit.logs.cells import Column, ColumnReader, Notation, as_text
-from robust_rllib.audit.logs.log import Log, require_size
+from robust_rllib.audit.logs.log import MAX_INPUTS, Log, require_size
 from robust_rllib.audit.logs.repeats import refuse_repeats
 from robust_rllib.audit.logs.roles import Roles
 from robust_rllib.errors import InputError
 from robust_rllib.report.text import counted, some
 from robust_rllib.rewards.faults.markers import USUAL_MARKERS, markers_among
 
-FEWEST_ROWS, MAX_INPUTS = 500, 2000
+FEWEST_ROWS = 500
 
 
 @dataclass(frozen=True)

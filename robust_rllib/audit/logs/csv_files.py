@@ -1,82 +1,130 @@
-"""CSV files as people save them. Every cell is read as text."""
+"""CSV files, read strictly by the standard library. Every cell is text."""
 
+import contextlib
 import csv
 import io
 import itertools
+import lzma
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
-from robust_rllib.audit.logs.log import Log, require_size
-from robust_rllib.errors import InputError
-from robust_rllib.report.text import counted
+from robust_rllib.audit.logs.archives import members_of
+from robust_rllib.audit.logs.cells import BLANKS, is_number, text_batch
+from robust_rllib.audit.logs.log import Log, reading, require_size
+from robust_rllib.errors import InputError, suggest
+from robust_rllib.report.text import counted, plain
 
-_SEPARATORS = ",;\t|"
-_HEADER_LINES, _HEADER_CHARACTERS = 100, 1_000_000
-_BLOCK_BYTES = 2**21
-_NO_ROWS = ("Empty CSV file", "Could not skip initial")  # how Arrow says that nothing follows the header
-_RESAVE = "Save it as CSV in UTF-8, or as Parquet."
-
-
-def _header(path: Path, wanted: str) -> tuple[int, str, list[str]]:
-    """Its line's index, its separator and its names. It is the fullest of the first lines that name that column."""
-    with io.TextIOWrapper(pa.input_stream(path), "utf-8-sig") as text:
-        lines = itertools.islice(io.StringIO(text.read(_HEADER_CHARACTERS)), _HEADER_LINES)
-    splits = [
-        (index, separator, [name.strip() for name in next(csv.reader([line], delimiter=separator))])
-        for index, line in enumerate(lines)
-        for separator in _SEPARATORS
-    ]
-    if not any(any(names) for _, _, names in splits):
-        raise InputError(f"{path.name} is empty. Give a file with a header, and a row for each step.")
-    # With a misspelt column, the line with the most words serves for a suggestion.
-    return max(splits, key=lambda split: (wanted in split[2], sum(name[:1].isalpha() for name in split[2])))
+MAX_LINE = 2_000_000  # characters
+_BATCH_CHARACTERS = 2**21
+_SNIFFED_CHARACTERS, _SEARCHED_LINES = 4000, 100
+_SEPARATORS = "\t;,|"  # of two in one header, the later is likelier to be part of a name
+_PADDING = " \t\r\n\x1a"  # the last ends a file under DOS
+_QUOTING = 'Remove a stray quote, or put its whole cell in quotes and double it, as in "a 5"" pipe".'
 
 
-def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
-    empty = np.ones(len(batch), bool)
-    for column in batch.columns:
-        empty &= pc.equal(pc.utf8_trim_whitespace(column), "").to_numpy(zero_copy_only=False)
-        if not empty.any():
-            return batch
-    return batch.filter(~empty)
+@contextlib.contextmanager
+def _unpacked(path: Path) -> Iterator[IO[bytes]]:
+    if path.suffix.lower() != ".zip":
+        with lzma.open(path) if path.suffix.lower() == ".xz" else pa.input_stream(path) as stream:
+            yield stream
+        return
+    with members_of(path) as (archive, members):
+        if len(members) != 1:
+            raise InputError(f"{path.name} holds {counted(len(members), 'file')}. Unpack it, and give the log alone.")
+        with archive.open(members[0]) as stream:
+            yield stream
 
 
-def read_csv(path: Path, wanted: str) -> Log:
+def _lines(path: Path) -> Iterator[str]:
+    size = 0
+    with reading(path, "CSV in UTF-8"), _unpacked(path) as stream:
+        text = io.TextIOWrapper(stream, "utf-8-sig", newline="")
+        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
+            if len(line) == MAX_LINE:
+                raise InputError(f"line {number:,} of {path.name} has {MAX_LINE:,} characters or more. Shorten it.")
+            require_size(path.name, size=(size := size + len(line)))
+            yield line
+
+
+def _records(path: Path, separator: str, skipped: int) -> Iterator[tuple[int, int, list[str]]]:
+    """The first line, the last line and the cells of each row that is not empty."""
+    csv.field_size_limit(MAX_LINE)
+    reader = csv.reader(itertools.islice(_lines(path), skipped, None), delimiter=separator, strict=True)
+    last = skipped
     try:
-        skipped, separator, names = _header(path, wanted)
-    except (UnicodeError, csv.Error) as error:
-        raise InputError(f"{path.name} is not UTF-8 text in rows ({error!s:.100}). {_RESAVE}") from None
-    require_size(path.name, 0, len(names))
-    places, refused = [str(index) for index in range(len(names))], []
+        for count, cells in enumerate(reader):
+            first, last = last + 1, skipped + reader.line_num
+            require_size(path.name, rows=count)
+            if any(cell.strip(_PADDING) for cell in cells):
+                yield first, last, cells
+    except csv.Error as error:
+        raise InputError(
+            f"line {last + 1:,} of {path.name} has a quote that is not closed at the end of its cell "
+            f"({plain(error)}). {_QUOTING}"
+        ) from None
 
-    def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
-        if not row.text.strip(f"{separator} \t\x1a"):
-            return "skip"
-        refused.append(row)
-        return "error"
+
+def _looks_like_rows(text: str, separator: str, width: int, numbers: int) -> bool:
+    """Whether most lines would fit the header without their quotes. Its column `numbers` holds numbers."""
+    lines = [line.split(separator) for line in text.splitlines() if line.strip()]
+    cells = [(line[numbers], line[numbers - width]) for line in lines if len(line) >= width]
+    fitting = sum(any(is_number(cell) or cell.strip().lower() in BLANKS for cell in pair) for pair in cells)
+    return fitting > max(len(lines) / 2, 1)
+
+
+def _without_the_column(path: Path, wanted: str, line: int, names: list[str]) -> InputError:
+    below = enumerate(itertools.islice(_lines(path), line, line + _SEARCHED_LINES), line + 1)
+    if not is_number(wanted) and (header := next((at for at, text in below if wanted in text), None)):
+        remedy = f"If line {header} is the header, delete the lines above it, or give --skip-lines {header - 1}."
+    elif any(map(is_number, names)):
+        remedy = "It holds numbers, so the file seems to have no header. Add a first line that names the columns."
+    else:
+        remedy = "Part the names by commas, semicolons, tabs or bars, and quote a name that holds one."
+        remedy = f"{plain(suggest(wanted, names))} {remedy}" if names else remedy
+    return InputError(f"line {line} of {path.name} has no column {wanted!r}. {remedy}")
+
+
+def read_csv(path: Path, wanted: str, skipped: int = 0) -> Log:
+    """The header is the first row after `skipped` lines. It must name the column `wanted`, which holds numbers."""
+    top = itertools.islice(_lines(path), skipped, skipped + _SEARCHED_LINES)
+    number, line = next(((at, each) for at, each in enumerate(top, skipped + 1) if each.strip(_PADDING)), (0, ""))
+    if not line:
+        raise InputError(f"{path.name} is empty. Give a file with a header, and a row for each step.")
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    try:
+        separator = sniffer.sniff(line[:_SNIFFED_CHARACTERS].strip("\r\n"), _SEPARATORS).delimiter
+    except csv.Error:
+        raise _without_the_column(path, wanted, number, []) from None
+    first, number, header = next(_records(path, separator, skipped), (number, number, []))
+    if number > first:
+        raise InputError(f"a quote makes the header of {path.name} run from line {first} to {number}. Keep it on one.")
+    names = [name.strip() for name in header]
+    if wanted not in names:
+        raise _without_the_column(path, wanted, number, names)
+    require_size(path.name, columns=len(names))
 
     def batches() -> Iterator[pa.RecordBatch]:
-        reading = pyarrow.csv.ReadOptions(
-            use_threads=False, block_size=_BLOCK_BYTES, skip_rows=skipped + 1, column_names=places
-        )
-        parsing = pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged)
-        as_text = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string()))
-        try:
-            with pyarrow.csv.open_csv(path, reading, parsing, as_text) as reader:
-                yield from map(_without_empty_rows, reader)
-        except pa.ArrowInvalid as error:
-            if refused:
+        rows, size, width, numbers = [], 0, len(names), names.index(wanted)
+        for first, last, cells in _records(path, separator, number):
+            text = separator.join(cells)
+            if last > first and _looks_like_rows(text, separator, width, numbers):
                 raise InputError(
-                    f"{path.name} has {len(names)} columns, and {counted(refused[0].actual_columns, 'value')} in the "
-                    f"line {refused[0].text!r:.80}. Remove that line, or quote any value that holds {separator!r}."
-                ) from None
-            if not str(error).startswith(_NO_ROWS):
-                raise InputError(f"{path.name} cannot be read ({error!s:.200}). {_RESAVE}") from None
+                    f"a quote in line {first:,} of {path.name} joins lines {first:,} to {last:,} into one row, though "
+                    f"they look like rows of their own. {_QUOTING} If they are one row, save the log as Parquet."
+                )
+            if len(cells) != width:
+                raise InputError(
+                    f"line {first:,} of {path.name} has {counted(len(cells), 'value')}, and the header has {width}: "
+                    f"{text!r:.80}. Mend or remove that line, and quote any value that holds {separator!r}."
+                )
+            rows.append(cells)
+            if (size := size + len(text)) > _BATCH_CHARACTERS:
+                yield text_batch(rows, names)
+                rows, size = [], 0
+        yield text_batch(rows, names)
 
-    notes = [f"Passed over {counted(skipped, 'line')} above the header of {path.name}."] if skipped else []
-    return Log(path.name, names, batches, notes=notes)
+    return Log(path.name, names, batches)

@@ -13,7 +13,8 @@ ADDED_COLUMNS = ("corrected_reward", "suspicion")
 
 def column_named(log: Log, name: str, role: str) -> int:
     if name not in log.columns:
-        raise InputError(f"{log.name} has no column {name!r} for {role}. {plain(suggest(name, log.columns))}")
+        remedy = " ".join([*log.notes, suggest(name, log.columns)])
+        raise InputError(f"{log.name} has no column {name!r} for {role}. {plain(remedy)}")
     if log.columns.count(name) > 1:
         raise InputError(f"{log.name} has {log.columns.count(name)} columns named {name!r}. Rename all but one.")
     return log.columns.index(name)
@@ -34,7 +35,7 @@ def _matching(log: Log, pattern: str, role: str) -> list[int]:
     literal_brackets = pattern.replace("[", "[[]")  # as in obs[0]
     found = [name for name in log.columns if fnmatch.fnmatchcase(name, literal_brackets)]
     if not found:
-        nearest = plain(suggest(pattern.replace("*", ""), log.columns))
+        nearest = plain(" ".join([*log.notes, suggest(pattern.replace("*", ""), log.columns)]))
         raise InputError(f"no column of {log.name} matches {pattern!r} for {role}. {nearest}")
     return [column_named(log, name, role) for name in found]
 

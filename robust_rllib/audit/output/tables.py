@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -11,7 +10,7 @@ import pyarrow.parquet
 
 from robust_rllib.audit.auditing import Result
 from robust_rllib.audit.checking import ROW, TRUE_REWARD, WHY, beside_own_columns
-from robust_rllib.audit.logs.cells import UNSIGNED_NUMBER, as_text
+from robust_rllib.audit.logs.cells import UNSIGNED_NUMBER, as_text, text_batch
 from robust_rllib.errors import InputError
 from robust_rllib.report.formats import FORMULA_START, to_csv
 
@@ -27,22 +26,32 @@ def cleaned_batches(result: Result) -> Iterator[pa.RecordBatch]:
         rows, start = slice(start, start + len(batch)), start + len(batch)
         if start > total:
             break
-        extra = [pa.array(values[rows], from_pandas=True) for values in added.values()]
-        metadata = batch.schema.metadata  # pandas keeps its index there
-        yield pa.record_batch([*batch.columns, *extra], [*log.columns, *added], metadata=metadata)
+        extra = [pa.array(values[rows], pa.float64(), from_pandas=True) for values in added.values()]
+        fields = [*batch.schema, *(pa.field(name, pa.float64()) for name in added)]
+        yield pa.record_batch([*batch.columns, *extra], schema=pa.schema(fields, batch.schema.metadata))
     if start != total:
         raise InputError(f"{log.name} changed during the audit. Audit a copy of it.")
 
 
-def to_check(result: Result, cleaned: Iterable[pa.RecordBatch]) -> pa.Table:
-    rows, reasons = result.rows_to_check()
-    ascending, start, found = np.sort(rows), 0, []
-    for batch in cleaned:
-        found.append(batch.take(ascending[(ascending >= start) & (ascending < start + len(batch))] - start))
-        start += len(batch)
-    table = pa.Table.from_batches(found).take(np.searchsorted(ascending, rows))
-    own = [pa.array(rows), pa.array(reasons, pa.string()), pa.nulls(len(rows), pa.float64())]
-    return pa.table([*own, *table.columns], [ROW, WHY, TRUE_REWARD, *map(beside_own_columns, table.column_names)])
+class ToCheck:
+    """Picks its rows out of the cleaned batches as they are written, which spares reading the log again."""
+
+    def __init__(self, result: Result) -> None:
+        self._rows, self._reasons = result.rows_to_check()
+        self._names = [ROW, WHY, TRUE_REWARD, *map(beside_own_columns, [*result.log.columns, *result.added_columns])]
+        self._cells: dict[int, list[str | None]] = {}
+
+    def picking_from(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        start = 0
+        for batch in batches:
+            for row in self._rows[(self._rows >= start) & (self._rows < start + len(batch))]:
+                self._cells[row] = [as_text(cells)[0].as_py() for cells in batch.slice(row - start, 1).columns]
+            start += len(batch)
+            yield batch
+
+    def write(self, path: Path, decimal_commas: bool) -> None:
+        rows = [[str(row), why, None, *self._cells[row]] for row, why in zip(self._rows, self._reasons, strict=True)]
+        write_csv(path, self._names, [text_batch(rows, self._names)], decimal_commas)
 
 
 def _safe(cells: pa.Array, decimal_commas: bool) -> tuple[pa.Array, bool]:

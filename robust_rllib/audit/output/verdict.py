@@ -1,11 +1,12 @@
 """An audit's findings, as sentences and as summary.json."""
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from robust_rllib.audit.analysis.checks import FEWEST_MEASURED, Checks, are_on_last_rows
 from robust_rllib.audit.analysis.faults import SUSPECT, Faults
-from robust_rllib.audit.analysis.trust import FEWEST_MEASURED
 from robust_rllib.audit.auditing import Result
 from robust_rllib.report.text import counted, listed
 from robust_rllib.rewards.auto.methods import AS_READ, MODE, MRC, Method
@@ -45,11 +46,17 @@ def _kept_share(faults: Faults) -> float:
 
 def _doubts(result: Result) -> list[str]:
     """What was left alone, and why. Trusted rewards that chose a method have settled that."""
-    left = [] if result.method else result.faults.findings.doubts
+    is_settled = result.method and not are_on_last_rows(result.contents.trusted, result.contents.steps.ends)
+    left = [] if is_settled else result.faults.findings.doubts
     return [f"{each.advice}. That concerns {percent(each.share)} of the readings." for each in left]
 
 
-def _verdict(result: Result) -> tuple[str, str]:
+def _are_wrong(checks: Checks | None) -> bool:
+    return bool(checks and checks.random_wrong + checks.other_wrong)
+
+
+def _finding(result: Result) -> tuple[str, str]:
+    """What the audit can point to, row by row."""
     faults = result.faults
     if result.shift:
         side = "below" if result.shift > 0 else "above"
@@ -68,7 +75,10 @@ def _verdict(result: Result) -> tuple[str, str]:
             suspect
         )
         parts += [f"{'the rest have' if suspect else 'every reading has'} plain noise"] * (Kind.NOISE in found)
-        return "faulty", f"The reward is faulty: {', and '.join(parts)}."
+        opening = "By the audit's own search," if _are_wrong(result.checks) else "The reward is faulty:"
+        return "faulty", f"{opening} {', and '.join(parts)}."
+    if _are_wrong(result.checks):
+        return "faulty", "The audit's own search finds no certain fault."
     if (
         _doubts(result)
         or Kind.ODD in faults.kinds
@@ -76,7 +86,37 @@ def _verdict(result: Result) -> tuple[str, str]:
         or _kept_share(faults) > _MANY_KEPT
     ):
         return "doubtful", "No fault is certain, but the log cannot be called clean."
-    return "clean", "The log is clean: no fault was found."
+    return "clean", "No fault was found."
+
+
+def _shown_by(checks: Checks) -> str:
+    """Only the random rows speak for the whole log."""
+    if not (share := checks.wrong_share):
+        wrong, rows = checks.random_wrong + checks.other_wrong, checks.random_rows + checks.other_rows
+        return (
+            f"The checks found {wrong:,} of {counted(rows, 'reading')} wrong. It takes {FEWEST_MEASURED} rows drawn at "
+            "random to tell the share in the whole log."
+        )
+    others = (
+        f" They also found {checks.other_wrong:,} of {counted(checks.other_rows, 'other row')} wrong, which were not "
+        "drawn at random."
+    )
+    return (
+        f"The checks show that {percent(share.value)} of the readings are wrong (95% interval {percent(share.low)} to "
+        f"{percent(share.high)}): {checks.random_wrong:,} of {checks.random_rows:,} random rows."
+        f"{others if checks.other_rows else ''}"
+    )
+
+
+def _verdict(result: Result) -> tuple[str, str, list[str]]:
+    """Its name, the headline, and what follows that. A count of suspects never stands beside the checks' share."""
+    verdict, finding = _finding(result)
+    if not (checks := result.checks):
+        return verdict, finding, []
+    meaning = f"A checked reading is wrong if it is missing, or over {checks.tolerance:.2g} from its true reward."
+    if verdict == "faulty" and _are_wrong(checks):
+        return verdict, _shown_by(checks), [meaning, finding]
+    return verdict, f"{_shown_by(checks)} {finding}", [meaning]
 
 
 def _interval(interval: Interval) -> str:
@@ -90,7 +130,11 @@ def _method_name(method: Method) -> str:
 def _of_trusted(result: Result) -> list[str]:
     count, method, error = np.sum(~np.isnan(result.contents.trusted)), result.method, result.error
     if not count:
-        return ["To measure the error, fill in true_reward in to_check.csv and give that file to --trusted."]
+        return [
+            "No reading has been checked, and a steady bias does not show without that. To learn how many are wrong, "
+            f"fill in true_reward for the first {FEWEST_MEASURED} or more random rows of to_check.csv, and give that "
+            "file to --trusted."
+        ]
     used = f"which stand for their own rows. It takes {FEWEST_ROWS} to learn from"
     if method:
         used = f"{f'of which {MAX_ROWS:,}' if count > MAX_ROWS else 'which'} chose {_method_name(method)}"
@@ -128,6 +172,8 @@ def _details(result: Result) -> list[str]:
             )
     else:
         lines.append("Check that every input that it depends on is given.")
+    if Kind.NOISE in faults.kinds and not result.method:
+        lines.append("The noise may be luck in the true reward. If so, corrected_reward is that reward's mean.")
     lines += _doubts(result)
     empty = np.isnan(faults.corrected).sum()
     lines.append(
@@ -169,8 +215,8 @@ def _notes(result: Result) -> list[str]:
 
 def summary_of(result: Result) -> dict[str, Any]:
     faults, roles, names, error = result.faults, result.roles, result.log.columns, result.error
-    verdict, headline = _verdict(result)
-    counts = np.bincount(faults.kinds, minlength=len(Kind))
+    verdict, headline, lead = _verdict(result)
+    counts, checks = np.bincount(faults.kinds, minlength=len(Kind)), result.checks
     return {
         "format": FORMAT_VERSION,
         "robust_rllib": VERSION,
@@ -186,7 +232,7 @@ def summary_of(result: Result) -> dict[str, Any]:
         },
         "verdict": verdict,
         "headline": headline,
-        "details": _details(result),
+        "details": [*lead, *_details(result)],
         "notes": _notes(result),
         "rows": len(faults.kinds),
         "suspect_rows": int(np.sum(faults.suspicion > SUSPECT)),
@@ -202,6 +248,7 @@ def summary_of(result: Result) -> dict[str, Any]:
             "count": int(np.sum(~np.isnan(result.contents.trusted))),
             "method": result.method and _method_name(result.method),
         },
+        "checks": checks and asdict(checks) | {"wrong_share": checks.wrong_share and checks.wrong_share._asdict()},
         "error": error
         and {
             "sample_rows": error.sample_rows,
