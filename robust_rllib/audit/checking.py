@@ -10,6 +10,7 @@ from robust_rllib.audit.logs.log import Log, require_size
 from robust_rllib.audit.logs.roles import column_named
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.faults.detector import Kind
+from robust_rllib.rewards.faults.markers import markers_among
 from robust_rllib.seeding import stream
 
 ROW, WHY, TRUE_REWARD = "row", "why", "true_reward"
@@ -79,8 +80,10 @@ def read_answers(answers: Log, reward: str, logged: np.ndarray, missing: list[st
     if not (filled := ~np.isnan(true)).any():
         raise InputError(f"{answers.name} has nothing in its column {TRUE_REWARD!r}. Fill in the rewards you checked.")
     rows, true = rows[filled], true[filled]
-    if np.isinf(true).any():
-        raise InputError(f"{answers.name} has an infinite {TRUE_REWARD!r}. Leave a row empty if it cannot be checked.")
+    if len(huge := true[markers_among(true, ())]):
+        raise InputError(
+            f"{answers.name} has {huge[0]:g} in {TRUE_REWARD!r}. Leave a row empty if it cannot be checked."
+        )
     if not (valid := (rows == np.floor(rows)) & (rows >= 0) & (rows < len(logged))).all():
         raise InputError(
             f"{answers.name} names row {rows[~valid][0]:.15g}, and the log has rows 0 to {len(logged) - 1}. "

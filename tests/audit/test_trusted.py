@@ -98,6 +98,7 @@ def test_labels_on_last_rows_are_no_random_sample_and_correct_no_other_row():
     [
         (lambda rows: rows.assign(true_reward=np.nan), "has nothing in its column 'true_reward'"),
         (lambda rows: rows.assign(true_reward="ok"), "is 'ok', which is not a number"),
+        (lambda rows: rows.assign(true_reward=1e308), "Leave a row empty if it cannot be checked"),
         (lambda rows: rows.assign(row=rows.row + 8000), "the log has rows 0 to 7999"),
         (lambda rows: rows.assign(reward=rows.reward + 1), "Give the file that this log's audit wrote"),
         (lambda rows: rows.iloc[[0, 0]].assign(true_reward=[1, 2]), "two true rewards"),
