@@ -9,7 +9,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 
@@ -37,12 +36,11 @@ def measure(folder, rows):
     writer.start()
     writer.join()
     options = ["--reward", "reward", "--observations", "obs_*", "--actions", "action_*", "--episode", "episode"]
-    began = time.perf_counter()
     command = [sys.executable, "-m", "robust_rllib", "audit", log, *options, "--output", folder / "audit"]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
     if status:
         sys.exit("the audit failed")
-    return log.stat().st_size / 1e6, time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e9
+    return log.stat().st_size / 1e6, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
 
 
 def main():
@@ -51,7 +49,7 @@ def main():
     counts = parser.parse_args().rows
     with tempfile.TemporaryDirectory() as folder:
         figures = [measure(Path(folder), rows) for rows in counts]
-    print("| Rows | File, MB | Seconds | Ratio to the first | Peak memory, GB |\n|---|---|---|---|---|")
+    print("| Rows | File, MB | Processor seconds | Ratio to the first | Peak memory, GB |\n|---|---|---|---|---|")
     for rows, (size, seconds, memory) in zip(counts, figures, strict=True):
         print(f"| {rows:,} | {size:.0f} | {seconds:.0f} | {seconds / figures[0][1]:.1f} | {memory:.2f} |")
 

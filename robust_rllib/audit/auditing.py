@@ -91,7 +91,8 @@ def _read(log: Log, request: Request) -> tuple[Roles, Contents]:
 
 def _drawn_at_random(contents: Contents, request: Request) -> tuple[np.ndarray, list[str]]:
     """Those rows, and notes on the trusted rows that are not among them."""
-    known, ends, notes = np.flatnonzero(~np.isnan(contents.trusted)), contents.steps.ends, []
+    known, ends = np.flatnonzero(~np.isnan(contents.trusted)), contents.steps.ends
+    notes: list[str] = []
     if request.trusted_random:
         if not (reason := why_not_random(known, ends)):
             return known, notes

@@ -33,6 +33,7 @@ ARRAYS = {name: column.to_numpy(str if name == "remark" else None) for name, col
 SPEC = gym.envs.registration.EnvSpec("Trap-v0", "trap:Env").to_json()
 WORDS = ['"', '""', ",", ";", "\n", "\r", "\0", "\x1b[2J", "=1+1", "1e999", "-1e308", "nan", "../trap.py", "trap:Env"]
 FEW = settings(max_examples=12)
+pytestmark = pytest.mark.filterwarnings("ignore:divide by zero")  # by the scatter of an untrained model
 
 
 class Trap:
