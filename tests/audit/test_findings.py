@@ -198,3 +198,9 @@ def test_what_is_left_for_want_of_evidence_is_still_suspect():
     result = audit_log(log, **COLUMNS)
     assert marked.sum() > 5 and (result.cleaned.corrected_reward == log.reward)[marked | blind].all()
     assert (result.cleaned.suspicion > 0.5)[(marked & (CLEAN.index % 100 != 99)) | dead | blind].all()
+
+
+@pytest.mark.parametrize("size", [1e-40, 1e-300])
+def test_rewards_that_nearly_underflow(size):
+    log = CLEAN[:500].assign(reward=lambda log: (size * log.reward).mask(log.index % 10 == 3, 1.0))
+    assert audit_log(log, **COLUMNS).cleaned.corrected_reward.between(-0.1, 1).all()

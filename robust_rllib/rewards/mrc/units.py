@@ -9,6 +9,7 @@ _MAX_STRETCH = 4
 _SAMPLED_ROWS = 1000
 _WILD_DISTANCE = 10  # times the width of the bulk
 _TARGET_LIMIT = 1e6  # keeps the arithmetic finite
+_LEAST_SCALE, _MAX_REWARD_CHANGE = 1e-150, 1e9  # beyond these a square underflows, and float32 may overflow
 
 
 def _tame_range(values: np.ndarray, outer: float) -> tuple[np.ndarray, np.ndarray]:
@@ -43,7 +44,7 @@ class Units:
             mean,
             np.where(scale > 0, scale, 1),
             float(tamed.mean()),
-            float((tamed if np.ptp(tamed) else rewards).std()),
+            max(float((tamed if np.ptp(tamed) else rewards).std()), _LEAST_SCALE),
         )
 
     def inputs(self, features: np.ndarray) -> np.ndarray:
@@ -62,11 +63,12 @@ class Units:
         # A feature that was all but constant taught the networks nothing worth magnifying.
         stretch = self.feature_scale / old.feature_scale
         shift = (self.feature_mean - old.feature_mean) / old.feature_scale
+        moved = (old.reward_mean - self.reward_mean) / self.reward_scale
         return UnitChange(
             np.minimum(stretch, _MAX_STRETCH),
             np.clip(shift, -INPUT_LIMIT, INPUT_LIMIT),
-            old.reward_scale / self.reward_scale,
-            (old.reward_mean - self.reward_mean) / self.reward_scale,
+            min(old.reward_scale / self.reward_scale, _MAX_REWARD_CHANGE),
+            float(np.clip(moved, -_MAX_REWARD_CHANGE, _MAX_REWARD_CHANGE)),
         )
 
 
