@@ -122,10 +122,14 @@ class Environment(gym.Wrapper):
         return bool(self.metadata.get(REPLAYS_KEY, True))
 
     @property
+    def self_contained(self) -> bool:
+        """Whether it is known to be a simulator that connects to nothing."""
+        return all(type(layer).__module__.startswith(_SELF_CONTAINED) for layer in layers(self.env))
+
+    @property
     def coexists(self) -> bool:
         """Whether a second instance is known to do no harm."""
-        known = all(type(layer).__module__.startswith(_SELF_CONTAINED) for layer in layers(self.env))
-        return bool(self.metadata.get(COEXISTS_KEY, known))
+        return bool(self.metadata.get(COEXISTS_KEY, self.self_contained))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, Any]:
         try:

@@ -1,18 +1,50 @@
 """One environment's running episode, in a form that outlives the environment."""
 
 import math
+import struct
+import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from robust_rllib.environments.actions import ActionMap
 from robust_rllib.environments.adapter import REPLAYS_KEY, Environment
-from robust_rllib.seeding import draw_seed
+from robust_rllib.environments.layout import allowed_in, mask_columns
+from robust_rllib.environments.observations import source_of
+from robust_rllib.seeding import draw_seed, stream
 
 MAX_REPLAYED_STEPS = 200_000
+#: The lengths of the tests of whether an environment repeats itself. A real machine fails one of the short ones.
+TEST_STEPS = (0, 1, 32)
 
-_DIFFERS = "the same seed and actions gave other {}: the environment has hidden state, or unseeded randomness"
-_BEGAN_ANEW = ". A new episode began"
+_DIFFERS = "the environment does not repeat itself: the same seed and actions gave other observations or rewards"
+
+
+def _digest(observation: np.ndarray, reward: float = 0, terminated: bool = False, truncated: bool = False) -> int:
+    return zlib.crc32(observation.tobytes() + struct.pack("d??", reward, terminated, truncated))
+
+
+def _random_play(env: Environment, steps: int) -> Iterator[int]:
+    """A digest of each reset and step, under seeds and random actions that are the same at every call."""
+    rng, actions = stream(0, "repeating"), ActionMap.of(env.action_space, scales=True)
+    mask = mask_columns(source_of(env.observation_space), env.action_space)
+    observation, _ = env.reset(seed=draw_seed(rng))
+    yield _digest(observation)
+    for _ in range(steps):
+        action = actions(actions.choose_randomly(1, rng, allowed_in(observation[None], mask)))[0]
+        observation, reward, terminated, truncated, _ = env.step(action)
+        yield _digest(observation, reward, terminated, truncated)
+        if terminated or truncated:
+            observation, _ = env.reset(seed=draw_seed(rng))
+            yield _digest(observation)
+
+
+def repeats_itself(env: Environment) -> bool:
+    """Takes the same random steps twice, and stops at the first difference."""
+    plays = (zip(list(_random_play(env, steps)), _random_play(env, steps), strict=True) for steps in TEST_STEPS)
+    return all(first == second for play in plays for first, second in play)
 
 
 @dataclass
@@ -21,28 +53,33 @@ class _Trace:
 
     seed: int
     observation: np.ndarray
+    digests: list[int]  # of the reset and of each step; before format 6 there were none
     actions: list[Any] = field(default_factory=list)
     steps: int = 0
     reward_sum: float | None = 0  # format 1 did not keep it
 
     def get_state(self) -> dict[str, Any]:
-        return vars(self) | {"actions": np.array(self.actions)}
+        return vars(self) | {"actions": np.array(self.actions), "digests": np.array(self.digests, np.uint32)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "_Trace":
-        actions = list(state["actions"])
+        actions, digests = list(state["actions"]), list(state.get("digests", ()))
         steps = state.get("steps", len(actions))
-        return cls(state["seed"], state["observation"], actions, steps, state.get("reward_sum"))
+        return cls(state["seed"], state["observation"], digests, actions, steps, state.get("reward_sum"))
 
 
 class RunningEpisode:
-    """A simulator's state cannot be saved in general, but an episode's seed and actions rebuild it."""
+    """A simulator's state cannot be saved in general, but an episode's seed and actions rebuild it.
+
+    A real machine would go wherever those actions now took it, so an environment must first repeat itself.
+    """
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
         self._trace: _Trace
         self._previous: _Trace | None = None
         self._begun = False
+        self._repeats: bool | None = None  # until it is tested
 
     @property
     def t(self) -> int:
@@ -60,31 +97,41 @@ class RunningEpisode:
             self._begin(draw_seed(self._rng))
             return None
         saved = self._trace
-        if not env.replays or saved.steps > len(saved.actions):
-            self._begin(draw_seed(self._rng) if saved.steps else saved.seed)
-            too_long = f"the episode was past the {MAX_REPLAYED_STEPS:,} steps that are replayed"
-            return (too_long if env.replays else f"the environment sets {REPLAYS_KEY} to false") + _BEGAN_ANEW
-        # An episode with no step yet would show next to nothing, so the one before it is the witness.
-        previous = self._previous
-        differing = self._replay(previous) if previous and previous.steps == len(previous.actions) else None
-        differing_now = self._replay(saved)
-        if differing_now == "observations":
-            self._begin(draw_seed(self._rng))
-            return _DIFFERS.format(differing_now) + _BEGAN_ANEW
-        return _DIFFERS.format(differing or differing_now) if differing or differing_now else None
+        if not (cause := self._rebuild(saved)):
+            return None
+        self._begin(draw_seed(self._rng) if saved.steps else saved.seed)
+        return f"{cause}. A new episode began"
 
-    def _replay(self, saved: _Trace) -> str | None:
-        """Returns what came out differently."""
+    def _rebuild(self, saved: _Trace) -> str | None:
+        """Returns why it cannot be done."""
+        if not self._env.replays:
+            return f"the environment sets {REPLAYS_KEY} to false"
+        if saved.steps > len(saved.actions):
+            return f"the episode was past the {MAX_REPLAYED_STEPS:,} steps that are replayed"
+        if self._env.self_contained:  # so a replay harms nothing, and is its own test
+            self._repeats = True
+        elif self._repeats is None:
+            self._repeats = repeats_itself(self._env)
+        # An episode with no step yet would show next to nothing, so the one before it is the witness.
+        traces = [each for each in (self._previous, saved) if each and each.steps == len(each.actions)]
+        self._repeats = self._repeats and all(map(self._replay, traces))
+        return None if self._repeats else _DIFFERS
+
+    def _replay(self, saved: _Trace) -> bool:
+        """Returns whether it came out the same. It takes no step after one that differs."""
         self._begin(saved.seed)
-        for taken, action in enumerate(saved.actions, 1):
-            if any(self._advance(action)[1:]) and (taken < saved.steps or saved is not self._previous):
-                return "observations"
-        if not np.array_equal(self.observation, saved.observation):
-            return "observations"
-        return None if saved.reward_sum in (None, self._trace.reward_sum) else "rewards"
+        trace, ended = self._trace, False
+        for taken, action in enumerate(saved.actions):
+            if ended or (saved.digests and saved.digests[taken] != trace.digests[taken]):
+                return False
+            ended = any(self._advance(action)[1:])
+        if ended and saved is not self._previous:
+            return False
+        return np.array_equal(trace.observation, saved.observation) and saved.reward_sum in (None, trace.reward_sum)
 
     def _begin(self, seed: int) -> None:
-        self._trace = _Trace(seed, self._env.reset(seed=seed)[0])
+        observation, _ = self._env.reset(seed=seed)
+        self._trace = _Trace(seed, observation, [_digest(observation)])
 
     def _advance(self, action: Any) -> tuple[float, bool, bool]:
         trace = self._trace
@@ -93,6 +140,7 @@ class RunningEpisode:
         trace.reward_sum += 0 if math.isnan(reward) else reward  # type: ignore[operator]
         if trace.steps <= MAX_REPLAYED_STEPS:
             trace.actions.append(action)
+            trace.digests.append(_digest(trace.observation, reward, terminated, truncated))
         return reward, terminated, truncated
 
     def step(self, action: Any) -> tuple[np.ndarray, float, float, float, bool, bool]:
@@ -106,13 +154,15 @@ class RunningEpisode:
         return reached, reward, clean, trusted, terminated, truncated
 
     def get_state(self) -> dict[str, Any]:
-        state = {"rng": self._rng.bit_generator.state, "previous": self._previous and self._previous.get_state()}
+        previous = self._previous and self._previous.get_state()
+        state: dict[str, Any] = {"rng": self._rng.bit_generator.state, "previous": previous}
+        state["differs"] = self._repeats is False  # a pass is not saved, since the next environment may be another
         return state | (self._trace.get_state() if self._begun else {})
 
     def set_state(self, state: dict[str, Any]) -> None:
         """Takes effect at the next `enter`."""
         self._rng.bit_generator.state = state["rng"]
         self._previous = _Trace.from_state(state["previous"]) if state.get("previous") else None
-        self._begun = "seed" in state
+        self._begun, self._repeats = "seed" in state, False if state.get("differs") else None
         if self._begun:
             self._trace = _Trace.from_state(state)

@@ -92,9 +92,9 @@ def test_a_failed_evaluation_costs_no_training(log, store, tmp_path):
         ({}, None),
         ({"length": 20}, None),
         ({"quirk": "edits"}, None),
-        ({"quirk": "wears"}, "other observations"),
-        ({"quirk": "tariff"}, "other rewards"),
-        ({"quirk": "tariff", "length": 20}, "other rewards"),  # saved between two episodes
+        ({"quirk": "wears"}, "does not repeat"),
+        ({"quirk": "tariff"}, "does not repeat"),
+        ({"quirk": "tariff", "length": 20}, "does not repeat"),  # saved between two episodes
         ({"metadata": {"replay_episodes": False}}, "sets replay_episodes to false"),
         ({"length": 300}, "past the 50 steps"),
     ],
