@@ -19,7 +19,7 @@ from robust_rllib.environments.adapter import adapted, closed_on_error
 from robust_rllib.environments.layout import allowed_in
 from robust_rllib.environments.making import running_statistics_problem
 from robust_rllib.environments.stepping import Episodes, SeparateEpisodes, VectorEpisodes
-from robust_rllib.environments.vector import VectorEnvironment
+from robust_rllib.environments.vector import SpreadInfo, VectorEnvironment
 from robust_rllib.errors import ContractError, InputError, require_finite
 from robust_rllib.ray_private import is_wanted
 from robust_rllib.rewards.context import Context
@@ -89,7 +89,7 @@ class ArrayEnvRunner(PerturbedEnvRunner):
         self.environments: list[Any] = [vector]
         if self.config.in_evaluation and vector.mode is not AutoresetMode.NEXT_STEP:
             raise InputError("RLlib's evaluation needs next-step autoreset. Evaluate `algorithm.policy()` instead.")
-        return vector
+        return SpreadInfo(vector)
 
     def _adapt_each(self, made: VectorEnv) -> VectorEnv:
         if not isinstance(made, SyncVectorEnv):

@@ -15,10 +15,11 @@ import numpy as np
 from robust_rllib.environments.actions import ActionMap
 from robust_rllib.environments.adapter import Environment, trusted_reward_in
 from robust_rllib.environments.layout import allowed_in, mask_columns
-from robust_rllib.environments.making import make_env, why_not_made
+from robust_rllib.environments.making import make_env, make_wrapped, why_not_made
 from robust_rllib.environments.observations import source_of
 from robust_rllib.environments.stalls import StallError, watching
 from robust_rllib.environments.true_rewards import follow_true_reward
+from robust_rllib.environments.vector import VectorEnvironment
 from robust_rllib.errors import ContractError, NonFiniteError, require_finite
 from robust_rllib.seeding import draw_seed, stream
 from robust_rllib.spec.environment import EnvironmentSettings
@@ -102,15 +103,31 @@ def _try_a_second(settings: EnvironmentSettings) -> None:
         ) from error
 
 
+def _try_a_pair(request: Request) -> None:
+    """In a vector of one, a single true or trusted reward for all instances looks like each one's own."""
+    settings, rng = request.settings, stream(0, "probe")
+    with contextlib.closing(VectorEnvironment(make_wrapped(settings, 2), settings.true_reward, scoring=False)) as pair:
+        actions = ActionMap.of(pair.single_action_space, scales=True)
+        mask = mask_columns(source_of(pair.single_observation_space), pair.single_action_space)
+        for key in request.trusted_keys or [None]:
+            if key:
+                pair.trust(key)
+            observations, _ = pair.reset(seed=draw_seed(rng))
+            pair.step(actions(actions.choose_randomly(2, rng, allowed_in(observations, mask))))
+
+
 def probe(request: Request, stall_seconds: float) -> Probe:
-    found = Probe()
+    found, settings = Probe(), request.settings
     try:
-        with watching(stall_seconds), _make(request.settings) as env:
-            _play(env, found, request)
-            if np.isnan(found.rewards).all():
-                found.fault = f"all of its first {len(found.rewards)} rewards were NaN. Mend the environment."
-            if request.several:
-                _try_a_second(request.settings)
+        with watching(stall_seconds):
+            with _make(settings) as env:
+                _play(env, found, request)
+                if np.isnan(found.rewards).all():
+                    found.fault = f"all of its first {len(found.rewards)} rewards were NaN. Mend the environment."
+                if request.several and not settings.vectorized:
+                    _try_a_second(settings)
+            if request.several and settings.vectorized:
+                _try_a_pair(request)
     except ContractError as error:
         found.refusal = str(error)
     except StallError as error:

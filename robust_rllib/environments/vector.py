@@ -1,6 +1,6 @@
 """An environment with a native vector entry point, stepped as one, or seen as a single environment."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -30,11 +30,38 @@ def autoreset_mode(env: VectorEnv) -> AutoresetMode:
     return AutoresetMode(declared)
 
 
+def _has_one_each(value: Any, count: int) -> bool:
+    return (isinstance(value, list | tuple) and len(value) == count) or getattr(value, "shape", ())[:1] == (count,)
+
+
+def _spread(info: Mapping[Any, Any] | None, count: int) -> dict[str, Any]:
+    """An array under each key. A value for all instances is given to each."""
+    arrays: dict[str, Any] = {}
+    for key, value in (info or {}).items():
+        each = value if _has_one_each(value, count) else [value] * count
+        arrays[str(key)] = _spread(value, count) if isinstance(value, Mapping) else np.fromiter(each, object, count)
+    return arrays
+
+
+class SpreadInfo(VectorWrapper):
+    """Goes inside `DictInfoToList`, which splits nothing but arrays with an entry for each instance."""
+
+    keeps_true_reward = True
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        observations, info = self.env.reset(seed=seed, options=options)
+        return observations, _spread(info, self.num_envs)
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        return observations, rewards, terminated, truncated, _spread(info, self.num_envs)
+
+
 class OneOfVector(gym.Env):
     """A vector environment of one, for checks and evaluation. It need have no other entry point."""
 
     def __init__(self, env: VectorEnv) -> None:
-        self.vector: Any = DictInfoToList(env)
+        self.vector: Any = DictInfoToList(SpreadInfo(env))
         self._ends_hidden = autoreset_mode(env) is AutoresetMode.SAME_STEP
         self.observation_space, self.action_space = env.single_observation_space, env.single_action_space
         self.spec, self.metadata = env.unwrapped.spec, env.metadata
@@ -72,11 +99,23 @@ def _final(info: dict[str, Any], key: str) -> Any:
     return info[key]
 
 
+def _own_entry(key: str, value: Any, index: int, count: int) -> Any:
+    """One instance's part of what `info` holds under a key that training reads."""
+    if _has_one_each(value, count):
+        return value[index]
+    if count == 1 or value is None or (np.ndim(value) == 0 and value != value):  # None and NaN say nothing of any
+        return value
+    raise ContractError(
+        f"info['{key}'] is {value!r:.60} for {count} instances, so it is unclear which of them it belongs to. Give an "
+        f"array with an entry for each, and, if only some have one, mark those in the boolean array info['_{key}']"
+    )
+
+
 def with_final_observations(rows: np.ndarray, info: dict[str, Any], hidden: np.ndarray, flatten: Flatten) -> np.ndarray:
     """A copy in which each `hidden` episode's last observation replaces the next one's first."""
     rows = rows.copy()
     for index in np.flatnonzero(hidden):
-        rows[index] = flatten(_final(info, "final_obs")[index])
+        rows[index] = flatten(_own_entry("final_obs", _final(info, "final_obs"), index, len(rows)))
     return rows
 
 
@@ -87,12 +126,14 @@ def in_infos(
 
     `hidden` marks those that were reset within the step.
     """
-    rewards = np.zeros(len(stepped))
+    rewards = np.zeros(count := len(stepped))
     for index in np.flatnonzero(stepped):
-        source = _final(info, "final_info") if hidden[index] else info
-        given = key in source and (f"_{key}" not in source or source[f"_{key}"][index])
-        others = [name for name in source if name.lstrip("_") != key]
-        rewards[index] = read({key: source[key][index]} if given else dict.fromkeys(others), key)
+        source = (_final(info, "final_info") if hidden[index] else info) or {}
+        marks = source.get(f"_{key}", True)
+        if key in source and (marks[index] if _has_one_each(marks, count) else np.all(marks)):
+            rewards[index] = read({key: _own_entry(key, source[key], index, count)}, key)
+        else:
+            rewards[index] = read({name: None for name in source if str(name).lstrip("_") != key}, key)
     return rewards
 
 

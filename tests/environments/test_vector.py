@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 from configs import small
 from numpy.testing import assert_array_equal
+from plants import Fleet
+from toys import Watcher
 from trials import train, trial
 
+from robust_rllib import CorrectedEnv
 from robust_rllib.environments.making import make_env
-from robust_rllib.errors import InputError
+from robust_rllib.environments.probe import Request, probe
+from robust_rllib.errors import ContractError, InputError
 from robust_rllib.runner.checks.preflight import preflight
 from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import load_experiment
@@ -79,3 +83,46 @@ def test_rllibs_evaluation_scores_the_true_reward(build):
 def test_what_cannot_be_stepped_as_one_is_refused(write, keys, message):
     with pytest.raises(InputError, match=message):
         preflight(load_experiment(write(f"base: {{env_steps: 1000, algorithm: {{type: ppo}}, {keys}}}")))
+
+
+@pytest.mark.parametrize("mode", MODES[:2])
+@pytest.mark.parametrize(("name", "key", "score"), [("ppo", "own", 6), ("td3", "number", 1.5), ("td3", "array", 1.5)])
+def test_an_info_may_hold_one_value_for_all_instances(tmp_path, mode, name, key, score):
+    keys = {"env": "plants:Fleet-v0", "env_kwargs": {"mode": mode}, "true_reward": key, "vectorized": True}
+    found = probe(Request(EnvironmentSettings(**keys), several=name == "ppo"), 1000)
+    assert (found.refusal, found.fault) == (None, None)
+    assert train(trial(name, **keys, env_steps=400), Store(str(tmp_path))).score == score
+
+
+def test_rllibs_evaluation_takes_such_an_info_too(build):
+    config = small("ppo", "plants:Fleet-v0").environment(true_reward="own").env_runners(**NATIVE)
+    result = build(config.evaluation(evaluation_interval=1, evaluation_duration=4)).train()
+    assert result["evaluation"]["env_runners"]["episode_return_mean"] == 3 * (2 + 3 + 4 + 5) / 4
+
+
+def trusted_in_a_fleet(count, key, mode="NextStep"):
+    env = CorrectedEnv(Fleet(count, mode), Watcher(), trusted=key, update_every=3 * count)
+    env.reset()
+    for _ in range(3):
+        env.step(np.zeros((count, 1)))
+    return env.corrector.shown[0].trusted
+
+
+@pytest.mark.parametrize("mode", MODES[:2])
+def test_a_corrected_env_reads_what_is_unambiguous(mode):
+    assert_array_equal(trusted_in_a_fleet(2, "own", mode), [2, 2, 2, 3, 3, 3])
+    assert_array_equal(trusted_in_a_fleet(1, "array", mode), [0.5] * 3)
+    assert [trusted_in_a_fleet(2, key, mode) for key in ("unchecked", "nothing")] == [None, None]
+
+
+@pytest.mark.parametrize("key", ["number", "array", "row"])
+def test_one_true_or_trusted_reward_for_several_instances_is_refused(build, key):
+    unclear = f"info..{key}.. is .* instances, so it is unclear .* an entry for each"
+    with pytest.raises(ContractError, match=unclear):
+        trusted_in_a_fleet(2, key)
+    with pytest.raises(ContractError, match=unclear):
+        build(small("ppo", "plants:Fleet-v0").environment(true_reward=key).env_runners(**NATIVE)).train()
+    fleet = {"env": "plants:Fleet-v0", "vectorized": True}
+    true = Request(EnvironmentSettings(**fleet, true_reward=key), several=True)
+    trusted = Request(EnvironmentSettings(**fleet), several=True, trusted_keys=frozenset([key]))
+    assert all("unclear" in probe(request, 1000).refusal for request in (true, trusted))

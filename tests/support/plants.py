@@ -131,6 +131,32 @@ class Seedless(Odd):
         return self.show()
 
 
+class Fleet(gym.vector.VectorEnv):
+    """A native vector environment whose `info` has values for all its instances at once, beside each one's `own`."""
+
+    single_observation_space = single_action_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, num_envs, mode="NextStep"):
+        self.num_envs, self.metadata = num_envs, {"autoreset_mode": gym.vector.AutoresetMode(mode)}
+        self.observation_space = self.action_space = spaces.Box(-1, 1, (num_envs, 1))
+
+    def shared(self):
+        numbers = {"number": 0.5, "array": np.array(0.5), "row": np.array([0.5]), "unchecked": np.nan, "nothing": None}
+        return numbers | {"site": "north", "wind": np.zeros(7), 3: [], "clock": {"hour": 9}, "_clock": True}
+
+    def reset(self, *, seed=None, options=None):
+        self.t = 0
+        return np.zeros((self.num_envs, 1), np.float32), self.shared()
+
+    def step(self, actions):
+        self.t = (self.t + 1) % (3 if self.metadata["autoreset_mode"].value == "SameStep" else 4)
+        shown, own = np.zeros((self.num_envs, 1), np.float32), [2.0 + index for index in range(self.num_envs)]
+        info, ended = self.shared() | {"own": own, "_own": True}, np.full(self.num_envs, self.t == 3)
+        if self.metadata["autoreset_mode"].value == "SameStep" and not self.t:
+            info, ended = self.shared() | {"final_obs": shown, "final_info": info}, ~ended
+        return shown, np.ones(self.num_envs), ended, np.zeros(self.num_envs, bool), info
+
+
 class Times(gym.RewardWrapper):
     def __init__(self, env, factor, strict=False):
         super().__init__(env)
@@ -143,4 +169,5 @@ class Times(gym.RewardWrapper):
 for name in ("Dial", "Client", "Odd", "Seedless"):
     gym.register(f"{name}-v0", globals()[name], max_episode_steps=10)
 gym.register("Cart-v0", Cart)
+gym.register("Fleet-v0", vector_entry_point=Fleet)
 gym.register("SelfNormalising-v0", lambda: gym.wrappers.NormalizeReward(Dial()))

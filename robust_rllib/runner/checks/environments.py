@@ -92,7 +92,7 @@ def _trusted_keys(setting: Setting) -> set[str]:
 
 def _count(cell: Cell) -> int:
     algorithm = algorithm_settings(cell)
-    return algorithm.num_envs if isinstance(algorithm, PPOSettings) and not cell.setting.vectorized else 1
+    return algorithm.num_envs if isinstance(algorithm, PPOSettings) else 1
 
 
 def _health(probe: Probe) -> list[Finding]:
