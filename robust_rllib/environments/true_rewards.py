@@ -4,10 +4,9 @@ A wrapper may be anyone's, so each is judged by what it does: its `step` is watc
 it took of the environment inside it.
 """
 
+import inspect
 import math
 import numbers
-import re
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -16,7 +15,6 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv, VectorRewardWrapper, VectorWrapper
 
 from robust_rllib.errors import ContractError
-from robust_rllib.spec.environment import REWARD_CHANGING_WRAPPERS
 
 #: A wrapper sets this attribute to say that the true reward is to stay as it gives it, as one that adds noise does.
 KEEPS_ATTRIBUTE = "keeps_true_reward"
@@ -38,7 +36,8 @@ def _watched(env: Any, key: str) -> "_WatchedStep":
     elif isinstance(env, VectorEnv):
         env._add_info = _WholeInfos(env._add_info, key)  # type: ignore[assignment]
         if isinstance(env, AsyncVectorEnv):
-            _warn_of_unseen_changes(env, key)
+            env.set_attr("_follow_in_worker", [_follow_in_worker] * env.num_envs)
+            env.call("_follow_in_worker", key)
         for copy in env.envs if isinstance(env, SyncVectorEnv) else ():
             _watched(copy, key)
     elif isinstance(vector := getattr(env, "vector", None), VectorEnv):  # as `OneOfVector` has
@@ -46,15 +45,9 @@ def _watched(env: Any, key: str) -> "_WatchedStep":
     return step
 
 
-def _warn_of_unseen_changes(env: AsyncVectorEnv, key: str) -> None:
-    """Its copies are in other processes, where only their wrappers' names can be read."""
-    if found := REWARD_CHANGING_WRAPPERS.intersection(re.findall(r"<(\w+)(?=[<,])", "".join(env.call("__str__")))):
-        warnings.warn(
-            f"{min(found)} changes the rewards in the workers of this AsyncVectorEnv, where info['{key}'] cannot be "
-            "kept in step with them. Unless a wrapper outside it sets that key, the true rewards are wrong. "
-            "Use a SyncVectorEnv",
-            stacklevel=2,
-        )
+def _follow_in_worker(key: str) -> None:
+    """A worker of an `AsyncVectorEnv` calls this. It passes no environment, so that is taken from its variables."""
+    _watched(inspect.stack(0)[1].frame.f_locals["env"], key)
 
 
 class _WholeInfos:

@@ -169,9 +169,11 @@ def test_a_corrected_environment_is_shown_the_sum(mode):
     assert trusted_through(env, 3) == [[6], [15], [7]]
 
 
-def test_frames_that_are_skipped_in_other_processes_get_a_warning():
-    with pytest.warns(UserWarning, match="MaxAndSkipObservation changes the rewards in the workers"):
-        trusted_through(AsyncVectorEnv([lambda: skipping(Checked())]))
+def test_wrappers_in_other_processes_are_watched_too():
+    here, there = (trusted_through(kind([lambda: skipping(Checked())] * 2)) for kind in (SyncVectorEnv, AsyncVectorEnv))
+    assert there == here != trusted_through(SyncVectorEnv([Checked] * 2))
+    with pytest.raises(ContractError, match="Changes changes the reward"), pytest.warns(UserWarning, match="ERROR"):
+        trusted_through(AsyncVectorEnv([lambda: Changes(Checked(), lambda reward: reward / 2)]))
 
 
 class Halves(VectorWrapper):
