@@ -8,6 +8,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 
 from robust_rllib.connectors.columns import ENVIRONMENT, take
 from robust_rllib.connectors.config_entry import reward_seed, reward_settings
@@ -34,6 +35,7 @@ class PerturbRewards(ConnectorV2):
         super().__init__()
         self.perturbations, self._missing = perturbations, missing
         self.reads_context = any(map(reads_context, perturbations.values()))
+        self.has_begun = False
         #: Set by RLlib's runner, if a context is read.
         self.contexts: EpisodeContexts | None = None
 
@@ -42,6 +44,7 @@ class PerturbRewards(ConnectorV2):
 
     def _observe(self, environment: int, clean: np.ndarray, context: Context | None) -> np.ndarray:
         self.require_readings(clean)
+        self.has_begun = True
         observed = apply(self.perturbations[environment], clean, context)
         require_readings("reward from the perturbation", observed, self._missing)
         return observed
@@ -82,16 +85,23 @@ class PerturbedEnvRunner(SingleAgentEnvRunner):
         super().__init__(config=config, **kwargs)
         first = (self.worker_index or 0) * self.num_envs
         self.environment_ids = range(first, first + self.num_envs)
-        settings, seed = reward_settings(config), reward_seed(config)
-        self.perturb_rewards = PerturbRewards(
-            {environment: build_perturbation(settings, seed, environment) for environment in self.environment_ids},
-            fills_missing(settings),
-        )
+        settings = reward_settings(config)
+        self.perturb_rewards = PerturbRewards(self._perturbations(), fills_missing(settings))
         self.trains = not config.in_evaluation and bool(self.worker_index or not config.num_env_runners)
         if self.trains and settings.perturbation:
             env_to_module_pipeline(self).prepend(self.perturb_rewards)
             if self.perturb_rewards.reads_context:
                 self.perturb_rewards.contexts = EpisodeContexts(self.env, config)
+
+    def _perturbations(self, env_steps: int = 0) -> dict[int, Perturbation]:
+        settings, seed = reward_settings(self.config), reward_seed(self.config)
+        return {each: build_perturbation(settings, seed, each, reset_seed=env_steps) for each in self.environment_ids}
+
+    def _join_at(self, env_steps: int) -> None:
+        """RLlib saves no remote runner's state, so a new one would give the noise of the first steps again."""
+        self.perturb_rewards.perturbations = self._perturbations(env_steps)
+        if contexts := self.perturb_rewards.contexts:
+            contexts.env_steps = env_steps
 
     def get_state(self, components: Any = None, *, not_components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, not_components=not_components, **kwargs)
@@ -104,8 +114,12 @@ class PerturbedEnvRunner(SingleAgentEnvRunner):
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
+        env_steps = state.get(NUM_ENV_STEPS_SAMPLED_LIFETIME)
+        if env_steps and self.trains and not self.perturb_rewards.has_begun:
+            self._join_at(int(env_steps))
         if (contexts := self.perturb_rewards.contexts) and CONTEXT_STATE in state:
             contexts.env_steps = state[CONTEXT_STATE]
         for environment, saved in state.get(PERTURBATION_STATE, {}).items():
             if environment in self.environment_ids:
                 self.perturb_rewards.perturbations[environment].set_state(saved)
+                self.perturb_rewards.has_begun = True

@@ -83,6 +83,24 @@ def test_remote_runners_keep_separate_noise_across_iterations(build):
     assert len(set(rewards)) == len(rewards) == 100
 
 
+@pytest.mark.slow
+def test_a_restored_remote_runner_neither_repeats_its_noise_nor_starts_a_span_again(build, tmp_path):
+    def errors(algorithm):
+        [episodes] = algorithm.env_runner_group.foreach_env_runner(lambda each: each.sample(), local_env_runner=False)
+        return {round(reward % 1, 9) for episode in episodes for reward in episode.get_rewards()}
+
+    config = stock(PPOConfig).env_runners(num_env_runners=1, num_envs_per_env_runner=1)
+    noise = {"type": "gaussian", "sigma": 1}
+    later = {"type": "confined", "env_steps": [100, None], "steps": [noise]}
+    for perturbation in (noise, later):
+        original, restored = (build(with_rewards(config, perturbation=perturbation)) for _ in range(2))
+        first = errors(original)
+        original.train()
+        restored.restore_from_path(original.save_to_path(tmp_path))
+        assert len(errors(restored) - first) == 25
+        original.stop(), restored.stop()
+
+
 @pytest.mark.parametrize(
     ("config", "message"),
     [(DQNConfig().training(n_step=3), "n_step"), (PPOConfig().learners(num_learners=2), "several learners")],
