@@ -3,6 +3,7 @@
 Each is on, off, or `auto`: switched on only if its first values are out of the range in which the networks learn.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,7 +11,12 @@ import numpy as np
 
 from robust_rllib.seeding import stream
 
-Switch = bool | Literal["auto"]
+#: A function is `auto` with a last word: it gets what the first values say, and returns what to do.
+Switch = bool | Literal["auto"] | Callable[[bool], bool]
+#: What `auto` decides on: the networks' observations, a reward critic's inputs, and the rewards for both.
+OBSERVATIONS, INPUTS, REWARDS = "observations", "inputs", "rewards"
+#: Whether each of those is normalised.
+Decisions = dict[str, bool]
 
 MIN_ROWS = 100  # before observations are judged
 MIN_REWARDS = 3  # that are not zero: the fewest that outvote a wild one
@@ -116,7 +122,8 @@ class Standard:
 
 class _Estimate:
     def __init__(self, switch: Switch) -> None:
-        self.switch, self._sample = switch, Reservoir()
+        self._decide: Callable[[bool], bool] = switch if callable(switch) else bool
+        self.switch, self._sample = "auto" if callable(switch) else switch, Reservoir()
         self._refresh()
 
     def _refresh(self) -> None:
@@ -146,7 +153,7 @@ class FeatureScale(_Estimate):
             return
         self._sample.add(rows)
         if self.switch == "auto" and self._sample.seen >= MIN_ROWS:
-            self.switch = why_raw(self._sample.rows, self._wide_bounds) is not None
+            self.switch = self._decide(why_raw(self._sample.rows, self._wide_bounds) is not None)
             if not self.switch:
                 self._sample = Reservoir()
         self._refresh()
@@ -170,7 +177,7 @@ class RewardScale(_Estimate):
             return
         self._add(rewards)
         if self._sample.seen >= MIN_REWARDS:
-            self.switch = not TINY_REWARD <= reward_size(self._sample.rows) <= LARGE_REWARD
+            self.switch = self._decide(not TINY_REWARD <= reward_size(self._sample.rows) <= LARGE_REWARD)
             self._sample = Reservoir()
 
     def update(self, rewards: np.ndarray) -> None:

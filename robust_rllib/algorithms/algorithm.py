@@ -124,6 +124,10 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
             lambda learner: learner.corrector.diagnosis() if isinstance(learner.corrector, Diagnosing) else None
         )
 
+    def leave_auto_to(self, decide: Callable[[str, bool], bool]) -> None:
+        """`decide` gets a subject of `normalize: auto` and what this training's steps say, and has the last word."""
+        self.on_learner(lambda learner: setattr(learner, "settle_auto", decide))
+
     def normalized(self) -> list[str]:
         return self.on_learner(lambda learner: learner.normaliser.normalized())
 

@@ -10,7 +10,6 @@ from ray.rllib.core.columns import Columns
 
 from robust_rllib.algorithms.gradient_steps import SteppingLearner
 from robust_rllib.connectors.columns import TRUSTED, Batch, join
-from robust_rllib.connectors.config_entry import normalize_settings
 from robust_rllib.connectors.correct import CorrectionHook
 from robust_rllib.connectors.normalise import NormaliseBatch
 from robust_rllib.environments.actions import action_features
@@ -19,6 +18,7 @@ from robust_rllib.environments.normaliser import Normaliser
 from robust_rllib.errors import InputError, require_finite
 from robust_rllib.nets.kernels import as_tensor
 from robust_rllib.ray_private import is_wanted
+from robust_rllib.scales import OBSERVATIONS
 
 PROGRESS_STATE, NORMALISER_STATE = "progress", "normaliser"
 NEXT_MASK = f"new_{MASK_KEY}"
@@ -55,7 +55,7 @@ class ArrayLearner(CorrectionHook, SteppingLearner):
         self._guessed: list[np.ndarray] = []
         super().build()
         self.normaliser = Normaliser(
-            normalize_settings(self.config),
+            self.unit_switches(OBSERVATIONS),
             self.nets.observation_space,
             self.nets.action_space,
             squashed=self.nets.squashed,

@@ -17,7 +17,9 @@ from robust_rllib.parts import build_corrector
 from robust_rllib.ray_private import is_wanted
 from robust_rllib.rewards.interfaces import Corrector, corrected_by
 from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.scales import INPUTS, REWARDS
 from robust_rllib.spec.correctors import images_problem
+from robust_rllib.spec.environment import Normalize
 
 CORRECTOR_STATE = "corrector"
 #: The column behind each field of `Transitions` that has one entry a row.
@@ -64,14 +66,24 @@ class CorrectionHook(Learner):
     def build(self) -> None:
         super().build()
         config, module = self.config, self.module[DEFAULT_MODULE_ID]
-        rewards, normalize = reward_settings(config), normalize_settings(config)
+        rewards, normalize = reward_settings(config), self.unit_switches(INPUTS)
         if problem := images_problem(rewards.corrector, self.image_values()):
             raise InputError(f"{problem}.")
-        if self.image_values() and normalize.observations == "auto":  # a dark image's median hides its bright pixels
+        if self.image_values() and normalize.observations:  # a dark image's median hides its bright pixels
             normalize = normalize.model_copy(update={"observations": True})
         wide_bounds = has_wide_bounds(module.observation_space, module.action_space)
         self.corrector = build_corrector(rewards, reward_seed(config), str(self.device), normalize, wide_bounds)
         self.correct_rewards = CorrectRewards(self.corrector, self.executed_actions)
+
+    def settle_auto(self, subject: str, own: bool) -> bool:
+        """Settles `normalize: auto`, given what this learner's steps say. A trial replaces it, to follow its cell."""
+        return own
+
+    def unit_switches(self, features: str) -> Normalize:
+        """Those of `normalize`, with `auto` left to `settle_auto`. `features` says whose observations they are for."""
+        given, subjects = normalize_settings(self.config), {"observations": features, "rewards": REWARDS}
+        left = [key for key in subjects if getattr(given, key) == "auto"]
+        return given.model_copy(update={key: lambda own, key=key: self.settle_auto(subjects[key], own) for key in left})
 
     def image_values(self) -> int:
         """How many of an observation's values the networks read as images."""

@@ -99,7 +99,7 @@ def _final(info: dict[str, Any], key: str) -> Any:
     return info[key]
 
 
-def _own_entry(key: str, value: Any, index: int, count: int) -> Any:
+def _own_entry(key: str, value: Any, index: int | np.integer, count: int) -> Any:
     """One instance's part of what `info` holds under a key that training reads."""
     if _has_one_each(value, count):
         return value[index]

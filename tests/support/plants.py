@@ -36,6 +36,26 @@ class Dial(gym.Env):
         return self.show(), true + self.bias, False, False, {"true": true}
 
 
+class Site(Dial):
+    """Its first episode's seed settles for good how large its readings and its costs are.
+
+    With `quiet`, it pays nothing for that many steps.
+    """
+
+    def __init__(self, quiet=0):
+        super().__init__()
+        self.quiet, self.level = quiet, None
+
+    def reset(self, *, seed=None, options=None):
+        self.level = self.level or (1 if seed % 3 else 1000)
+        self.shown, self.pay = (0, self.level), self.level
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        shown, reward, *rest = super().step(action)
+        return shown, reward * (self.steps > self.quiet), *rest
+
+
 class Client(Dial):
     """Connects as it is made, and logs that. With `most`, the simulator takes only so many clients."""
 
@@ -166,7 +186,7 @@ class Times(gym.RewardWrapper):
         return self.factor * reward
 
 
-for name in ("Dial", "Client", "Odd", "Seedless"):
+for name in ("Dial", "Site", "Client", "Odd", "Seedless"):
     gym.register(f"{name}-v0", globals()[name], max_episode_steps=10)
 gym.register("Cart-v0", Cart)
 gym.register("Fleet-v0", vector_entry_point=Fleet)
