@@ -14,7 +14,8 @@ class InputError(ValueError):
 class ContractError(InputError):
     """An environment is not one that can be trained on as it is."""
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: object) -> None:
+        message = str(message)  # Gymnasium raises a worker's error again, with that error as the message
         super().__init__(message if message.endswith((".", "?")) else f"{message}.")
 
 

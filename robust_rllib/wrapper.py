@@ -12,6 +12,7 @@ from robust_rllib.parts import build_perturbation
 from robust_rllib.rewards.arguments import Seed, validated
 from robust_rllib.rewards.context import Context
 from robust_rllib.rewards.interfaces import apply, reads_context
+from robust_rllib.seeding import draw_seed
 from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.settings import CountOrZero, Settings, parse
 
@@ -25,7 +26,7 @@ class PerturbedEnv(gym.RewardWrapper, gym.utils.RecordConstructorArgs):
     """Perturbs every reward. `perturbation` is that section of an experiment file.
 
     Copies with one `seed` share a confusion matrix. `reset(seed=...)` starts the perturbation anew, with noise that
-    follows from that seed, this one and `index`. Copies that get no such seed need an `index` each.
+    follows from that seed, this one and `index`. Without any seed, each copy has noise of its own.
     """
 
     keeps_true_reward = True
@@ -36,14 +37,15 @@ class PerturbedEnv(gym.RewardWrapper, gym.utils.RecordConstructorArgs):
         perturbation: Mapping[str, Any],
         *,
         reward_range: Sequence[float] | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         index: int = 0,
     ) -> None:
         sections = {"perturbation": perturbation, "reward_range": reward_range}
         gym.utils.RecordConstructorArgs.__init__(self, **sections, seed=seed, index=index)  # type: ignore[arg-type]
         gym.RewardWrapper.__init__(self, env)
         self._settings = parse(RewardSettings, sections)
-        self._seed, self._index = validated("PerturbedEnv", _Streams, seed=seed, index=index).values()
+        seed, self._index = validated("PerturbedEnv", _Streams, seed=seed, index=index).values()
+        self._seed, self._is_seeded = seed or 0, seed is not None
         self._perturbation = build_perturbation(self._settings, self._seed, self._index)
         self._flatten = flattener(env.observation_space) if reads_context(self._perturbation) else None
         self._last, self._steps, self._starts = np.zeros(0), 0, True
@@ -55,6 +57,9 @@ class PerturbedEnv(gym.RewardWrapper, gym.utils.RecordConstructorArgs):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
+        if seed is None and not self._is_seeded:
+            seed = draw_seed(np.random.default_rng())
+        self._is_seeded = True
         if seed is not None:
             self._perturbation = build_perturbation(self._settings, self._seed, self._index, reset_seed=seed)
         if self._flatten:

@@ -23,6 +23,7 @@ from robust_rllib.cli.app import (
 from robust_rllib.errors import InputError
 
 if TYPE_CHECKING:
+    from robust_rllib.runner.checks.environments import Settle
     from robust_rllib.spec.experiment import Experiment
     from robust_rllib.spec.grid import Cell
 
@@ -61,13 +62,17 @@ def _doubt(experiment: "Experiment") -> None:
         print_warning(console, doubt)
 
 
-def _check(experiment: "Experiment", cells: "list[Cell]", *, in_full: bool, local: bool = True) -> bool:
+def _check(
+    experiment: "Experiment", cells: "list[Cell]", settle: "Settle", *, in_full: bool, local: bool = True
+) -> bool:
     """Prints what a few steps of each environment show. Returns whether all were free of faults."""
     from robust_rllib.report.text import plain
     from robust_rllib.runner.checks.environments import check_environments
 
     _doubt(experiment)
-    found = check_environments(experiment, cells, lambda env: console.print(f"Still checking {plain(env)} ..."), local)
+    found = check_environments(
+        experiment, cells, lambda env: console.print(f"Still checking {plain(env)} ..."), local, settle
+    )
     for name, findings in found.items():
         if shown := [finding for finding in findings if in_full or not finding.routine]:
             console.print(name, style="bold")
@@ -76,15 +81,23 @@ def _check(experiment: "Experiment", cells: "list[Cell]", *, in_full: bool, loca
 
 
 @app.command()
-def check(experiment: ExperimentName, seeds: Seeds = None, only: Only = None, sets: Sets = None) -> None:
+def check(
+    experiment: ExperimentName,
+    storage: Storage = DEFAULT_STORAGE,
+    seeds: Seeds = None,
+    only: Only = None,
+    sets: Sets = None,
+) -> None:
     """Step each environment briefly, and say what is wrong or will be normalised."""
+    from robust_rllib.runner.checks.environments import settled_in
     from robust_rllib.runner.checks.preflight import preflight
     from robust_rllib.spec.experiment import load_experiment
     from robust_rllib.store.plan import representatives
+    from robust_rllib.store.store import Store
 
     loaded = load_experiment(experiment, seeds=seeds, only=only or (), sets=sets or ())
     preflight(loaded)
-    if not _check(loaded, representatives(loaded), in_full=True):
+    if not _check(loaded, representatives(loaded), settled_in(Store(storage), loaded, trains=False), in_full=True):
         raise InputError("an environment failed its check. The problem is above.")
 
 
@@ -145,7 +158,7 @@ def run(
     ] = None,
 ) -> None:
     """Run the trials that are missing, each from its last checkpoint."""
-    from robust_rllib.runner.checks.environments import cells_to_train
+    from robust_rllib.runner.checks.environments import cells_to_train, settled_in
     from robust_rllib.runner.checks.preflight import preflight
     from robust_rllib.runner.cluster.connection import configure_ray, is_local
     from robust_rllib.runner.cluster.jobs import refuse_temporary_paths
@@ -165,7 +178,8 @@ def run(
         preflight(loaded)
         store, scope = Store(storage), Scope(redo) if redo else None
         server = Server.choose(tracking_uri, store)
-        _check(loaded, cells_to_train(loaded, store, scope), in_full=False, local=is_local(address))
+        settle = settled_in(store, loaded, trains=True, redo=scope)
+        _check(loaded, cells_to_train(loaded, store, scope), settle, in_full=False, local=is_local(address))
         complete = RunCommand(store, server, address, console, scope).run(loaded)
     except KeyboardInterrupt:
         console.print("Interrupted. The same command carries on from the last checkpoints.")

@@ -20,6 +20,8 @@ _BOOLEAN = TypeAdapter(bool)
 
 
 def _switch(value: Any) -> Switch:
+    if callable(value):  # as a learner gives its corrector
+        return value
     if isinstance(value, str) and value.lower() == "auto":
         return "auto"
     try:

@@ -10,7 +10,7 @@ from robust_rllib.store.files import Files
 
 FOLDER = "locks"
 ABANDONED_SECONDS = 30  # a lock guards a few small writes, so an older one's holder has died
-_MAX_PAUSE_SECONDS = 0.3
+_FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 0.3, 10
 
 
 @contextlib.contextmanager
@@ -20,6 +20,7 @@ def exclusive(files: Files, name: str) -> Iterator[None]:
     Age is by this process's clock, since nodes' clocks differ.
     """
     first_seen: dict[str, float] = {}
+    pause = _FIRST_PAUSE_SECONDS
     while True:
         own = f"{name}.{uuid.uuid4().hex}"
         files.write(f"{FOLDER}/{own}", b"")
@@ -34,4 +35,5 @@ def exclusive(files: Files, name: str) -> Iterator[None]:
         for flag in rivals:
             if now - first_seen.setdefault(flag, now) > ABANDONED_SECONDS:
                 files.delete(f"{FOLDER}/{flag}")
-        time.sleep(random.SystemRandom().uniform(0, _MAX_PAUSE_SECONDS))  # rivals on one trial share its seed
+        time.sleep(random.SystemRandom().uniform(0, pause))  # rivals on one trial share its seed
+        pause = min(pause * min(len(rivals), 2), _MAX_PAUSE_SECONDS)  # or in a crowd none would win

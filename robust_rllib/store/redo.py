@@ -8,6 +8,7 @@ from robust_rllib.store.plan import Plan, search_id
 from robust_rllib.store.records import Candidate, Failure, Record
 from robust_rllib.store.store import REQUESTS_FOLDER, Request, Store
 from robust_rllib.store.trials import TrialStore
+from robust_rllib.store.units import CellUnits
 
 
 class Scope(StrEnum):
@@ -45,6 +46,8 @@ class Redo:
             for place in (store, store.replacements):
                 for trial_id in place.checkpointed_ids() & plan.ids:
                     place.checkpoints(trial_id).delete()
+            for cell in plan.cells:
+                CellUnits(store.files, cell.setting).forget(experiment.seeds)
         _reopen_searches(plan, replaces)
         store.files.write_json(name, {"scope": scope, "replaces": replaces})
         return cls(store, scope, replaces, name)

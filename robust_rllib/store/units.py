@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from robust_rllib.scales import Decisions
 from robust_rllib.spec.trial import Setting, fingerprint
@@ -46,8 +46,8 @@ class CellUnits:
         return {int(name.removesuffix(".json")): f"units/{self._cell}/{name}" for name in names}
 
     def _read(self, name: str) -> _Noted:
-        with contextlib.suppress(FileNotFoundError, DamagedFile, ValidationError):
-            return _Noted.model_validate(self._files.read_json(name))
+        with contextlib.suppress(FileNotFoundError, DamagedFile):
+            return self._files.read_as(_Noted, name)
         return _Noted(decisions={})
 
     def note_check(self, decisions: Decisions) -> None:

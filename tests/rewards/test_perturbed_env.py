@@ -32,6 +32,11 @@ def test_the_copies_in_a_vec_env_have_noise_of_their_own():
     assert len(set(envs.step(np.zeros((3, 1)))[1])) == 3
 
 
+def test_copies_that_get_no_seed_have_noise_of_their_own():
+    assert len({readings(PerturbedEnv(Count(), NORMAL), None) for _ in range(3)}) == 3
+    assert len({readings(PerturbedEnv(Count(), NORMAL, seed=0), None) for _ in range(3)}) == 1
+
+
 def test_they_share_a_confusion_matrix():
     def shares(reset_seed, seed=0):
         noise = {"type": "gcm", "bins": 4, "rate": 0.9}

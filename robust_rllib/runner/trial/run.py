@@ -1,5 +1,6 @@
 """Training one trial, from its last checkpoint to its record."""
 
+import functools
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -30,6 +31,7 @@ from robust_rllib.store.origin import Origin
 from robust_rllib.store.records import MISSING_METRIC, Best, Diagnosis, Incident, Record, inexact_resume_note
 from robust_rllib.store.redo import Redo
 from robust_rllib.store.store import Store
+from robust_rllib.store.units import CellUnits
 from robust_rllib.store.unpickling import Allowed
 
 MAX_CHECKPOINT_SHARE = 0.02  # of the time; a large replay buffer lengthens the interval
@@ -64,6 +66,8 @@ class TrialRun:
         with closed_on_error():
             self.algorithm: ArrayAlgorithm = rllib_config(trial, cpus, gpus).build_algo()
             self.algorithm.stop_at(setting.env_steps)
+            decide = CellUnits(store.files, setting).decide
+            self.algorithm.leave_auto_to(functools.partial(decide, trial.seed, self._origin, self._fingerprints))
             self._initial_weights = self.algorithm.weights_digest()
             self.history = History(Origin.today(setting.to_dict(), inherited_parts(setting)))
             self._allowed = self._what_may_be_loaded()
@@ -80,12 +84,12 @@ class TrialRun:
             require_savable("this trial", self._state)
         return Allowed.of(classes, self._state)
 
-    def _resume(self) -> None:
-        def fingerprints(names: Iterable[str]) -> dict[str, str]:
-            """What this process has loaded counts, whatever has become of its file since."""
-            return UserCode(self._folders).fingerprints(names) | self._usage.fingerprints()
+    def _fingerprints(self, names: Iterable[str]) -> dict[str, str]:
+        """What this process has loaded counts, whatever has become of its file since."""
+        return UserCode(self._folders).fingerprints(names) | self._usage.fingerprints()
 
-        start = Start(self.trial, self._redo, self._allowed, fingerprints, self.warnings.append)
+    def _resume(self) -> None:
+        start = Start(self.trial, self._redo, self._allowed, self._fingerprints, self.warnings.append)
         if saved := start.saved(algorithm_config(self.trial.setting.algorithm).settings):
             try:
                 self.algorithm.set_state(saved.algorithm)
