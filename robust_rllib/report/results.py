@@ -119,7 +119,9 @@ class Outcome:
 
     @property
     def mixes_normalisation(self) -> bool:
-        return len({frozenset(record.normalized) for record in self.records}) > 1
+        """Since format 6 seeds decide together, though one that meets almost no reward has none to normalise."""
+        together = {"rewards"} if all(record.origin.watched for record in self.records) else set()
+        return len({frozenset(record.normalized) - together for record in self.records}) > 1
 
     @property
     def mean(self) -> float:

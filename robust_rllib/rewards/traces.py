@@ -1,12 +1,14 @@
 """Reading a sensor's recorded errors."""
 
+import csv
 import functools
+import io
 import sys
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv
+import pyarrow.csv
 
 from robust_rllib.errors import InputError, suggest
 from robust_rllib.spec.data_files import find_file
@@ -35,16 +37,28 @@ def recorded_errors(trace: TraceSettings) -> np.ndarray:
     return errors
 
 
+def _refuse_open_quotes(path: Path) -> None:
+    """pyarrow would take the lines after one for a part of its cell, and so drop their rows."""
+    with io.TextIOWrapper(pa.input_stream(path), "latin-1") as lines:
+        for number, line in enumerate(lines, 1):
+            if '"' in line and next(csv.reader([line]))[-1].endswith("\n"):
+                raise InputError(
+                    f"line {number:,} of {path.name} has a quote that is not closed on that line. Remove the quote, "
+                    "and keep each row on one line."
+                )
+
+
 @functools.lru_cache(8)  # a grid asks once for each cell
 def _column(path: Path, modified: int, name: str, missing: float | None) -> np.ndarray:
     try:
-        parsing = csv.ParseOptions(ignore_empty_lines=False)
-        names = csv.open_csv(path, parse_options=parsing).schema.names
+        _refuse_open_quotes(path)
+        parsing = pa.csv.ParseOptions(ignore_empty_lines=False)
+        names = pa.csv.open_csv(path, parse_options=parsing).schema.names
         if len(found := [each for each in names if each.strip() == name]) != 1:
             raise InputError(f"{path.name} needs one column named '{name}'. {suggest(name, set(names) - {name})}")
-        wanted = csv.ConvertOptions(include_columns=found, column_types={found[0]: pa.float64()})
-        values = csv.read_csv(path, parse_options=parsing, convert_options=wanted)[0].to_numpy()
-    except (pa.ArrowException, UnicodeError, OSError) as error:
+        wanted = pa.csv.ConvertOptions(include_columns=found, column_types={found[0]: pa.float64()})
+        values = pa.csv.read_csv(path, parse_options=parsing, convert_options=wanted)[0].to_numpy()
+    except (pa.ArrowException, csv.Error, UnicodeError, OSError) as error:
         raise InputError(
             f"{path.name} cannot be read ({error!s:.200}). Save it as UTF-8 with a header, commas between the "
             "columns, and numbers with decimal points."

@@ -118,6 +118,8 @@ def test_a_trace_is_replayed_in_order_and_again(text, tmp_path, monkeypatch):
     [
         (None, "cannot find"),
         (b"", "cannot be read"),
+        (b'error,note\n1,"a ""b"" c"\n2,5" pipe\n3,"door open\n4,fine\n', "line 4 of log.csv has a quote"),
+        (b'error,note\r\n1,"open\r\n2,fine\r\n3,shut"\r\n', "line 2 of log.csv has a quote"),
         (b"error\n", "must have numbers"),
         (b"errors\n1\n", "Did you mean 'errors'"),
         (b"error,error\n1,2\n", "needs one column"),

@@ -12,6 +12,7 @@ from robust_rllib.environments.adapter import Environment
 from robust_rllib.environments.making import make_wrapped
 from robust_rllib.parts import import_class
 from robust_rllib.spec.revisions import TABLES, sections
+from robust_rllib.spec.secrets import revealed
 from robust_rllib.spec.settings import Typed
 from robust_rllib.spec.trial import Setting, Trial
 
@@ -32,7 +33,7 @@ def algorithm_config(section: Typed) -> ArrayConfig:
     """The config that an `algorithm` section names, with its keys."""
     parents = f"one of robust_rllib's {', '.join(each.__name__ for each in CONFIGS.values())}"
     config = (CONFIGS.get(section.type) or import_class(section.type, ArrayConfig, parents))()
-    config.training(**section.parameters())
+    config.training(**revealed(section.parameters()))
     for key, value in config.settings.parameters().items():  # a subclass's are parsed only here, from the file's text
         setattr(config, key, value)
     return config
