@@ -115,7 +115,7 @@ def test_evaluations_with_too_much_missing_are_marked_and_keep_no_best_policy(tm
     assert record.missing_in_earlier_evaluations
 
     monkeypatch.setattr(sys, "path", list(sys.path))
-    printed = CliRunner().invoke(app, ["evaluate", record.id, "--storage", str(tmp_path), "--json"]).stdout
+    printed = CliRunner().invoke(app, ["evaluate", record.id, "--storage", str(tmp_path), "--json", "--trust"]).stdout
     assert json.loads(printed).items() >= {"marks": ["partly estimated"], "missing_share": 1 / 4}.items()
 
 

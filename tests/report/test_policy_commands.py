@@ -122,7 +122,7 @@ def test_a_users_environment_is_found_in_the_working_folder(fill, write, command
     assert f"policies/{plan.trials[0].id}.npz is missing or damaged" in command(*words)[1]
     plan.store.write_arrays("policies", plan.trials[0].id, policy_for(environment("Pendulum-v1"), 0).to_arrays())
     monkeypatch.setattr(sys, "path", list(sys.path))
-    assert "the environment 'own_robot:Own-v0' cannot be made" in command(*words)[1]
+    assert "the environment 'own_robot:Own-v0' cannot be made" in command(*words, "--trust")[1]
     entry = "gymnasium.envs.classic_control.pendulum:PendulumEnv"
     write(f"import gymnasium\ngymnasium.register('Own-v0', '{entry}', max_episode_steps=5)", "own_robot.py")
     monkeypatch.chdir(tmp_path)

@@ -254,7 +254,8 @@ def test_without_a_perturbation_nothing_is_called_clean_and_old_files_go(fill, w
 def test_the_papers_other_figures_appear_with_their_data(fill, command, tmp_path, experiment, only, sets, figures):
     loaded = load_experiment(experiment, seeds=2)
     if loaded.document.search and loaded.document.search.method == "optuna":
-        tried = [Candidate(values=dict.fromkeys(loaded.document.search.space, value)) for value in (0.001, 0.002)]
+        space = loaded.document.search.space
+        tried = [Candidate(values={path: space[path].ends[end] for path in space}) for end in (0, 1)]
         Store(str(tmp_path)).write_candidates(search_id(loaded, loaded.cells[0]), tried)
     fill(tmp_path, experiment, lambda trial: int(trial.id[:2], 16), seeds=2, only=only, sets=sets)
     options = [*(f"--only={each}" for each in only), *(f"--set={each}" for each in sets)]

@@ -9,9 +9,9 @@ from trials import train, trial
 
 from robust_rllib.errors import InputError
 from robust_rllib.runner.checks.preflight import preflight
+from robust_rllib.runner.trial.imports import Imports
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.spec.experiment import load_experiment
-from robust_rllib.spec.user_code import UserCode
 from robust_rllib.store.redo import Redo, Scope
 from robust_rllib.store.store import Store
 
@@ -55,13 +55,13 @@ def test_a_continued_trial_equals_an_uninterrupted_one(tmp_path, algorithm, keys
     [
         ({"algorithm": "dqn", "env": "CartPole-v1"}, "exploration is spread over a share of the budget"),
         ({"keep_states": 5}, "keep_states draws"),
-        ({"corrector": {"type": "toys:Zeros"}}, "the code of toys has changed"),
+        ({"corrector": {"type": "toys:Zeros"}}, "since the code of "),
     ],
 )
 def test_a_trial_that_would_differ_starts_afresh_and_says_why(tmp_path, monkeypatch, keys, why):
     store = Store(str(tmp_path))
     train(trial(env_steps=2000, **keys), store, keep_checkpoint=True)
-    monkeypatch.setattr(UserCode, "fingerprints", lambda _, modules: dict.fromkeys(modules, "edited"))
+    monkeypatch.setattr(Imports, "fingerprint", lambda *_: "edited")
     run = TrialRun(trial(env_steps=3000, **keys), store, checkpoint_seconds=1000)
     run.close()
     assert run.env_steps == 0

@@ -94,9 +94,10 @@ def test_report_follows_no_link_out(command, link):
 def test_export_takes_no_name_from_a_record_and_writes_through_no_link(command):
     Path(f"{ID}.onnx").symlink_to("mine/index.html")
     assert command("export", ID)[0] == 0
-    edit(id="mine/policy")
-    status, output = command("export", ID)
-    assert status == 2 and "the id of another trial" in output
+    for name in ("mine/policy", "e3739dd0ec5b7f9a"):
+        edit(id=name)
+        status, output = command("export", ID)
+        assert status == 2 and f"{ID}.json is damaged" in output
 
 
 def test_an_encoder_reads_no_other_file(command):

@@ -46,26 +46,28 @@ class Imports:
         self._fingerprints: dict[str, str | None] = {}
         #: What the go-betweens have imported since this was last emptied.
         self.entry_points: set[str] = set()
-        self._statement, self._function = builtins.__import__, importlib.import_module
-        builtins.__import__, importlib.import_module = self._on_statement, self._on_function
+        self._wrap(builtins.__import__, importlib.import_module)
 
-    def _on_statement(
-        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
-    ) -> Any:
-        module = self._statement(name, globals, locals, fromlist, level)
-        importer = globals or sys._getframe(1).f_globals
-        if not is_library(importer.get("__name__") or ""):
-            whole = module.__name__ if level else name
-            members = getattr(module, "__all__", ()) if "*" in (fromlist or ()) else fromlist or ()
-            self._note(self._by_file[importer.get("__file__", "")], whole, *(f"{whole}.{each}" for each in members))
-        return module
+    def _wrap(self, statement: Any, function: Any) -> None:
+        @functools.wraps(statement)
+        def on_statement(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+            module = statement(name, globals, locals, fromlist, level)
+            importer = globals or sys._getframe(1).f_globals
+            if not is_library(importer.get("__name__") or ""):
+                whole = module.__name__ if level else name
+                members = getattr(module, "__all__", ()) if "*" in (fromlist or ()) else fromlist or ()
+                self._note(self._by_file[importer.get("__file__", "")], whole, *(f"{whole}.{each}" for each in members))
+            return module
 
-    def _on_function(self, name: str, package: str | None = None) -> Any:
-        module, importer = self._function(name, package), sys._getframe(1).f_globals
-        by_text = importer.get("__name__") in _GO_BETWEENS
-        imported = self.entry_points if by_text else self._by_file[importer.get("__file__", "")]
-        self._note(imported, importlib.util.resolve_name(name, package))
-        return module
+        @functools.wraps(function)
+        def on_function(name: str, package: str | None = None) -> Any:
+            module, importer = function(name, package), sys._getframe(1).f_globals
+            by_text = importer.get("__name__") in _GO_BETWEENS
+            imported = self.entry_points if by_text else self._by_file[importer.get("__file__", "")]
+            self._note(imported, importlib.util.resolve_name(name, package))
+            return module
+
+        builtins.__import__, importlib.import_module = on_statement, on_function
 
     def _note(self, imported: set[str], *modules: str) -> None:
         for module in modules:
