@@ -117,8 +117,8 @@ def test_a_trial_that_cannot_be_told_is_named(use, command, plan, tmp_path):
 
 def test_a_users_environment_is_found_in_the_working_folder(fill, write, command, tmp_path, monkeypatch):
     experiment = write("base: {env: 'own_robot:Own-v0', env_steps: 8000, algorithm: {type: ppo}}")
-    plan = fill(tmp_path, experiment, lambda trial: 1)
-    words = ["evaluate", plan.trials[0].id, "--storage", tmp_path, "--episodes", 1]
+    plan = fill(tmp_path / "results", experiment, lambda trial: 1)
+    words = ["evaluate", plan.trials[0].id, "--storage", tmp_path / "results", "--episodes", 1]
     assert f"policies/{plan.trials[0].id}.npz is missing or damaged" in command(*words)[1]
     plan.store.write_arrays("policies", plan.trials[0].id, policy_for(environment("Pendulum-v1"), 0).to_arrays())
     monkeypatch.setattr(sys, "path", list(sys.path))
