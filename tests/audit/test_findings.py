@@ -8,6 +8,7 @@ from sklearn.metrics import average_precision_score
 from streams import rng
 
 from robust_rllib import audit_log
+from robust_rllib.errors import InputError
 
 pytestmark = pytest.mark.slow
 
@@ -204,3 +205,11 @@ def test_what_is_left_for_want_of_evidence_is_still_suspect():
 def test_rewards_that_nearly_underflow(size):
     log = CLEAN[:500].assign(reward=lambda log: (size * log.reward).mask(log.index % 10 == 3, 1.0))
     assert audit_log(log, **COLUMNS).cleaned.corrected_reward.between(-0.1, 1).all()
+
+
+def test_a_reward_that_is_a_multiple_of_its_only_input_is_audited_and_not_called_clean():
+    values = np.random.default_rng(0).random(600)
+    audit = audit_log(pd.DataFrame({"obs": values, "reward": 2 * values}), reward="reward", observations="obs")
+    assert audit.summary["verdict"] == "doubtful" and "a multiple of the only input, 'obs'" in str(audit)
+    with pytest.raises(InputError, match="repeats the reward"):
+        audit_log(pd.DataFrame({"obs": values, "reward": values}), reward="reward", observations="obs")

@@ -165,7 +165,7 @@ axes:
     assert cli("export", unscored[:8], "--storage", tmp_path, "--output", tmp_path / "kept.onnx").returncode == 0
     session = onnxruntime.InferenceSession(tmp_path / "kept.onnx")
     assert session.run(None, {"observations": np.float32([[0.5]])})[0].shape == (1, 1)
-    mended = cli("evaluate", unscored[:8], "--storage", tmp_path, "--env-kwargs", "quirk=sound", "--json")
+    mended = cli("evaluate", unscored[:8], "--storage", tmp_path, "--env-kwargs", "quirk=sound", "--json", "--trust")
     assert json.loads(mended.stdout)["return"] == 20
 
 

@@ -180,6 +180,7 @@ def install(project, name, version, files):
 
 STUDY = """\
 seeds: 1
+resources: {max_concurrent_trials: 1}
 base:
   env: "watched:Watched-v0"
   env_steps: 20

@@ -33,6 +33,8 @@ class Contents:
     trusted: np.ndarray
     has_decimal_commas: bool
     notes: list[str]
+    #: Why these inputs cannot show the log to be clean, if they cannot.
+    doubt: str = ""
 
     def in_log_order(self, values: np.ndarray) -> np.ndarray:
         ordered = np.empty_like(values)
@@ -185,7 +187,7 @@ def read_contents(log: Log, roles: Roles, missing: Sequence[str]) -> Contents:
     inputs = [column for group in groups for column in group]
     if texts := [repr(column.name) for column in inputs if column.categories]:
         notes.append(f"Read {some(texts)} as categories.")
-    refuse_repeats(readings[rows], ends, rows, *groups)
+    doubt = refuse_repeats(readings[rows], ends, rows, *groups)
     steps = _steps(groups, rows, ends)
     if (usable := np.sum(steps.complete & ~np.isnan(readings[rows]))) < FEWEST_ROWS // 2:
         emptiest = max([Column(reward.name, readings), *inputs], key=lambda column: np.isnan(column.values).sum())
@@ -193,4 +195,5 @@ def read_contents(log: Log, roles: Roles, missing: Sequence[str]) -> Contents:
             f"only {counted(usable, 'row')} of {log.name} have a reward and every input, too few to learn from. "
             f"The emptiest column is {emptiest.name!r}: fill it in, or leave it out."
         )
-    return Contents(steps, rows, reward.values[rows], readings[rows], trusted[rows], notation.has_decimal_commas, notes)
+    logged, commas = reward.values[rows], notation.has_decimal_commas
+    return Contents(steps, rows, logged, readings[rows], trusted[rows], commas, notes, doubt)

@@ -8,6 +8,7 @@ from robust_rllib.audit.logs.cells import Column
 from robust_rllib.errors import InputError
 
 _ROUNDING = 0.02  # of the rewards' usual range
+_REPEATS = "repeats the reward"
 _FIRST_ROWS = 2000  # which rule out most columns quickly
 
 
@@ -23,7 +24,7 @@ def _is_a_line_in(readings: np.ndarray, values: np.ndarray, tolerance: float) ->
 def _views(values: np.ndarray, ends: np.ndarray, reached: np.ndarray | None) -> Iterator[tuple[str, np.ndarray]]:
     """What the models read of an observation."""
     following = np.where(ends, np.nan, np.roll(values, -1)) if reached is None else reached
-    yield "repeats the reward", values
+    yield _REPEATS, values
     yield "repeats the reward, a step later", following
     yield "changes by the reward at each step, as a running total does", following - values
 
@@ -35,10 +36,13 @@ def refuse_repeats(
     observations: Sequence[Column],
     actions: Sequence[Column],
     next_observations: Sequence[Column],
-) -> None:
-    """`readings` and `ends` go episode by episode, and `rows` put the columns in that order."""
+) -> str:
+    """`readings` and `ends` go episode by episode, and `rows` put the columns in that order.
+
+    The only input cannot be left out, and a reward may well be a multiple of it. This then returns the doubt.
+    """
     if not len(known := readings[~np.isnan(readings)]):
-        return
+        return ""
     tolerance = _ROUNDING * (np.ptp(np.percentile(known, [25, 75])) or known.std())
     reached = dict(zip((each.name for each in observations), next_observations, strict=False))
     for column in (*observations, *actions):
@@ -51,7 +55,14 @@ def refuse_repeats(
                 and _is_a_line_in(readings, values, tolerance)
                 and len(np.unique(readings[np.isfinite(readings + values)])) > 1
             ):
+                is_copy = np.nanmax(np.abs(readings - values)) <= tolerance
+                if len(observations) + len(actions) == 1 and fault == _REPEATS and not is_copy:
+                    return (
+                        f"The reward is a multiple of the only input, {column.name!r}, plus a constant. A fault that "
+                        "they share cannot show, unless you check some rows."
+                    )
                 raise InputError(
                     f"the input {column.name!r} {fault}, so any log would look clean. Leave it out of the inputs. "
                     "If it is measured apart from the reward, the two agree on every row."
                 )
+    return ""

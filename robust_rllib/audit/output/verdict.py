@@ -48,7 +48,8 @@ def _doubts(result: Result) -> list[str]:
     """What was left alone, and why. Trusted rewards that chose a method have settled that."""
     is_settled = result.method and not are_on_last_rows(result.contents.trusted, result.contents.steps.ends)
     left = [] if is_settled else result.faults.findings.doubts
-    return [f"{each.advice}. That concerns {percent(each.share)} of the readings." for each in left]
+    doubts = [f"{each.advice}. That concerns {percent(each.share)} of the readings." for each in left]
+    return [*doubts, result.contents.doubt] if result.contents.doubt and not is_settled else doubts
 
 
 def _are_wrong(checks: Checks | None) -> bool:

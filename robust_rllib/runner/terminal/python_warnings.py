@@ -11,6 +11,7 @@ from typing import Any
 from robust_rllib.spec.secrets import scrubbed
 
 _COLOUR = re.compile(r"\x1b\[\d+m")  # Gymnasium adds it
+_RLLIBS_ID = "rllib-single-agent-env"  # RLlib registers it anew for each trial, and Gymnasium warns of that
 MAX_PER_LINE = 3  # a warning that quotes a number would otherwise come on every step
 
 
@@ -46,7 +47,8 @@ class Once:
         """From now on it gets each that Python would print, but for Ray's notices about how it is called here."""
 
         def on_warning(message: Any, category: type, file: str, line: int, *_: Any, **__: Any) -> None:
-            if not (category.__module__.startswith("ray.") or "/site-packages/ray/" in file):
+            is_rays = category.__module__.startswith("ray.") or "/site-packages/ray/" in file
+            if not (is_rays or _RLLIBS_ID in str(message)):
                 self(Caught(category.__name__, scrubbed(_COLOUR.sub("", str(message))), file, line))
 
         warnings.showwarning = on_warning  # type: ignore[assignment]
