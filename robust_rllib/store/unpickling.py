@@ -50,6 +50,11 @@ _MODELS = (
     *("robust_rllib.rewards", "robust_rllib.nets", "robust_rllib.scales", "torch.nn.modules", "torch.optim"),
     *("sklearn", "gymnasium.spaces"),
 )
+#: Classes of formats 1 and 5, and what takes their place. The second held what is computed anew in any case.
+_MOVED = {
+    ("robust_rllib.rewards.mrc.corrector", "_Model"): ("robust_rllib.rewards.mrc.model", "Model"),
+    ("robust_rllib.rewards.auto.methods", "Rows"): ("types", "SimpleNamespace"),
+}
 #: Stands for `numpy.ndarray`, whose constructor can make Python objects of raw bytes.
 _ARRAY = object()
 
@@ -115,7 +120,7 @@ class _Unpickler(pickle.Unpickler):
     def __init__(self, file: IO[bytes], allowed: Allowed) -> None:
         super().__init__(file)
         self._allowed = allowed
-        self.met_estimator = False
+        self.modules: set[str] = set()  # that it has named
 
     def _method(self, owner: Any, name: str) -> Any:
         """A method is pickled as a call of `getattr`, which could reach anything."""
@@ -130,7 +135,8 @@ class _Unpickler(pickle.Unpickler):
         raise Refused("it needs a secret that this trial's keys do not give")
 
     def find_class(self, module: str, name: str) -> Any:
-        self.met_estimator |= _is_within(module, ["sklearn"])
+        module, name = _MOVED.get((module, name), (module, name))
+        self.modules.add(module)
         if (module, name) == ("builtins", "getattr"):
             return self._method
         if (module, name) in _STAND_INS:
@@ -154,7 +160,13 @@ class _Unpickler(pickle.Unpickler):
 def unpickle(file: IO[bytes], allowed: Allowed) -> Any:
     unpickler = _Unpickler(file, allowed)
     state = unpickler.load()
-    for each in _objects_in(state) if unpickler.met_estimator else ():
+    packages = {module.partition(".")[0] for module in unpickler.modules}
+    objects = _objects_in(state) if packages & {"robust_rllib", "sklearn"} else []
+    for each in objects:
         if _is_within(type(each).__module__, ["sklearn"]) and getattr(each, "memory", None):
             raise Refused("it holds an estimator with a `memory`, which would unpickle the files there. Set none")
+    if "robust_rllib" in packages:
+        from robust_rllib.store.earlier_correctors import upgrade  # it imports torch
+
+        upgrade(objects)
     return state

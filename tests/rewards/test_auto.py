@@ -9,7 +9,7 @@ from streams import corrected, discrete, observed, rng, share_left, smooth
 
 from robust_rllib import MRC, AutoCorrector, Transitions
 from robust_rllib.rewards.auto.choice import choose
-from robust_rllib.rewards.auto.methods import AS_READ, MODE, NOTHING, REPAIRED, Method, Rows
+from robust_rllib.rewards.auto.methods import AS_READ, MODE, NOTHING, REPAIRED, Method, Starts
 from robust_rllib.rewards.perturbations import Gaussian, Uniform
 from robust_rllib.rewards.sensor_faults import Drift
 from robust_rllib.rewards.trees import Trees, extra_trees
@@ -92,7 +92,7 @@ def goal_among_false_bonuses(goal_reading):
     true, read = np.append(np.full(300, -1.0), 0), np.append(np.tile([-1.0, -1, 2], 100), goal_reading)
     modes, features = np.full(301, -1.0), rng().normal(size=(301, 2)).astype("float32")
     starts = {AS_READ: read, REPAIRED: read, "MRC": read, MODE: modes, NOTHING: np.zeros(301)}
-    return Rows(features, np.arange(301.0), starts, modes, read != -1), true
+    return Starts(features, np.arange(301.0), starts, modes, read != -1), true
 
 
 def test_a_lone_trusted_goal_does_not_switch_the_correction_off_by_chance():
@@ -115,7 +115,7 @@ def test_the_gate_is_overruled_only_where_trusted_rewards_have_checked_its_verdi
     def rows(readings, is_signal):
         readings, modes = np.array(readings, float), np.full(len(readings), -1.0)
         starts = {AS_READ: readings, REPAIRED: np.where(is_signal, readings, modes), MODE: modes}
-        return Rows(None, None, starts, modes, np.array(is_signal, bool))
+        return Starts(None, None, starts, modes, np.array(is_signal, bool))
 
     new, noise = rows([-1, 1, 0, 1], [0, 0, 1, 1]), [-1, -1, 1, 1]
     assert_array_equal(Method(MODE)(new, rows(noise, [0] * 4), None), [-1, -1, 0, 1])

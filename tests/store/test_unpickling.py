@@ -3,11 +3,13 @@
 import collections
 import functools
 import io
+import lzma
 import os
 import pickle
 import random
 import subprocess
 from fractions import Fraction
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -170,3 +172,19 @@ def test_another_packages_class_needs_listing_which_is_said_early():
     with pytest.raises(InputError, match=r"for its 'share': it names fractions\.Fraction.*stored_classes"):
         require_savable("this trial", lambda: {"share": Fraction(1, 3)}, Allowed.of([Own], Own().get_state))
     assert again(Fraction(1, 3), Listing) == Fraction(1, 3)
+
+
+@pytest.mark.parametrize("version", [1, 5])
+def test_built_in_correctors_that_a_users_part_held_in_a_release_go_on(version):
+    """That release pickled each after one update on this batch, beside what it made of the first 50 rows."""
+    rows = np.random.default_rng(0).normal(size=(1500, 1))
+    rewards = np.where(np.arange(1500) % 7, rows[:, 0].clip(-2, 2), 3)
+    batch = Transitions(rows, rows, rows, rewards)
+    content = lzma.decompress(Path(__file__).with_name(f"held-in-format-{version}.pickle.xz").read_bytes())
+    held = unpickle(io.BytesIO(content), Allowed())
+    assert held.keys() >= {"RE", "DRC", "GDRC", "SR", "MRC"}
+    for name, (corrector, corrected) in held.items():
+        tolerance = 0.05 if name in ("MRC", "AutoCorrector") else 1e-5  # those have a new revision
+        np.testing.assert_allclose(corrector.correct(batch.take(slice(50))), corrected, atol=tolerance, err_msg=name)
+        corrector.update(batch)
+        assert np.isfinite(corrector.correct(batch)).all()

@@ -8,7 +8,7 @@ from robust_rllib.audit.analysis.checks import FEWEST_MEASURED, are_on_last_rows
 from robust_rllib.audit.analysis.faults import SUSPECT, Faults, soft_step
 from robust_rllib.audit.analysis.steps import Steps
 from robust_rllib.rewards.auto.choice import choose
-from robust_rllib.rewards.auto.methods import MODE, MRC, Method, Rows
+from robust_rllib.rewards.auto.methods import MODE, MRC, Method, Starts
 from robust_rllib.rewards.faults.detector import Kind
 from robust_rllib.rewards.faults.spikes import WILD
 from robust_rllib.rewards.true_return import Interval, Tally, estimate_mean, tallies
@@ -44,10 +44,10 @@ class Trust:
         """The rows that the trusted ones can speak for."""
         return self.steps.ends | (not are_on_last_rows(self.trusted, self.steps.ends))
 
-    def _rows(self, rows: np.ndarray, features: np.ndarray) -> Rows:
+    def _rows(self, rows: np.ndarray, features: np.ndarray) -> Starts:
         faults = self.faults
         repaired = np.where(np.isnan(faults.corrected[rows]), faults.modes[rows], faults.corrected[rows])
-        return Rows.of(faults.expectation.of_rows(rows, features), repaired, rows.astype(float))
+        return Starts.of(faults.expectation.of_rows(rows, features), repaired, rows.astype(float))
 
     def _learn(self, known: np.ndarray, wanted: np.ndarray) -> tuple[Method | None, np.ndarray]:
         """The method that the `known` rows choose, and its rewards for the `wanted` ones."""

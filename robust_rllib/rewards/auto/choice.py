@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robust_rllib.rewards.auto.methods import AS_READ, REPAIRED, Method, Rows, candidates
+from robust_rllib.rewards.auto.methods import AS_READ, REPAIRED, Method, Starts, candidates
 
 _SIGNIFICANCE = 2.5  # standard errors
 _CLEAR_WIN = 0.25  # of the error: MRC or its mode then needs no significance, as rare faults give none
@@ -20,7 +20,7 @@ def _erases(errors: np.ndarray, true: np.ndarray) -> bool:
     return bool(np.mean(errors**2) > (1 - _EXPLAINED) * true.var() > 0)
 
 
-def choose(trusted: Rows, true: np.ndarray, seed: int, last: Method | None) -> Method:
+def choose(trusted: Starts, true: np.ndarray, seed: int, last: Method | None) -> Method:
     """`last` is the previous choice."""
     best, errors = Method(REPAIRED), trusted.starts[REPAIRED] - true
     as_read = trusted.starts[AS_READ] - true

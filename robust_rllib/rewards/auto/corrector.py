@@ -10,7 +10,7 @@ import numpy as np
 from robust_rllib.rewards import mrc
 from robust_rllib.rewards.auto.choice import choose
 from robust_rllib.rewards.auto.clock import Clock
-from robust_rllib.rewards.auto.methods import AS_READ, REPAIRED, Method, Rows
+from robust_rllib.rewards.auto.methods import AS_READ, REPAIRED, Method, Starts
 from robust_rllib.rewards.diagnosis import Diagnosis
 from robust_rllib.rewards.faults.detector import Kind, Task
 from robust_rllib.rewards.faults.findings import Findings
@@ -40,7 +40,7 @@ class AutoCorrector(mrc.MRC):
         super().__init__(seed=seed, device=device)
         self._seed, self._sample = seed, TrustedSample()
         self._findings, self._next_examination = Findings(), 0
-        self._trusted_rows: Rows | None = None
+        self._trusted_rows: Starts | None = None
         self._method: Method | None = None
         self._clock, self._action_columns = Clock(), (0, 0)
 
@@ -77,9 +77,9 @@ class AutoCorrector(mrc.MRC):
     def _with_opinion(self, rows: memory.Rows) -> Readings:
         return Readings(rows.features, rows.rewards, rows.previous, rows.ends, self.opinion(rows))
 
-    def _starts(self, rows: memory.Rows, times: np.ndarray) -> Rows:
+    def _starts(self, rows: memory.Rows, times: np.ndarray) -> Starts:
         readings = self._with_opinion(rows)
-        return Rows.of(readings, self._findings.repair(readings).rewards, times)
+        return Starts.of(readings, self._findings.repair(readings).rewards, times)
 
     def _read_sample(self) -> None:
         sample = self._sample

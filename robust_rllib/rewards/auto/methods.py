@@ -17,7 +17,7 @@ _MARGIN = 0.25  # of a range's width
 _FEWEST_ALIKE = 3
 
 
-class Rows(NamedTuple):
+class Starts(NamedTuple):
     """What every method reads."""
 
     features: np.ndarray
@@ -29,7 +29,7 @@ class Rows(NamedTuple):
     is_signal: np.ndarray
 
     @classmethod
-    def of(cls, readings: Readings, repaired: np.ndarray, times: np.ndarray) -> "Rows":
+    def of(cls, readings: Readings, repaired: np.ndarray, times: np.ndarray) -> "Starts":
         """`repaired` is what the rewards would be without trusted ones."""
         opinion = readings.opinion
         starts = {
@@ -81,7 +81,7 @@ class Method:
         """Whether it could erase a rare true reward that MRC would keep."""
         return self.start in (MODE, NOTHING) or self.forest is not None
 
-    def __call__(self, rows: Rows, trusted: Rows, true: np.ndarray) -> np.ndarray:
+    def __call__(self, rows: Starts, trusted: Starts, true: np.ndarray) -> np.ndarray:
         rewards = rows.starts[self.start]
         if self.window:
             rewards = rewards + _running_median(
@@ -94,7 +94,7 @@ class Method:
         return np.where(_is_vouched(rows, trusted), rewards, rows.starts[REPAIRED])
 
 
-def _is_vouched(rows: Rows, trusted: Rows) -> np.ndarray:
+def _is_vouched(rows: Starts, trusted: Starts) -> np.ndarray:
     """Whether a row's mode, and its reading's distance from it, are like some trusted rows' of the same verdict."""
     vouched = np.zeros(len(rows.modes), bool)
     new, known = (np.array([each.modes, each.starts[AS_READ] - each.modes]) for each in (rows, trusted))
@@ -106,7 +106,7 @@ def _is_vouched(rows: Rows, trusted: Rows) -> np.ndarray:
     return vouched
 
 
-def candidates(trusted: Rows, true: np.ndarray, seed: int) -> Iterator[tuple[Method, np.ndarray]]:
+def candidates(trusted: Starts, true: np.ndarray, seed: int) -> Iterator[tuple[Method, np.ndarray]]:
     """Each method, simplest first, with its rewards for the trusted rows from fits that left those rows out."""
     starts = (AS_READ, REPAIRED, MRC, MODE)
     for start in starts:
