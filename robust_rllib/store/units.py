@@ -57,8 +57,9 @@ class CellUnits:
         """What the seeds have decided, but for those in `without`."""
         noted, _ = self._files.each(self._read, [name for seed, name in self._seeds().items() if seed not in without])
         decisions: Decisions = {}
+        code = today({name for each in noted.values() for name in each.origin.code})
         for each in noted.values():
-            if not each.origin.why_outdated(self._keys, today(each.origin.code)):
+            if not each.origin.why_outdated(self._keys, code):
                 decisions |= each.decisions
         return decisions
 

@@ -1,6 +1,6 @@
 """What a trial really uses: the user's modules, installed packages and data files, each with its fingerprint."""
 
-import importlib.metadata
+import functools
 from collections.abc import Iterable, Iterator
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
@@ -11,7 +11,8 @@ from robust_rllib.runner.trial.reads import watched_reads
 from robust_rllib.spec.data_files import trace_files
 from robust_rllib.spec.revisions import Keys, sections
 from robust_rllib.spec.trial import fingerprint
-from robust_rllib.spec.user_code import FILE, PACKAGE, UserCode, is_library, user_modules
+from robust_rllib.spec.user_code import FILE, PACKAGE, UserCode, is_library, package_fingerprint, user_modules
+from robust_rllib.store.origin import UNKNOWN
 
 #: The packages behind Gymnasium's own tasks.
 _SIMULATORS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "Box2D"}
@@ -22,6 +23,12 @@ def watch(has_user_code: bool) -> None:
     watched_imports()
     if has_user_code:
         watched_reads().listen()
+
+
+@functools.cache
+def _version_in_use(package: str) -> str:
+    """As first seen, since an upgrade does not reach a process that has imported it."""
+    return package_fingerprint(package) or UNKNOWN
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -90,10 +97,9 @@ class Usage:
         found: dict[str, str] = {}
         for module in modules:
             for package in packages_of(module):
-                if package not in self.versions:
-                    self.versions[package] = importlib.metadata.version(package)
+                self.versions[package] = _version_in_use(package)
                 if module in direct or file_of(module).endswith(tuple(EXTENSION_SUFFIXES)):
-                    found |= self._lookup.fingerprints([PACKAGE + package])
+                    found[PACKAGE + package] = self.versions[package]
         for module, file in own.items():
             if digest := self._imports.fingerprint(file):
                 if self._is_found_as(module, Path(file)):
