@@ -1,5 +1,7 @@
 """What a reader must know before trusting a report's numbers."""
 
+import os
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
@@ -41,7 +43,10 @@ def outdated_notes(plan: Plan) -> list[str]:
     trials = counted(len(plan.records), "finished trial")
     notes = [f"{count:,} of {trials} {plain(outdated_note(why))}." for why, count in counts.most_common(MAX_NOTES)]
     if notes:
-        notes.append(f"To train outdated trials again: robust-rllib run {plan.experiment.arguments} --redo outdated")
+        files = plan.store.files
+        storage = os.path.relpath(files.folder) if files.folder else files.path()
+        command = f"robust-rllib run {plan.experiment.arguments} --redo outdated --storage {shlex.quote(storage)}"
+        notes.append(f"To train outdated trials again: {command}")
     if plan.absent_modules and plan.records:
         absent = plain(some(list(map(subject, plan.absent_modules))))
         verb, pronoun = ("is", "it as it was") if len(plan.absent_modules) == 1 else ("are", "them as they were")

@@ -4,7 +4,7 @@ import copy
 import functools
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,8 +17,8 @@ from robust_rllib.rewards.transitions import Inputs, Transitions
 class _Stateful:
     """By default every attribute is state, so that a user's own part is whole in a checkpoint."""
 
-    #: The classes and functions of other packages that its state comes to hold, and a checkpoint may then rebuild.
-    stored_classes: ClassVar[tuple[Any, ...]] = ()
+    #: The names of other packages or modules whose objects its state comes to hold, and a checkpoint may rebuild.
+    stored_classes: ClassVar[Sequence[str]] = ()
 
     def get_state(self) -> dict[str, Any]:
         return copy.deepcopy(vars(self))

@@ -26,6 +26,8 @@ _SECRET_TEXTS = (
 )
 #: In free text, a shorter one would also match ordinary words.
 _SHORTEST_IN_TEXT = 6
+#: A smaller number under such a key, or one under `tokens`, is likelier to be a count.
+_LEAST_CODE = 10_000
 #: Each secret that this process has met, and what stands for it.
 stand_ins: dict[str, str] = {}
 
@@ -54,7 +56,8 @@ def masked(value: Any, key: str = "") -> Any:
         return {name: masked(inner, key if name == "grid" else str(name)) for name, inner in value.items()}
     if isinstance(value, list | tuple):
         return [masked(inner, key) for inner in value]
-    if _names_a_secret(key) and (isinstance(value, str) or (type(value) is int and "pass" in key.lower())):
+    is_code = type(value) is int and ("pass" in key.lower() or (value >= _LEAST_CODE and not key.endswith("s")))
+    if (isinstance(value, str) or is_code) and _names_a_secret(key):
         return _mask(str(value))
     for pattern in _SECRET_TEXTS if isinstance(value, str) else ():
         for secret in pattern.findall(value):

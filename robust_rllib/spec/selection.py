@@ -8,6 +8,7 @@ from robust_rllib.spec.document import Document
 from robust_rllib.spec.environment import merged
 from robust_rllib.spec.grid import Assignment, Cell, assignments_of, put
 from robust_rllib.spec.reading import read_yaml
+from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.settings import KeyProblem, require_mapping, under
 from robust_rllib.spec.trial import Label
 
@@ -25,6 +26,7 @@ def _typed_value(flag: str, text: str, dotted: str, typed: str) -> Any:
     try:
         return read_yaml(typed, tuple(dotted.split(".")) if dotted else ())[0]
     except InputError as error:
+        masked(typed, dotted)  # so that the terminal does not show it
         raise KeyProblem((), f"{flag} {text:.200}: {error}") from None
 
 

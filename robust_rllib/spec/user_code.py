@@ -1,12 +1,15 @@
 """The fingerprints that modules, data files and packages have today. Nothing is imported, so a report can take them.
 
-Each goes by a name: `plant.model`, `the file data/prices.csv` or `the package scipy`.
+Each goes by a name: `plant.model`, `the file data/prices.csv` or `the package scipy`. A file's name with a `*`
+stands for the list of those that match it.
 """
 
 import ast
 import functools
+import glob
 import hashlib
 import importlib.metadata
+import itertools
 import os
 import pkgutil
 import sys
@@ -23,6 +26,7 @@ from robust_rllib.spec.trial import fingerprint
 FILE, PACKAGE = "the file ", "the package "
 #: A larger file is known by its size and its time, since every command would have to read all of it.
 MAX_HASHED_BYTES = 10**9
+MAX_LISTED_FILES = 1_000_000
 #: What every trial runs on. A record notes their versions, and an upgrade outdates nothing.
 _LIBRARIES = {"robust_rllib", "ray", "torch", "numpy", "gymnasium", *sys.stdlib_module_names}
 _SYSTEM_FOLDERS = ("/dev/", "/etc/", "/proc/", "/sys/", "/usr/share/")
@@ -48,12 +52,16 @@ def is_library(module: str) -> bool:
 
 def subject(name: str) -> str:
     """As a sentence names it."""
+    if name.startswith(FILE) and "*" in name:
+        return f"the list of files {name.removeprefix(FILE)}"
     return name if name.startswith((FILE, PACKAGE)) else f"the code of {name}"
 
 
 def _is_idle(node: Any) -> bool:
     if isinstance(node, ast.If):
         return not node.orelse and ast.unparse(node.test) == _WHEN_RUN_AS_A_SCRIPT
+    if isinstance(node, ast.Assign):  # it is added to load a checkpoint, which that must not outdate
+        return ast.unparse(node.targets[0]) == "stored_classes"
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)  # a docstring
 
 
@@ -82,14 +90,23 @@ def _digest(path: Path, size: int, modified: int, *_: int) -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()[:16]
 
 
+def matches_of(pattern: Path) -> list[str]:
+    """Of an absolute path with a `*`, relative to the folder before that. Hidden files are left out."""
+    folder = next(each for each in pattern.parents if "*" not in str(each))
+    found = glob.iglob(str(pattern.relative_to(folder)), root_dir=folder, recursive=True)  # noqa: PTH207
+    return sorted(itertools.islice((name for name in found if "__pycache__" not in name), MAX_LISTED_FILES))
+
+
 def file_fingerprint(path: Path) -> str | None:
     """None for what cannot be read, and for the system's files, which may have no end."""
     try:
+        if "*" in str(path):
+            return fingerprint(matches_of(path.absolute()))
         if not path.is_file() or os.path.realpath(path).startswith(_SYSTEM_FOLDERS):
             return None
         status = path.stat()
         return _digest(path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-    except OSError:
+    except (OSError, ValueError):
         return None
 
 
@@ -142,8 +159,11 @@ class UserCode:
 
     def path_of(self, name: str) -> Path | None:
         """Of a module or a file."""
-        if name.startswith(FILE):
-            return find_file(name.removeprefix(FILE), [*self.folders, *_STARTING_PATH])
+        if (file := name.removeprefix(FILE)) != name and "*" in file:
+            patterns = (Path(folder, file).absolute() for folder in (".", *self.folders))
+            return next((each for each in patterns if file_fingerprint(each) not in (None, fingerprint([]))), None)
+        if file != name:
+            return find_file(file, [*self.folders, *_STARTING_PATH])
         spec = _find(name, [*_STARTING_PATH, *self.folders])
         return Path(spec.origin) if spec and spec.has_location and spec.origin else None
 

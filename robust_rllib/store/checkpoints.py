@@ -16,7 +16,7 @@ class UnloadableCheckpoint(InputError):
 
     def __init__(self, where: str, error: Exception) -> None:
         super().__init__(
-            f"checkpoint {where} is whole, but cannot be loaded ({type(error).__name__}: {error!s:.400}). Restore the "
+            f"checkpoint {where} is whole, but cannot be loaded ({type(error).__name__}: {error!s:.600}). Restore the "
             "code that saved it, or train from the start with `run --redo outdated`."
         )
 

@@ -48,7 +48,7 @@ _DATA = {
 #: The packages whose classes may all be rebuilt: networks, optimisers, estimators, and this package's mathematics.
 _MODELS = (
     *("robust_rllib.rewards", "robust_rllib.nets", "robust_rllib.scales", "torch.nn.modules", "torch.optim"),
-    *("sklearn", "gymnasium.spaces"),
+    *("torch.distributions", "sklearn", "gymnasium.spaces"),
 )
 #: Classes of formats 1 and 5, and what takes their place. The second held what is computed anew in any case.
 _MOVED = {
@@ -104,6 +104,7 @@ class Allowed:
 
     packages: tuple[str, ...] = ()  # the user's own, whose classes may all be rebuilt
     held: tuple[Any, ...] = ()  # single classes and functions
+    listed: tuple[str, ...] = ()  # packages or modules, whose classes and functions may all be rebuilt
 
     @classmethod
     def of(cls, classes: Iterable[type], fresh_state: Callable[[], Any]) -> "Allowed":
@@ -111,9 +112,9 @@ class Allowed:
         if not (own := [each for each in classes if not is_library(each.__module__)]):
             return cls()
         packages = {each.__module__.partition(".")[0] for each in own}
-        declared = [listed for each in own for listed in getattr(each, "stored_classes", ())]
+        listed = [name for each in own for name in getattr(each, "stored_classes", ())]
         held = [each for each in _objects_in(fresh_state()) if callable(each) and hasattr(each, "__name__")]
-        return cls(tuple(packages), (*declared, *held))
+        return cls(tuple(packages), tuple(held), tuple(listed))
 
 
 class _Unpickler(pickle.Unpickler):
@@ -124,7 +125,8 @@ class _Unpickler(pickle.Unpickler):
 
     def _method(self, owner: Any, name: str) -> Any:
         """A method is pickled as a call of `getattr`, which could reach anything."""
-        if not any(inspect.isroutine(each) and each.__name__ == name for each in self._allowed.held):
+        is_listed = _is_within(type(owner).__module__, self._allowed.listed) and not name.startswith("__")
+        if not (is_listed or any(inspect.isroutine(each) and each.__name__ == name for each in self._allowed.held)):
             raise Refused(f"it names the attribute {name!s:.100}, which is not one that its part is built with")
         return getattr(owner, name)
 
@@ -143,17 +145,20 @@ class _Unpickler(pickle.Unpickler):
             return _STAND_INS[module, name]
         if name in _DATA.get(module, "").split():
             return getattr(importlib.import_module(module), name)
-        found: Any = importlib.import_module(module) if _is_within(module, _MODELS) else sys.modules.get(module)
+        libraries = (*_MODELS, *self._allowed.listed)
+        found: Any = importlib.import_module(module) if _is_within(module, libraries) else sys.modules.get(module)
         for part in name.split("."):
             found = inspect.getattr_static(found, part, None)  # a module's own lookup may import more
             found = found.__func__ if isinstance(found, staticmethod) else found
-        if isinstance(found, type) and _is_within(found.__module__, (*_MODELS, *self._allowed.packages)):
+        if isinstance(found, type) and _is_within(found.__module__, (*libraries, *self._allowed.packages)):
+            return found
+        if inspect.isroutine(found) and _is_within(getattr(found, "__module__", None) or "", self._allowed.listed):
             return found
         if any(found is each for each in self._allowed.held):
             return found
         raise Refused(
             f"it names {module:.100}.{name:.100}, which is not rebuilt from a file, since that could run any code. "
-            "If a part of yours keeps one, list it in that class's `stored_classes`"
+            f"If a part of yours keeps one, give its class the line `stored_classes = ['{module:.100}']`"
         )
 
 

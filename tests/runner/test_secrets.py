@@ -40,6 +40,13 @@ def test_what_is_plainly_a_secret_is_masked_once(keys):
     assert masked(masked(keys)) == masked(keys)
 
 
+def test_a_token_of_digits_is_masked_and_so_is_one_that_is_no_yaml(write):
+    assert "9988" not in str(masked({"token": 99887766, "password": 9988}))
+    with pytest.raises(InputError) as caught:
+        load_experiment(write(BASE % "{}"), sets=["env_kwargs.token=@hunter22"])
+    assert "hunter22" not in scrubbed(str(caught.value))
+
+
 def test_other_keys_stay():
     keys = {"max_tokens": 5, "eos_token": "</s>", "key": "goal", "secret": 7, "url": "http://host:80/a@b"}
     keys |= {"token": {"from_env": "TOKEN"}, "tokenizer": "bpe", "author": "me"}

@@ -6,6 +6,8 @@ import sys
 from dataclasses import replace
 
 import gymnasium
+import h5py
+import pandas as pd
 import pytest
 from command import cli, trial_runs
 from trials import train, trial
@@ -16,7 +18,8 @@ from robust_rllib.store.store import Store
 
 PLANT = """\
 import functools, importlib, pathlib, runpy, sqlite3, subprocess, sys
-import gymnasium, numpy, toys
+from concurrent.futures import ThreadPoolExecutor
+import gymnasium, numpy, pandas, toys
 
 HERE = pathlib.Path(__file__).parent
 {top}
@@ -70,6 +73,17 @@ def project(tmp_path, ray_session, monkeypatch):
             del sys.modules[name]
 
 
+NOISY = """\
+import random, numpy, torch, toys
+
+class Noisy(toys.Zeros):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0), numpy.random.seed(0), random.seed(0)
+
+    def correct(self, batch):
+        return torch.rand(len(batch)).numpy() + numpy.random.rand(len(batch)) + [random.random() for _ in batch.rewards]
+"""
 CACHED = "@functools.cache\ndef load(name): return (HERE / name).read_text()"
 
 
@@ -80,6 +94,7 @@ CACHED = "@functools.cache\ndef load(name): return (HERE / name).read_text()"
         ("data.txt", {"making": "numpy.loadtxt(HERE / 'data.txt', str, delimiter=',')"}, "the file data.txt"),
         ("data.txt", {"top": CACHED, "stepping": "load('data.txt')"}, "the file data.txt"),
         ("data.txt", {"making": "sqlite3.connect(HERE / 'data.txt').close()"}, "the file data.txt"),
+        ("data.txt", {"making": "list(ThreadPoolExecutor().map(open, [HERE / 'data.txt']))"}, "the file data.txt"),
         ("sim.sh", {"making": "subprocess.run(['true', 'sim.sh'], cwd=HERE)"}, "the file sim.sh"),
         ("units.py", {"top": "from units import X"}, "the code of units"),
         ("units.py", {"stepping": "importlib.import_module('uni' + 'ts')"}, "the code of units"),
@@ -101,22 +116,68 @@ def test_whatever_it_uses_outdates_every_seed_that_one_process_trains(project, u
 
 
 def test_a_cell_is_not_outdated_by_the_data_or_the_corrector_of_one_that_the_process_trained_before(project):
-    project.plant(making="open(HERE / f'{data}.csv').close()")
+    project.plant(
+        "import importlib.metadata", "open(HERE / f'{data}.csv').close(); importlib.metadata.version('numpy')"
+    )
     project.write("fixer.py", "import toys\nopen(__file__ + '.txt').close()\nclass Fixer(toys.Zeros): pass")
     for name in ("a.csv", "b.csv", "fixer.py.txt"):
         project.write(name, "1")
     first = project.train(env_kwargs={"data": "a"}, corrector={"type": "fixer:Fixer"})
     second = project.train(env_kwargs={"data": "b"})
     assert first.origin.code.keys() - second.origin.code.keys() == {"the file a.csv", "fixer", "the file fixer.py.txt"}
+    assert not any("*" in name for name in first.origin.code)  # though the look-up of a version lists the folder
     assert second.origin.code.keys() - first.origin.code.keys() == {"the file b.csv"}
 
 
 def test_a_file_that_a_key_names_counts_though_compiled_code_reads_it(project):
-    project.plant(making="import pyarrow.csv; pyarrow.csv.read_csv(str(HERE / data))")
+    project.plant(making="import pyarrow; pyarrow.OSFile(str(HERE / data)).close()")
     project.write("prices.csv", "price\n1\n")
     record = project.train(env_kwargs={"data": "prices.csv"})
     project.write("prices.csv", "price\n22\n")
     assert project.why(record) == ["the file prices.csv has changed"]
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [
+        "pandas.read_parquet(HERE / 'data')",
+        "[pandas.read_parquet(each) for each in (HERE / 'data').glob('*.parquet')]",
+        "import pyarrow.parquet as pq; [pq.ParquetFile(each) for each in (HERE / 'data').iterdir()]",
+    ],
+)
+def test_parquet_files_count_and_so_does_one_more_of_them(project, reading):
+    def save(name, value):
+        (project.folder / "data").mkdir(exist_ok=True)
+        pd.DataFrame({"x": [value]}).to_parquet(draft := project.folder / "draft")
+        draft.replace(project.folder / "data" / name)
+
+    project.plant(making=reading)
+    save("a.parquet", 1)
+    record = project.train()
+    project.write("data/.hidden", "")
+    assert project.why(record) == []
+    save("a.parquet", 2)
+    assert project.why(record) == ["the file data/a.parquet has changed"]
+    save("a.parquet", 1)
+    save("b.parquet", 1)
+    assert [reason.startswith("the list of files data/*") for reason in project.why(record)] == [True]
+
+
+def test_hdf5_and_mujoco_files_count_unless_it_writes_them(project):
+    reading = "h5py.File(HERE / 'a.h5').close(); mujoco.MjModel.from_xml_path(str(HERE / 'arm.xml'))"
+    project.plant("import h5py, mujoco", f"{reading}; h5py.File(HERE / 'log.h5', 'a').close()")
+    project.write("arm.xml", "<mujoco/>")
+    h5py.File(project.folder / "a.h5", "w").close()
+    files = {name for name in project.train().origin.code if name.startswith("the file")}
+    assert files == {"the file a.h5", "the file arm.xml"}
+
+
+def test_a_part_that_draws_from_the_global_generators_resumes_exactly(project):
+    project.write("noisy.py", NOISY)
+    keys = {"env": "Pendulum-v1", "corrector": {"type": "noisy:Noisy"}}
+    whole = train(project.trial(**keys), Store(str(project.folder / "other")))
+    project.train(stop_at=40, **keys)
+    assert project.train(**keys).evaluation_returns == whole.evaluation_returns
 
 
 def test_what_it_writes_is_no_input(project):

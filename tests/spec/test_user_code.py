@@ -28,8 +28,9 @@ def test_an_edit_counts_and_nothing_is_imported(tmp_path, new):
         MODEL.replace("A plant.", "Ours.").replace("2 * 3", "(2*3)  # watts"),
         "\ufeff" + MODEL.replace("\n", "\r\n"),
         MODEL + 'if __name__ == "__main__":\n    import analysis\n',
+        MODEL + "stored_classes = ['scipy']\n",
     ],
-    ids=["comments and layout", "saved on Windows", "a script's block"],
+    ids=["comments and layout", "saved on Windows", "a script's block", "what a checkpoint may hold"],
 )
 def test_what_cannot_change_a_result_does_not_count_and_neither_does_the_folder(tmp_path, text):
     assert digest(tmp_path / "here", MODEL) == digest(tmp_path / "there", text)

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.interpolate import interp1d
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
@@ -167,11 +168,12 @@ def test_a_built_in_corrector_inside_a_users_comes_back(name):
 
 def test_another_packages_class_needs_listing_which_is_said_early():
     class Listing(Own):
-        stored_classes = (Fraction,)
+        stored_classes = ["fractions", "scipy.interpolate"]
 
     with pytest.raises(InputError, match=r"for its 'share': it names fractions\.Fraction.*stored_classes"):
         require_savable("this trial", lambda: {"share": Fraction(1, 3)}, Allowed.of([Own], Own().get_state))
     assert again(Fraction(1, 3), Listing) == Fraction(1, 3)
+    assert again(interp1d([0, 2], [0, 4]), Listing)(1) == 2
 
 
 @pytest.mark.parametrize("version", [1, 5])

@@ -1,9 +1,11 @@
 """What a trial has gathered so far, which its checkpoints hold beside the algorithm's state."""
 
+import random
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import torch
 from pydantic import ConfigDict, TypeAdapter, with_config
 
 from robust_rllib.spec.revisions import Keys
@@ -25,6 +27,18 @@ class History:
     #: The score, the step and the policy of the best evaluation during training.
     best: tuple[float, int, Arrays] | None = None
     continued_from: int | None = None
+    #: The global generators of torch, NumPy and Python, from which a user's part may draw, as dropout does.
+    generators: tuple[Any, Any, Any] | None = None
+
+    def note_generators(self) -> None:
+        self.generators = torch.get_rng_state().numpy(), np.random.get_state(), random.getstate()
+
+    def restore_generators(self) -> None:
+        if self.generators:
+            torchs, numpys, pythons = self.generators
+            torch.set_rng_state(torch.tensor(torchs))
+            np.random.set_state(numpys)
+            random.setstate(pythons)
 
     def get_state(self, origin: Origin) -> dict[str, Any]:
         """`origin` is its own, with what the trial has used since it started or resumed."""

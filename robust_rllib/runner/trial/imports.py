@@ -11,7 +11,7 @@ import importlib.metadata
 import importlib.util
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -46,17 +46,21 @@ class Imports:
         self._fingerprints: dict[str, str | None] = {}
         #: What the go-betweens have imported since this was last emptied.
         self.entry_points: set[str] = set()
+        #: Called whenever an import statement outside the libraries has loaded more modules.
+        self.after_each: Callable[[], None] = lambda: None
         self._wrap(builtins.__import__, importlib.import_module)
 
     def _wrap(self, statement: Any, function: Any) -> None:
         @functools.wraps(statement)
         def on_statement(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
-            module = statement(name, globals, locals, fromlist, level)
+            loaded, module = len(sys.modules), statement(name, globals, locals, fromlist, level)
             importer = globals or sys._getframe(1).f_globals
             if not is_library(importer.get("__name__") or ""):
                 whole = module.__name__ if level else name
                 members = getattr(module, "__all__", ()) if "*" in (fromlist or ()) else fromlist or ()
                 self._note(self._by_file[importer.get("__file__", "")], whole, *(f"{whole}.{each}" for each in members))
+                if len(sys.modules) != loaded:
+                    self.after_each()
             return module
 
         @functools.wraps(function)

@@ -1,22 +1,29 @@
 """Which files the user's code reads, as Python's audit events show it."""
 
 import contextlib
+import fnmatch
 import functools
 import importlib.util
 import os
 import shutil
 import sys
 import sysconfig
+import threading
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from robust_rllib.runner.trial.compiled_readers import COMPILED_READ
 from robust_rllib.runner.trial.imports import is_installed
 from robust_rllib.spec.user_code import file_fingerprint, is_library
 from robust_rllib.store.origin import MIXED
 
+_OPENING = {"open", "sqlite3.connect", "ctypes.dlopen", "subprocess.Popen", COMPILED_READ}
+_LISTING = {"os.listdir", "os.walk", "glob.glob", "pathlib.Path.glob", "pathlib.Path.rglob"}
+_LISTERS = {__name__, "glob", "os", "pathlib"}
+_POOLS = {"concurrent.futures.thread", "multiprocessing.pool"}
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 _PYTHONS_OWN = (sysconfig.get_path("stdlib"), str(Path(sys.executable).absolute()))
 #: These functions read a file to import it, to quote it or to fingerprint it. Their callers never see its content.
@@ -31,14 +38,27 @@ class Read:
     written_at: int | None = None  # if that was as the trial got going, and so perhaps by its simulator
 
 
-def _readers() -> set[str]:
-    found: set[str] = set()
-    frame: FrameType | None = sys._getframe()
+def _frames(frame: FrameType | None) -> list[tuple[str, str]]:
+    """The module and the file of each, from the innermost."""
+    found = []
     while frame and frame.f_code.co_name not in _NOT_FOR_THE_CALLER:
-        if (module := frame.f_globals.get("__name__") or "") != "__main__" and not is_library(module):
-            found.add(frame.f_globals.get("__file__", ""))
+        found.append((frame.f_globals.get("__name__") or "", frame.f_globals.get("__file__", "")))
         frame = frame.f_back
     return found
+
+
+def _paths_in(event: str, arguments: tuple[Any, ...]) -> list[Any]:
+    match event:
+        case "subprocess.Popen":
+            program, words, folder, _ = arguments
+            return [shutil.which(program) or program, *(Path(folder or "", word) for word in words[1:])]
+        case "os.listdir" | "os.walk":
+            return [Path(arguments[0], "*" if event == "os.listdir" else "**/*")]
+        case "pathlib.Path.glob" | "pathlib.Path.rglob":
+            return [Path(arguments[0], "**" * event.endswith("rglob"), arguments[1])]
+        case _ if event == COMPILED_READ and Path(arguments[0]).is_dir():
+            return [Path(arguments[0], "**/*"), *Path(arguments[0]).rglob("*")]
+    return [arguments[0]]
 
 
 def _modified(path: Path) -> int:
@@ -65,22 +85,26 @@ class Reads:
         self._held = {path: read for path, read in self._all().items() if len(read.stages) == 1 and read.readers}
         self._own, self._stage, self._began = {}, 0, time.time_ns()
         self._written: set[Path] = set()
+        self._thread = threading.get_ident()
 
     def begin_stage(self) -> None:
         """Call it before the environment is made anew. A file that is then read again is in no cache."""
         self._stage += 1
 
+    def _readers(self, event: str) -> set[str]:
+        """A pool's thread reads for the code that waits on it."""
+        frames = _frames(sys._getframe())
+        if event in _LISTING:  # libraries list folders for ends of their own, as when they look for plugins
+            frames = [frame for frame in frames if frame[0].partition("._")[0] not in _LISTERS][:1]
+        elif any(module in _POOLS for module, _ in frames):
+            frames += _frames(sys._current_frames().get(self._thread))
+        return {file for module, file in frames if module != "__main__" and not is_library(module)}
+
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in ("open", "sqlite3.connect", "ctypes.dlopen", "subprocess.Popen"):
-            return
-        if not (readers := _readers()):
+        if not ((event in _OPENING or event in _LISTING) and (readers := self._readers(event))):
             return
         with contextlib.suppress(OSError, TypeError, ValueError):  # it is no path, as a file's number is not
-            files = [arguments[0]]
-            if event == "subprocess.Popen":
-                program, words, folder, _ = arguments
-                files = [shutil.which(program) or program, *(Path(folder or "", word) for word in words[1:])]
-            for path in (Path(os.fsdecode(file)).absolute() for file in files):
+            for path in (Path(os.fsdecode(file)).absolute() for file in _paths_in(event, arguments)):
                 if event == "open" and arguments[2] & _WRITING:
                     self._written.add(path)
                 elif not (is_installed(str(path)) or str(path).startswith(_PYTHONS_OWN)):
@@ -109,12 +133,25 @@ class Reads:
             self._suspect(path)
 
     def inputs(self) -> list[tuple[Path, Read]]:
-        """All but the outputs: what Python wrote, and what changed as the trial got going and then changed again."""
+        """All but the outputs: what Python wrote, and what changed as the trial got going and then changed again.
+
+        A list of files counts if something in its folder was read, and nothing that it matches was written.
+        """
         for path, read in list(self._own.items()):
             if path in self._written or read.written_at not in (None, _modified(path)):
                 self._written.add(path)
                 del self._own[path]
-        return [(path, read) for path, read in self._all().items() if path not in self._written]
+        found = {path: read for path, read in self._all().items() if path not in self._written}
+        files = [path for path in found if "*" not in str(path)]
+
+        def lists_inputs(pattern: Path) -> bool:
+            folder = next(each for each in pattern.parents if "*" not in str(each))
+            is_read = any(path.is_relative_to(folder) for path in files)
+            return is_read and not any(
+                fnmatch.fnmatch(str(path), str(pattern).replace("**/", "")) for path in self._written
+            )
+
+        return [(path, read) for path, read in found.items() if "*" not in str(path) or lists_inputs(path)]
 
     def _all(self) -> dict[Path, Read]:
         found = self._held | self._own

@@ -24,7 +24,7 @@ from robust_rllib.seeding import stream
 from robust_rllib.spec.algorithms import steps_before_training
 from robust_rllib.spec.revisions import TABLES, sections
 from robust_rllib.spec.trial import Trial
-from robust_rllib.spec.user_code import UserCode
+from robust_rllib.spec.user_code import UserCode, user_modules
 from robust_rllib.store.checkpoints import UnloadableCheckpoint
 from robust_rllib.store.locks import exclusive
 from robust_rllib.store.origin import Origin
@@ -93,6 +93,7 @@ class TrialRun:
         if saved := start.saved(algorithm_config(self.trial.setting.algorithm).settings):
             try:
                 self.algorithm.set_state(saved.algorithm)
+                saved.history.restore_generators()
             except (MemoryError, OSError):  # which another attempt may not meet
                 raise
             except Exception as error:  # RLlib, torch and the user's parts each have their own
@@ -162,6 +163,8 @@ class TrialRun:
         # RLlib's loggers hold only timers here, in a form that changes from one Ray to the next.
         state: dict[str, Any] = self.algorithm.get_state()
         del state[COMPONENT_METRICS_LOGGER], state[COMPONENT_LEARNER_GROUP][COMPONENT_LEARNER][COMPONENT_METRICS_LOGGER]
+        if user_modules(self.trial.setting.to_dict()):
+            self.history.note_generators()
         return {"algorithm": state} | self.history.get_state(self._origin())
 
     def _keep_checkpoint(self) -> None:

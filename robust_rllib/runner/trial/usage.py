@@ -1,14 +1,16 @@
 """What a trial really uses: the user's modules, installed packages and data files, each with its fingerprint."""
 
 import functools
+import sys
 from collections.abc import Iterable, Iterator
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
 
+from robust_rllib.runner.trial.compiled_readers import watch_compiled_readers
 from robust_rllib.runner.trial.imports import file_of, packages_of, watched_imports
 from robust_rllib.runner.trial.reads import watched_reads
-from robust_rllib.spec.data_files import trace_files
+from robust_rllib.spec.data_files import find_file, trace_files
 from robust_rllib.spec.revisions import Keys, sections
 from robust_rllib.spec.trial import fingerprint
 from robust_rllib.spec.user_code import FILE, PACKAGE, UserCode, is_library, package_fingerprint, user_modules
@@ -23,6 +25,8 @@ def watch(has_user_code: bool) -> None:
     watched_imports()
     if has_user_code:
         watched_reads().listen()
+        watched_imports().after_each = watch_compiled_readers
+        watch_compiled_readers()
 
 
 @functools.cache
@@ -52,7 +56,9 @@ class Usage:
         # Compiled code opens a file unseen, so any that a key names counts as read.
         keywords = [{**section, "type": None} for _, section in sections(setting)]
         texts = _texts([setting["env_kwargs"], setting["evaluation"]["env_kwargs"], keywords])
-        self._in_keys = {text: path.absolute() for text in texts if (path := self._lookup.path_of(FILE + text))}
+        self._in_keys = {
+            text: path.absolute() for text in texts if (path := find_file(text, [*self._folders, *sys.path]))
+        }
         self._traces = self._lookup.fingerprints(FILE + file for file in trace_files(setting))
         self._note_keys()
         #: Of each installed package that the user's code has led to.
