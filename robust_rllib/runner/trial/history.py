@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import torch
 from pydantic import ConfigDict, TypeAdapter, with_config
 
 from robust_rllib.spec.revisions import Keys
@@ -31,9 +30,13 @@ class History:
     generators: tuple[Any, Any, Any] | None = None
 
     def note_generators(self) -> None:
+        import torch  # `plan` imports this module, and does without torch
+
         self.generators = torch.get_rng_state().numpy(), np.random.get_state(), random.getstate()
 
     def restore_generators(self) -> None:
+        import torch
+
         if self.generators:
             torchs, numpys, pythons = self.generators
             torch.set_rng_state(torch.tensor(torchs))
