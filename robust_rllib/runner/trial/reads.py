@@ -72,13 +72,14 @@ class Reads:
         #: What earlier trials and imports read only once. It may be in a cache, from which a later trial takes it.
         self._held: dict[Path, Read] = {}
         self._own: dict[Path, Read] = {}
-        self._listening = False
+        self._listening = self._hooked = False
         self.begin_trial()
 
-    def listen(self) -> None:
-        """It cannot be undone, and slows every audit event a little."""
-        if not self._listening:
-            self._listening = True
+    def listen(self, on: bool) -> None:
+        """The hook cannot be removed, and slows every audit event a little, so it is added only once it is needed."""
+        self._listening = on
+        if on and not self._hooked:
+            self._hooked = True
             sys.addaudithook(self._on_event)
 
     def begin_trial(self) -> None:
@@ -101,7 +102,7 @@ class Reads:
         return {file for module, file in frames if module != "__main__" and not is_library(module)}
 
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if not ((event in _OPENING or event in _LISTING) and (readers := self._readers(event))):
+        if not (self._listening and (event in _OPENING or event in _LISTING) and (readers := self._readers(event))):
             return
         with contextlib.suppress(OSError, TypeError, ValueError):  # it is no path, as a file's number is not
             for path in (Path(os.fsdecode(file)).absolute() for file in _paths_in(event, arguments)):
@@ -142,16 +143,16 @@ class Reads:
                 self._written.add(path)
                 del self._own[path]
         found = {path: read for path, read in self._all().items() if path not in self._written}
-        files = [path for path in found if "*" not in str(path)]
-
-        def lists_inputs(pattern: Path) -> bool:
+        patterns = {path for path in found if "*" in str(path)}
+        folders = {
+            each for parent in {path.parent for path in found.keys() - patterns} for each in (parent, *parent.parents)
+        }
+        written = list(map(str, self._written))
+        for pattern in patterns:
             folder = next(each for each in pattern.parents if "*" not in str(each))
-            is_read = any(path.is_relative_to(folder) for path in files)
-            return is_read and not any(
-                fnmatch.fnmatch(str(path), str(pattern).replace("**/", "")) for path in self._written
-            )
-
-        return [(path, read) for path, read in found.items() if "*" not in str(path) or lists_inputs(path)]
+            if folder not in folders or fnmatch.filter(written, str(pattern).replace("**/", "")):
+                del found[pattern]
+        return list(found.items())
 
     def _all(self) -> dict[Path, Read]:
         found = self._held | self._own

@@ -245,4 +245,5 @@ class TrialRun:
         return self._redo.settled_result(record.id) or record
 
     def close(self) -> None:
+        self._usage.close()
         self.algorithm.stop()

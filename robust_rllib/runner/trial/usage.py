@@ -23,8 +23,8 @@ _SIMULATORS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "Box2D
 def watch(has_user_code: bool) -> None:
     """Call it before the user's modules are imported."""
     watched_imports()
+    watched_reads().listen(has_user_code)
     if has_user_code:
-        watched_reads().listen()
         watched_imports().after_each = watch_compiled_readers
         watch_compiled_readers()
 
@@ -49,6 +49,7 @@ class Usage:
         """`folders` are where the user's modules and files are looked for."""
         self._named, self._folders = user_modules(setting), list(folders)
         self._lookup = UserCode(self._folders)
+        self._name_of = functools.cache(self._portable_name)
         watch(bool(self._named))
         self._imports, self._reads = watched_imports(), watched_reads()
         self._imports.entry_points.clear()
@@ -75,6 +76,9 @@ class Usage:
 
     def begin_evaluation(self) -> None:
         self._reads.begin_stage()
+
+    def close(self) -> None:
+        self._reads.listen(False)
 
     def fingerprints(self) -> dict[str, str]:
         """So far, by the names that `UserCode` knows."""
@@ -118,7 +122,7 @@ class Usage:
         found = self._lookup.path_of(name)
         return found is not None and found.resolve() == path.resolve()
 
-    def _name_of(self, path: Path) -> str:
+    def _portable_name(self, path: Path) -> str:
         """Relative to the experiment's folder where it can be, so that the project can be moved."""
         inside = (path.relative_to(folder) for folder in reversed(self._folders) if path.is_relative_to(folder))
         return next((name for each in inside if self._is_found_as(name := f"{FILE}{each}", path)), f"{FILE}{path}")
