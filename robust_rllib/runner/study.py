@@ -88,8 +88,9 @@ class RunCommand:
 
         print_results(console, plan)
         print_problems(console, plan, redo.failures(plan))
-        remaining = workload(plan, cost).remaining + len(redo.pending(plan))
-        self._is_awaited |= bool(redo.pending(plan))
+        awaited = redo.pending(plan)
+        remaining = workload(plan, cost).remaining + len(awaited)
+        self._is_awaited |= bool(awaited)
         if remaining:
             console.print(f"{remaining:,} trials are not finished. The same command carries on from here.")
         if experiment.document.search is None:

@@ -90,9 +90,14 @@ def _digest(path: Path, size: int, modified: int, *_: int) -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()[:16]
 
 
-def matches_of(pattern: Path) -> list[str]:
-    """Of an absolute path with a `*`, relative to the folder before that. Hidden files are left out."""
-    folder = next(each for each in pattern.parents if "*" not in str(each))
+def folder_of(pattern: Path) -> Path:
+    """The part of an absolute path that comes before its first `*`."""
+    return next(each for each in pattern.parents if "*" not in str(each))
+
+
+def _matches_of(pattern: Path) -> list[str]:
+    """Relative to its folder. Hidden files are left out."""
+    folder = folder_of(pattern)
     found = glob.iglob(str(pattern.relative_to(folder)), root_dir=folder, recursive=True)  # noqa: PTH207
     return sorted(itertools.islice((name for name in found if "__pycache__" not in name), MAX_LISTED_FILES))
 
@@ -101,7 +106,7 @@ def file_fingerprint(path: Path) -> str | None:
     """None for what cannot be read, and for the system's files, which may have no end."""
     try:
         if "*" in str(path):
-            return fingerprint(matches_of(path.absolute()))
+            return fingerprint(_matches_of(path.absolute()))
         if not path.is_file() or os.path.realpath(path).startswith(_SYSTEM_FOLDERS):
             return None
         status = path.stat()
@@ -110,9 +115,9 @@ def file_fingerprint(path: Path) -> str | None:
         return None
 
 
-def module_fingerprint(module: str, path: Path) -> str | None:
-    digest = file_fingerprint(path)
-    return digest and fingerprint({module: digest})
+def module_fingerprint(module: str, of_its_file: str) -> str:
+    """For a module that imports no other of the user's, this is the one that format 5 took."""
+    return fingerprint({module: of_its_file})
 
 
 def package_fingerprint(package: str) -> str | None:
@@ -170,6 +175,6 @@ class UserCode:
     def _fingerprint(self, name: str) -> str | None:
         if name.startswith(PACKAGE):
             return package_fingerprint(name.removeprefix(PACKAGE))
-        if not (path := self.path_of(name)):
+        if not ((path := self.path_of(name)) and (digest := file_fingerprint(path))):
             return None
-        return file_fingerprint(path) if name.startswith(FILE) else module_fingerprint(name, path)
+        return digest if name.startswith(FILE) else module_fingerprint(name, digest)

@@ -125,7 +125,8 @@ def _checked(text: str) -> str:
 
 #: A trial's resolved keys, without the secrets that format 5 kept among them.
 StoredSetting = Annotated[dict[str, Any], AfterValidator(lambda setting: json.loads(_checked(json.dumps(setting))))]
-TrialId = Annotated[str, Field(pattern="^[0-9a-f]+$")]
+ID = "[0-9a-f]+"
+TrialId = Annotated[str, Field(pattern=f"^{ID}$")]
 
 
 class Record(Stored):

@@ -13,8 +13,18 @@ from robust_rllib.store.checkpoints import Checkpoints
 from robust_rllib.store.files import Files
 from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.locks import exclusive
-from robust_rllib.store.records import Candidate, Count, Member, Stored, StoredSetting, TrialId, manifest_of, members_of
-from robust_rllib.store.trials import ID, TrialStore
+from robust_rllib.store.records import (
+    ID,
+    Candidate,
+    Count,
+    Member,
+    Stored,
+    StoredSetting,
+    TrialId,
+    manifest_of,
+    members_of,
+)
+from robust_rllib.store.trials import TrialStore
 
 REDO_FOLDER = "redo/"
 REQUESTS_FOLDER = f"{REDO_FOLDER}requests"

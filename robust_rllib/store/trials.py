@@ -16,12 +16,11 @@ from robust_rllib.store.archive import is_compressed
 from robust_rllib.store.checkpoints import Checkpoints
 from robust_rllib.store.files import Files
 from robust_rllib.store.format import FORMAT_VERSION, DamagedFile, check_format
-from robust_rllib.store.records import Failure, Record
+from robust_rllib.store.records import ID, Failure, Record
 
 #: A column per metric and a row per iteration; NaN where an iteration has no value.
 Curve = dict[str, np.ndarray]
 
-ID = "[0-9a-f]+"
 MAX_CURVE_VALUES = 200_000_000  # a billion steps with replay come to a fifth of that
 #: The kinds of file that a finished trial may have, in the order of writing, with their suffixes.
 _RESULT = {"curves": "parquet", "policies": "npz", "best-policies": "npz", "states": "npz", "records": "json"}

@@ -17,7 +17,7 @@ from typing import Any
 
 from robust_rllib.runner.trial.compiled_readers import COMPILED_READ
 from robust_rllib.runner.trial.imports import is_installed
-from robust_rllib.spec.user_code import file_fingerprint, is_library
+from robust_rllib.spec.user_code import file_fingerprint, folder_of, is_library
 from robust_rllib.store.origin import MIXED
 
 _OPENING = {"open", "sqlite3.connect", "ctypes.dlopen", "subprocess.Popen", COMPILED_READ}
@@ -149,8 +149,7 @@ class Reads:
         }
         written = list(map(str, self._written))
         for pattern in patterns:
-            folder = next(each for each in pattern.parents if "*" not in str(each))
-            if folder not in folders or fnmatch.filter(written, str(pattern).replace("**/", "")):
+            if folder_of(pattern) not in folders or fnmatch.filter(written, str(pattern).replace("**/", "")):
                 del found[pattern]
         return list(found.items())
 

@@ -8,7 +8,6 @@ from robust_rllib.runner.trial.history import History
 from robust_rllib.spec.algorithms import DQNSettings
 from robust_rllib.spec.trial import Setting, Trial
 from robust_rllib.store.checkpoints import Checkpoints, UnloadableCheckpoint
-from robust_rllib.store.origin import Origin
 from robust_rllib.store.redo import Redo, Scope
 from robust_rllib.store.unpickling import Allowed
 
@@ -54,9 +53,6 @@ class Start:
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise UnloadableCheckpoint(checkpoints.path, error) from error
 
-    def _why_outdated(self, origin: Origin) -> list[str]:
-        return origin.why_outdated(self.trial.setting.to_dict(), self.fingerprints(origin.code))
-
     def _own(self) -> Saved | None:
         """An earlier release's checkpoint resumes though a built-in part has changed, as all stored work must."""
         checkpoints = self.redo.place(self.trial.id).checkpoints(self.trial.id)
@@ -68,9 +64,10 @@ class Start:
                 raise
             return self._discard(checkpoints, _UNLOADABLE)
         origin = saved.history.origin
-        if changes := origin.changes(self.fingerprints(origin.code)):
+        code = self.fingerprints(origin.code)
+        if changes := origin.changes(code):
             return self._discard(checkpoints, changes[0])
-        if reasons := self._why_outdated(origin):
+        if reasons := origin.why_outdated(self.trial.setting.to_dict(), code):
             if self.redo.scope:
                 return self._discard(checkpoints, reasons[0])
             self.warn(
@@ -105,7 +102,9 @@ class Start:
             reason = _UNLOADABLE
         if saved:
             smaller = max(each for each in kept.steps() if each < budget)  # any that was damaged is gone by now
-            reason = next(iter(self._why_outdated(saved.history.origin) or self._why_withdrawn(smaller)), None)
+            origin = saved.history.origin
+            reasons = origin.why_outdated(trial.setting.to_dict(), self.fingerprints(origin.code))
+            reason = next(iter(reasons or self._why_withdrawn(smaller)), None)
         if reason:
             self.warn(
                 f"{trial.title} starts afresh, and not from the checkpoint kept for a smaller budget, since {reason}."

@@ -12,8 +12,15 @@ from robust_rllib.runner.trial.imports import file_of, packages_of, watched_impo
 from robust_rllib.runner.trial.reads import watched_reads
 from robust_rllib.spec.data_files import find_file, trace_files
 from robust_rllib.spec.revisions import Keys, sections
-from robust_rllib.spec.trial import fingerprint
-from robust_rllib.spec.user_code import FILE, PACKAGE, UserCode, is_library, package_fingerprint, user_modules
+from robust_rllib.spec.user_code import (
+    FILE,
+    PACKAGE,
+    UserCode,
+    is_library,
+    module_fingerprint,
+    package_fingerprint,
+    user_modules,
+)
 from robust_rllib.store.origin import UNKNOWN
 
 #: The packages behind Gymnasium's own tasks.
@@ -113,7 +120,7 @@ class Usage:
         for module, file in own.items():
             if digest := self._imports.fingerprint(file):
                 if self._is_found_as(module, Path(file)):
-                    found[module] = fingerprint({module: digest})
+                    found[module] = module_fingerprint(module, digest)
                 else:  # it was reached through a change to sys.path
                     found[self._name_of(Path(file))] = digest
         return found, set(own.values())
