@@ -21,8 +21,8 @@ from unseen_tasks import TASKS, Task, recording
 
 from robust_rllib import audit_log
 from robust_rllib.errors import InputError
-from robust_rllib.nets.kernels import limit_threads
-from robust_rllib.seeding import stream
+from robust_rllib.networks.kernels import limit_threads
+from robust_rllib.spec.seeding import stream
 
 LOGS = TASKS | {"Hopper": Task("Hopper-v5"), "Walker2d": Task("Walker2d-v5")}
 UNSEEN = ("Hopper", "Walker2d", "Pusher", "InvertedPendulum")

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from robust_rllib import audit_log
-from robust_rllib.seeding import stream
+from robust_rllib.spec.seeding import stream
 
 READINGS = ("temp", "cond", "ph", "do", "turb", "stage")
 TRUSTED_RATE = 0.01

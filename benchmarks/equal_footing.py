@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 from reward_error import NOISES, RANGES, recording, replay
 
-from robust_rllib.nets.kernels import limit_threads
-from robust_rllib.rewards.drc import DRC
-from robust_rllib.rewards.gdrc import GDRC
-from robust_rllib.rewards.mrc import MRC
-from robust_rllib.rewards.mrc.memory import Memory, Rows
+from robust_rllib.networks.kernels import limit_threads
+from robust_rllib.rewards.correctors.drc import DRC
+from robust_rllib.rewards.correctors.gdrc import GDRC
+from robust_rllib.rewards.correctors.mrc import MRC
+from robust_rllib.rewards.correctors.mrc.memory import Memory, Rows
 from robust_rllib.rewards.transitions import Transitions
-from robust_rllib.seeding import stream
+from robust_rllib.spec.seeding import stream
 
 TASKS = RANGES | {"Pusher": (-3, 0)}
 BINNED_NOISES = [name for name in NOISES if name.startswith("GCM")]

@@ -9,7 +9,7 @@ from robust_rllib.report.estimates import mean_difference
 from robust_rllib.report.figures import canvas
 from robust_rllib.report.results import grouped
 from robust_rllib.report.text import mean_and_error, number
-from robust_rllib.seeding import stream
+from robust_rllib.spec.seeding import stream
 
 UNSEEN = "unseen-tasks"
 NOISES = {"clean": "None", "dropout": "Dropouts", "heavy_tail": "Spikes", "drift": "Drift"}

@@ -13,8 +13,8 @@ from trust import corrected_online, print_table
 from unseen_tasks import recording
 
 from robust_rllib import AutoCorrector, Transitions
-from robust_rllib.nets.kernels import limit_threads
-from robust_rllib.seeding import stream
+from robust_rllib.networks.kernels import limit_threads
+from robust_rllib.spec.seeding import stream
 
 ROWS = 16_000
 #: The tasks whose reward is a function of the transition, and seldom zero.

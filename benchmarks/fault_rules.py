@@ -19,9 +19,9 @@ import unseen_tasks
 from trust import print_table
 
 from robust_rllib import AutoCorrector, Transitions
-from robust_rllib.nets.kernels import limit_threads
+from robust_rllib.networks.kernels import limit_threads
 from robust_rllib.rewards.faults.findings import DETECTORS, Findings
-from robust_rllib.seeding import stream
+from robust_rllib.spec.seeding import stream
 
 LUCK_ROWS, DRAWS, ROWS = 4000, range(5, 8), 16_000
 HARM, NOTICEABLE = 10, 0.005

@@ -17,11 +17,11 @@ import reward_error
 import unseen_tasks
 
 from robust_rllib import MRC, Transitions
-from robust_rllib.nets.kernels import limit_threads
+from robust_rllib.networks.kernels import limit_threads
 from robust_rllib.rewards.bins import Bins
-from robust_rllib.rewards.perturbations import GCM, Gaussian, Uniform, random_confusion_matrix
-from robust_rllib.rewards.sensor_faults import Dropout
-from robust_rllib.seeding import stream
+from robust_rllib.rewards.perturbations.noise import GCM, Gaussian, Uniform, random_confusion_matrix
+from robust_rllib.rewards.perturbations.sensor_faults import Dropout
+from robust_rllib.spec.seeding import stream
 
 BATCH_ROWS = 4000
 GOAL_CASE = "Acrobot, dropouts"
@@ -125,7 +125,7 @@ def main():
     whole = {name: error(name, *columns) for name, columns in data.items()}
     print("| Without | The case that suffers most | Error with | Without |\n|---|---|---|---|")
     for mechanism, (constant, value) in SWITCHES.items():
-        with patch(f"robust_rllib.rewards.mrc.{constant}", value):
+        with patch(f"robust_rllib.rewards.correctors.mrc.{constant}", value):
             errors = {name: error(name, *columns) for name, columns in data.items()}
         worst = max(errors, key=lambda name: errors[name] - whole[name])
         print(f"| {mechanism} | {worst} | {whole[worst]:.3f} | {errors[worst]:.3f} |", flush=True)

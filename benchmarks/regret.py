@@ -19,8 +19,8 @@ from learning.luck_tasks import STEPS, TASKS, Episodes
 from trust import corrected_online, print_table
 
 from robust_rllib import MRC, AutoCorrector, Transitions, audit_log
-from robust_rllib.nets.kernels import limit_threads
-from robust_rllib.seeding import stream
+from robust_rllib.networks.kernels import limit_threads
+from robust_rllib.spec.seeding import stream
 
 ROWS, DRAWS = 16_000, 5
 POLICIES = np.linspace(0.05, 0.95, 6)

@@ -9,8 +9,8 @@ import argparse
 
 import numpy as np
 
-from robust_rllib.rewards.true_return import Tally, estimate_return, extremes, tallies
-from robust_rllib.seeding import stream
+from robust_rllib.rewards.checks.true_return import Tally, estimate_return, extremes, tallies
+from robust_rllib.spec.seeding import stream
 
 EPISODES, STEPS = 100, 20_000
 RATES = (0.001, 0.01, 0.1)

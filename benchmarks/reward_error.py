@@ -16,18 +16,18 @@ from pathlib import Path
 
 import numpy as np
 
-from robust_rllib.nets.kernels import limit_threads
-from robust_rllib.rewards.auto import AutoCorrector
+from robust_rllib.networks.kernels import limit_threads
 from robust_rllib.rewards.bins import Bins
-from robust_rllib.rewards.combinations import Chain
-from robust_rllib.rewards.drc import DRC
-from robust_rllib.rewards.estimator import RE
-from robust_rllib.rewards.gdrc import GDRC
-from robust_rllib.rewards.mrc import MRC
-from robust_rllib.rewards.perturbations import GCM, Gaussian, Uniform, random_confusion_matrix
-from robust_rllib.rewards.sensor_faults import Drift, Dropout, HeavyTail, Stuck
+from robust_rllib.rewards.correctors.auto import AutoCorrector
+from robust_rllib.rewards.correctors.drc import DRC
+from robust_rllib.rewards.correctors.gdrc import GDRC
+from robust_rllib.rewards.correctors.mrc import MRC
+from robust_rllib.rewards.correctors.re import RE
+from robust_rllib.rewards.perturbations.combinations import Chain
+from robust_rllib.rewards.perturbations.noise import GCM, Gaussian, Uniform, random_confusion_matrix
+from robust_rllib.rewards.perturbations.sensor_faults import Drift, Dropout, HeavyTail, Stuck
 from robust_rllib.rewards.transitions import Transitions
-from robust_rllib.seeding import stream
+from robust_rllib.spec.seeding import stream
 
 RANGES = {"Hopper": (0.5, 6.5), "HalfCheetah": (-5, 7), "Walker2d": (-3, 8), "Reacher": (-12, 0)}
 METHODS = ("None", "RE", "DRC", "GDRC", "MRC", "Auto")

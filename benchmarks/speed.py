@@ -16,7 +16,7 @@ from race import ROOT, Side, race
 from rows import GROUPS, ROWS
 
 # race.py finds these three here, in this commit and in earlier ones.
-from robust_rllib.nets.kernels import limit_threads  # noqa: F401
+from robust_rllib.networks.kernels import limit_threads  # noqa: F401
 from robust_rllib.runner.cluster.connection import connected  # noqa: F401
 from robust_rllib.spec.trial import Setting, Trial
 from robust_rllib.store.store import Store  # noqa: F401

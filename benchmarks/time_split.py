@@ -10,7 +10,7 @@ import time
 from rows import ROWS
 from speed import ours
 
-from robust_rllib.nets.kernels import limit_threads
+from robust_rllib.networks.kernels import limit_threads
 from robust_rllib.runner.cluster.connection import connected
 from robust_rllib.store.store import Store
 
@@ -21,7 +21,7 @@ PARTS = {
     "Gymnasium's Python around it": ["gymnasium.wrappers:TimeLimit.step", "gymnasium.wrappers:TimeLimit.reset"],
     "Acting, perturbing and gathering": ["robust_rllib.algorithms.env_runner:ArrayEnvRunner.collect"],
     "The corrector's update": [f"{_LEARNER}.update_corrector"],
-    "The networks' forward passes": ["robust_rllib.nets.mlp:Mlp.forward"],
+    "The networks' forward passes": ["robust_rllib.networks.mlp:Mlp.forward"],
     "Backward passes": [f"{_LEARNER}.compute_gradients"],
     "Optimisers": [f"{_LEARNER}.apply_gradients"],
     "Losses, targets and replay": [f"{_LEARNER}.update"],

@@ -17,10 +17,10 @@ import pandas as pd
 from unseen_tasks import NOISES, PLAIN, ROWS, TASKS, observe, recording
 
 from robust_rllib import MRC, RE, AutoCorrector, Transitions
-from robust_rllib.nets.kernels import limit_threads
-from robust_rllib.rewards.clip import Clip
-from robust_rllib.rewards.trusted_only import TrustedOnly
-from robust_rllib.seeding import stream
+from robust_rllib.networks.kernels import limit_threads
+from robust_rllib.rewards.correctors.clip import Clip
+from robust_rllib.rewards.correctors.trusted_only import TrustedOnly
+from robust_rllib.spec.seeding import stream
 
 BATCH_ROWS, TRUSTED_RATE = 4000, 0.01
 #: Each one's corrector, and whether it is given trusted rewards.

@@ -10,12 +10,12 @@ import pandas as pd
 from robust_rllib.environments.actions import action_features
 from robust_rllib.environments.adapter import Environment
 from robust_rllib.rewards.bins import Bins
-from robust_rllib.rewards.combinations import Chain, Confined
 from robust_rllib.rewards.context import Context
 from robust_rllib.rewards.interfaces import apply
-from robust_rllib.rewards.perturbations import GCM, Gaussian, Uniform, random_confusion_matrix
-from robust_rllib.rewards.sensor_faults import Delay, Detector, Drift, Dropout, SignFlip, Stuck, Trace
-from robust_rllib.seeding import stream
+from robust_rllib.rewards.perturbations.combinations import Chain, Confined
+from robust_rllib.rewards.perturbations.noise import GCM, Gaussian, Uniform, random_confusion_matrix
+from robust_rllib.rewards.perturbations.sensor_faults import Delay, Detector, Drift, Dropout, SignFlip, Stuck, Trace
+from robust_rllib.spec.seeding import stream
 
 ROWS = 24_000
 TRAINING_STEPS = 96_000  # of which every fourth batch is kept, so the policy improves along the stream

@@ -17,7 +17,7 @@ from ray.tune.execution import class_cache
 from ray.tune.experiment import Trial
 
 import robust_rllib
-from robust_rllib import ray_private
+from robust_rllib.connectors import ray_private
 
 # RLlib documents these as the methods to override, despite their names.
 DOCUMENTED = {"_forward_train", "_forward_inference", "_forward_exploration"}

@@ -14,6 +14,7 @@ from ray.rllib.core.columns import Columns
 from robust_rllib.connectors.columns import ENVIRONMENT, PREVIOUS_REWARDS, TRUSTED, Batch, take
 from robust_rllib.connectors.config_entry import reward_settings
 from robust_rllib.connectors.perturb import PerturbedEnvRunner
+from robust_rllib.connectors.ray_private import is_wanted
 from robust_rllib.environments.actions import action_space_problem
 from robust_rllib.environments.adapter import adapted, closed_on_error
 from robust_rllib.environments.layout import allowed_in
@@ -21,9 +22,8 @@ from robust_rllib.environments.making import running_statistics_problem
 from robust_rllib.environments.stepping import Episodes, SeparateEpisodes, VectorEpisodes
 from robust_rllib.environments.vector import SpreadInfo, VectorEnvironment
 from robust_rllib.errors import ContractError, InputError, require_finite
-from robust_rllib.ray_private import is_wanted
 from robust_rllib.rewards.context import Context
-from robust_rllib.seeding import stream
+from robust_rllib.spec.seeding import stream
 
 SAMPLING_STATE = "sampling"
 _LOGGER = logging.getLogger("robust_rllib")

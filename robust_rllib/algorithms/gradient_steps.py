@@ -18,12 +18,12 @@ from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from torch import Tensor
 
 from robust_rllib.algorithms.refusals import USE_A_WRAPPER
+from robust_rllib.connectors.ray_private import OnVisibleGpu, learner_pipeline
 from robust_rllib.errors import InputError, require_finite
-from robust_rllib.nets.kernels import make_convolutions_repeat, squared_norm
-from robust_rllib.nets.mlp import Mlp
-from robust_rllib.nets.training import adam, gradients_of
-from robust_rllib.ray_private import OnVisibleGpu, learner_pipeline
-from robust_rllib.seeding import draw_seed, stream
+from robust_rllib.networks.kernels import make_convolutions_repeat, squared_norm
+from robust_rllib.networks.mlp import Mlp
+from robust_rllib.networks.training import adam, gradients_of
+from robust_rllib.spec.seeding import draw_seed, stream
 from robust_rllib.spec.settings import dotted
 
 Tensors = Mapping[str, Tensor]

@@ -12,13 +12,13 @@ from robust_rllib.algorithms.gradient_steps import SteppingLearner
 from robust_rllib.connectors.columns import TRUSTED, Batch, join
 from robust_rllib.connectors.correct import CorrectionHook
 from robust_rllib.connectors.normalise import NormaliseBatch
+from robust_rllib.connectors.ray_private import is_wanted
 from robust_rllib.environments.actions import action_features
 from robust_rllib.environments.layout import MASK_KEY, allowed_in, require_bytes
 from robust_rllib.environments.normaliser import Normaliser
+from robust_rllib.environments.scales import OBSERVATIONS
 from robust_rllib.errors import InputError, require_finite
-from robust_rllib.nets.kernels import as_tensor
-from robust_rllib.ray_private import is_wanted
-from robust_rllib.scales import OBSERVATIONS
+from robust_rllib.networks.kernels import as_tensor
 
 PROGRESS_STATE, NORMALISER_STATE = "progress", "normaliser"
 NEXT_MASK = f"new_{MASK_KEY}"

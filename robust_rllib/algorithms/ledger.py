@@ -9,8 +9,9 @@ from ray.rllib.core.columns import Columns
 
 from robust_rllib.algorithms.learner import LearnerReport
 from robust_rllib.connectors.columns import ENVIRONMENT, TRUSTED, Batch, segment_ends
-from robust_rllib.rewards import placing, true_return
 from robust_rllib.rewards.bins import Bins
+from robust_rllib.rewards.checks import randomness as placing
+from robust_rllib.rewards.checks import true_return
 from robust_rllib.spec.rewards import RewardSettings
 
 CHANGE_THRESHOLD = 0.01  # of the observed rewards' standard deviation

@@ -9,17 +9,17 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import nn
 
-from robust_rllib.encoders.networks import Encoded, build_network
 from robust_rllib.environments.actions import ActionMap
 from robust_rllib.environments.layout import image_columns, mask_columns
 from robust_rllib.environments.observations import source_of
+from robust_rllib.environments.scales import Standard
 from robust_rllib.errors import InputError
-from robust_rllib.nets.kernels import Activation
+from robust_rllib.networks.building import Encoded, build_network
+from robust_rllib.networks.kernels import Activation
 from robust_rllib.policy.policy import Head, Policy, units_from_arrays, units_to_arrays
-from robust_rllib.scales import Standard
-from robust_rllib.seeding import stream
 from robust_rllib.spec.networks import NETWORKS, PERCEPTRON
 from robust_rllib.spec.part import parse_part
+from robust_rllib.spec.seeding import stream
 
 UNITS_STATE = "units"
 TARGET_PREFIX = "target_"

@@ -12,8 +12,8 @@ from robust_rllib.algorithms.config import ArrayConfig
 from robust_rllib.algorithms.learner import ArrayLearner, LearnerReport, Replayed
 from robust_rllib.algorithms.replay import ReplayBuffer
 from robust_rllib.connectors.columns import REHEARSED, Batch
-from robust_rllib.scales import MIN_ROWS
-from robust_rllib.seeding import stream
+from robust_rllib.environments.scales import MIN_ROWS
+from robust_rllib.spec.seeding import stream
 
 MAX_SAMPLED_ROWS, MAX_SAMPLED_VALUES = 16_384, 2**24  # drawn and corrected at once, where a round has many updates
 NORMALISER_INTERVAL = 1000  # steps between its updates

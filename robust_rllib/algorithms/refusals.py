@@ -11,8 +11,8 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils import force_list
 
-from robust_rllib import ray_private
 from robust_rllib.algorithms.env_runner import ArrayEnvRunner
+from robust_rllib.connectors import ray_private
 from robust_rllib.errors import InputError
 from robust_rllib.spec.algorithms import SEVERAL_LEARNERS
 

@@ -11,7 +11,7 @@ from robust_rllib.audit.logs.roles import column_named
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.faults.detector import Kind
 from robust_rllib.rewards.faults.markers import markers_among
-from robust_rllib.seeding import stream
+from robust_rllib.spec.seeding import stream
 
 ROW, WHY, TRUE_REWARD = "row", "why", "true_reward"
 SUSPECT_ROWS, RANDOM_ROWS = 50, 100

@@ -15,10 +15,10 @@ from robust_rllib.connectors.correct import CorrectionHook
 from robust_rllib.connectors.perturb import PerturbedEnvRunner
 from robust_rllib.connectors.stock import StockCorrectionHook
 from robust_rllib.errors import InputError
-from robust_rllib.seeding import draw_seed
 from robust_rllib.spec.algorithms import SEVERAL_LEARNERS
 from robust_rllib.spec.correctors import GDRCSettings
 from robust_rllib.spec.rewards import RewardSettings
+from robust_rllib.spec.seeding import draw_seed
 from robust_rllib.spec.settings import parse
 
 _LOGGER = logging.getLogger("robust_rllib")

@@ -11,13 +11,13 @@ from ray.rllib.core.learner.learner import Learner
 
 from robust_rllib.connectors.columns import PREVIOUS_REWARDS, REHEARSED, TIME, TRUSTED, Batch
 from robust_rllib.connectors.config_entry import normalize_settings, reward_seed, reward_settings
+from robust_rllib.connectors.ray_private import is_wanted
 from robust_rllib.environments.observations import has_wide_bounds
+from robust_rllib.environments.scales import INPUTS, REWARDS
 from robust_rllib.errors import InputError
-from robust_rllib.parts import build_corrector
-from robust_rllib.ray_private import is_wanted
+from robust_rllib.rewards.building import build_corrector
 from robust_rllib.rewards.interfaces import Corrector, corrected_by
 from robust_rllib.rewards.transitions import Transitions
-from robust_rllib.scales import INPUTS, REWARDS
 from robust_rllib.spec.correctors import images_problem
 from robust_rllib.spec.environment import Normalize
 

@@ -13,8 +13,8 @@ from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 from robust_rllib.connectors.columns import ENVIRONMENT, take
 from robust_rllib.connectors.config_entry import reward_seed, reward_settings
 from robust_rllib.connectors.episode_context import EpisodeContexts
-from robust_rllib.parts import build_perturbation, fills_missing
-from robust_rllib.ray_private import env_to_module_pipeline, is_wanted
+from robust_rllib.connectors.ray_private import env_to_module_pipeline, is_wanted
+from robust_rllib.rewards.building import build_perturbation, fills_missing
 from robust_rllib.rewards.context import Context
 from robust_rllib.rewards.interfaces import Perturbation, apply, reads_context
 from robust_rllib.rewards.transitions import require_readings

@@ -15,9 +15,9 @@ from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 from robust_rllib.connectors.columns import PREVIOUS_REWARDS, Batch, join, take
 from robust_rllib.connectors.correct import CorrectionHook
 from robust_rllib.connectors.episode_context import as_executed
+from robust_rllib.connectors.ray_private import learner_pipeline
 from robust_rllib.environments.actions import action_features
 from robust_rllib.errors import InputError
-from robust_rllib.ray_private import learner_pipeline
 
 UPDATE_INTERVAL = 256  # environment steps between updates of the corrector, with replay
 RECENT_BATCHES = 16  # of those sampled last, which an update learns from

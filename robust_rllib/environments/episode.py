@@ -13,7 +13,7 @@ from robust_rllib.environments.actions import ActionMap
 from robust_rllib.environments.adapter import REPLAYS_KEY, Environment
 from robust_rllib.environments.layout import allowed_in, mask_columns
 from robust_rllib.environments.observations import source_of
-from robust_rllib.seeding import draw_seed, stream
+from robust_rllib.spec.seeding import draw_seed, stream
 
 MAX_REPLAYED_STEPS = 200_000
 #: The lengths of the tests of whether an environment repeats itself. A real machine fails one of the short ones.

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from robust_rllib.environments.actions import NO_BOUND
+from robust_rllib.environments.scales import LARGE_FEATURE
 from robust_rllib.errors import ContractError
-from robust_rllib.scales import LARGE_FEATURE
 
 Flatten = Callable[[Any], np.ndarray]
 

@@ -21,8 +21,8 @@ from robust_rllib.environments.stalls import StallError, watching
 from robust_rllib.environments.true_rewards import follow_true_reward
 from robust_rllib.environments.vector import VectorEnvironment
 from robust_rllib.errors import ContractError, NonFiniteError, require_finite
-from robust_rllib.seeding import draw_seed, stream
 from robust_rllib.spec.environment import EnvironmentSettings
+from robust_rllib.spec.seeding import draw_seed, stream
 
 STEPS = 200
 SECONDS = 5  # a slow environment takes fewer steps

@@ -8,7 +8,7 @@ import numpy as np
 from robust_rllib.environments.adapter import Environment
 from robust_rllib.environments.episode import RunningEpisode
 from robust_rllib.environments.vector import VectorEnvironment
-from robust_rllib.seeding import draw_seed
+from robust_rllib.spec.seeding import draw_seed
 
 #: A value for each environment: its step's number in the episode, the observation reached, the reward,
 #: the clean reward, the trusted one, terminated and truncated.

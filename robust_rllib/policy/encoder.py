@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from robust_rllib.nets.onnx_runtime import session_of
+from robust_rllib.policy.onnx_runtime import session_of
 
 
 class Encoder(Protocol):

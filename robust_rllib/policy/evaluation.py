@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from robust_rllib.environments.adapter import Environment
 from robust_rllib.errors import ContractError, require_finite
 from robust_rllib.policy.policy import Policy
-from robust_rllib.seeding import draw_seed, stream
+from robust_rllib.spec.seeding import draw_seed, stream
 from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS
 
 

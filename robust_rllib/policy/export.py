@@ -9,9 +9,9 @@ import onnx
 from gymnasium.spaces import Box
 from onnx import helper, numpy_helper
 
+from robust_rllib.environments.scales import Standard
 from robust_rllib.policy.encoder import Encoder
 from robust_rllib.policy.policy import SQUASHED_HEADS, Policy
-from robust_rllib.scales import Standard
 
 INPUT, OUTPUT = "observations", "actions"
 OPSET, IR_VERSION = 17, 8  # those of ONNX 1.12, so that older runtimes load a perceptron too

@@ -8,10 +8,10 @@ import numpy as np
 
 from robust_rllib.environments.actions import ActionMap
 from robust_rllib.environments.layout import allowed_in
+from robust_rllib.environments.scales import Standard
 from robust_rllib.errors import NonFiniteError, require_finite
 from robust_rllib.policy.encoder import Encoder, StoredEncoder
 from robust_rllib.policy.heads import SQUASHED_HEADS, Head
-from robust_rllib.scales import Standard
 
 LOG_STD_LIMITS = (-20, 2)
 

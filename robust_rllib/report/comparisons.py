@@ -9,8 +9,8 @@ from robust_rllib.report.bootstrap import Bootstrap, Resampled
 from robust_rllib.report.estimates import Estimate, mean_difference, wins_or_ties
 from robust_rllib.report.results import INFORMED_CORRECTORS, Outcome, Results, grouped, return_name, task_of
 from robust_rllib.report.text import listed
-from robust_rllib.seeding import stream
 from robust_rllib.spec.correctors import CORRECTORS
+from robust_rllib.spec.seeding import stream
 
 MAX_COMPARISONS = 4
 _GENERAL_CORRECTORS = tuple(name for name, row in CORRECTORS.items() if row.general)

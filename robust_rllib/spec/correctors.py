@@ -89,7 +89,7 @@ _FOLLOWS_CHANGE = Change("MRC now follows a reward that changes, and keeps what 
 CORRECTORS = {
     "auto": CorrectorPart(
         Typed,
-        "rewards.auto:AutoCorrector",
+        "rewards.correctors.auto:AutoCorrector",
         "The one to try first: repairs the faults that it can tell from luck, and learns from trusted rewards.",
         _NEURAL,
         cost=70,
@@ -100,7 +100,7 @@ CORRECTORS = {
     ),
     "re": CorrectorPart(
         RESettings,
-        "rewards.estimator:RE",
+        "rewards.correctors.re:RE",
         "Reward estimation: regression to the mean observed reward.",
         (*_CRITIC, "normalize_rewards"),
         cost=35,
@@ -108,14 +108,14 @@ CORRECTORS = {
     ),
     "sr": CorrectorPart(
         SRSettings,
-        "rewards.surrogate:SR",
+        "rewards.correctors.sr:SR",
         "Surrogate rewards from an estimated confusion matrix, for small state spaces.",
         ("bins",),
         words="surrogate rewards (SR), from an estimated confusion matrix",
     ),
     "sr_w": CorrectorPart(
         SurrogateSettings,
-        "rewards.surrogate:SRW",
+        "rewards.correctors.sr:SRW",
         "Surrogate rewards from the true confusion matrix.",
         ("bins", "matrix"),
         reads_observations=False,
@@ -123,7 +123,7 @@ CORRECTORS = {
     ),
     "drc": CorrectorPart(
         DRCSettings,
-        "rewards.drc:DRC",
+        "rewards.correctors.drc:DRC",
         "Distributional reward critic: needs the reward range and a number of bins.",
         (*_CRITIC, "bins"),
         cost=45,
@@ -131,7 +131,7 @@ CORRECTORS = {
     ),
     "gdrc": CorrectorPart(
         GDRCSettings,
-        "rewards.gdrc:GDRC",
+        "rewards.correctors.gdrc:GDRC",
         "General distributional reward critic: estimates the range and the bins.",
         _CRITIC,
         cost=430,
@@ -146,7 +146,7 @@ CORRECTORS = {
     ),
     "mrc": CorrectorPart(
         Typed,
-        "rewards.mrc:MRC",
+        "rewards.correctors.mrc:MRC",
         "Modal reward critic: this project's own method; needs no prior knowledge.",
         _NEURAL,
         cost=60,
@@ -162,14 +162,14 @@ CORRECTORS = {
     ),
     "clip": CorrectorPart(
         ClipSettings,
-        "rewards.clip:Clip",
+        "rewards.correctors.clip:Clip",
         "Clips rewards to quantiles of those seen.",
         reads_observations=False,
         words="rewards clipped to quantiles of those seen",
     ),
     "trusted_only": CorrectorPart(
         Typed,
-        "rewards.trusted_only:TrustedOnly",
+        "rewards.correctors.trusted_only:TrustedOnly",
         "Regression on the trusted rewards alone; never reads an observed one.",
         ("seed",),
         cost=15,

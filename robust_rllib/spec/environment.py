@@ -1,12 +1,11 @@
 """The keys that say which environment a trial has, and what is done about its units."""
 
 import re
-from collections.abc import Mapping
-from typing import Annotated, Any
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, field_validator
 
-from robust_rllib.scales import Switch
 from robust_rllib.spec.settings import Custom, Data, KeyProblem, Settings, parse, require_mapping
 
 #: Those of Gymnasium's own that give another reward than the environment inside them, and leave `info` as it is.
@@ -17,6 +16,10 @@ REWARD_CHANGING_WRAPPERS = frozenset(
     }
 )
 _BOOLEAN = TypeAdapter(bool)
+
+
+#: A function is `auto` with a last word: it gets what the first values say, and returns what to do.
+Switch = bool | Literal["auto"] | Callable[[bool], bool]
 
 
 def _switch(value: Any) -> Switch:

@@ -23,10 +23,10 @@ class NetworkPart(Part):
 
 
 NETWORKS = {
-    "mlp": NetworkPart(Typed, "nets.mlp:Mlp", "A perceptron over the flattened observation."),
+    "mlp": NetworkPart(Typed, "networks.mlp:Mlp", "A perceptron over the flattened observation."),
     "cnn": NetworkPart(
         CnnSettings,
-        "encoders.cnn:Cnn",
+        "networks.cnn:Cnn",
         "Convolutions over each image, then that perceptron.",
         ("observation_space",),
         suits_gpu=True,

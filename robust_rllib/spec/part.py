@@ -1,10 +1,12 @@
-"""A row of the tables that declare the built-in algorithms, networks, perturbations and correctors."""
+"""A part is an algorithm, a network, a perturbation or a corrector: its row in a table, and building it."""
 
+import inspect
+import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from robust_rllib.errors import suggest
+from robust_rllib.errors import InputError, suggest
 from robust_rllib.spec.settings import CLASS_NAME, Custom, KeyProblem, Typed, parse, require_mapping
 
 _FROM_THE_RANGE = {"bins", "low", "high"}
@@ -54,3 +56,33 @@ def parse_part(section: Any, table: Mapping[str, Part]) -> Typed:
     if name not in table:
         raise KeyProblem(("type",), f"unknown name '{name}'. {suggest(name, table)}")
     return parse(table[name].settings, {**section, "type": name})
+
+
+def import_class(name: str, base: type, parents: str = "") -> Any:
+    """`parents` are the public classes to derive from, where `base` is not one."""
+    try:
+        found = pkgutil.resolve_name(name)
+    except Exception as error:  # importing runs the user's code
+        raise InputError(
+            f"cannot import {name} ({type(error).__name__}: {error}). "
+            "Check the name, and install the module or run from its folder"
+        ) from error
+    if not (isinstance(found, type) and issubclass(found, base)):
+        parent = f"robust_rllib.{base.__name__}" if base.__module__.startswith("robust_rllib") else "torch.nn.Module"
+        raise InputError(f"{name} is not the right kind of class. Derive it from {parents or parent}")
+    return found
+
+
+def build_part(
+    part: Typed, table: Mapping[str, Part], base: type, offered: Mapping[str, Any], **derived: Callable[[], Any]
+) -> Any:
+    """A user's class gets its keys, and those of `offered` that its constructor names.
+
+    A built-in one gets its keys, and those of `offered` and `derived` that its row names.
+    """
+    if row := table.get(part.type):
+        given = {name: derived[name]() if name in derived else offered[name] for name in row.given}
+        return pkgutil.resolve_name(row.class_name)(**part.arguments() | given)
+    constructor = import_class(part.type, base)
+    wanted = inspect.signature(constructor).parameters
+    return constructor(**{name: value for name, value in offered.items() if name in wanted} | part.arguments())

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from robust_rllib.scales import LARGE_REWARD
 from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.environment import REWARD_CHANGING_WRAPPERS
@@ -25,6 +24,8 @@ TABLES: dict[str, Mapping[str, Part]] = {
 ENVIRONMENT = "environment"
 _RAW_OR_ENDLESS = ("HumanoidStandup", "CarRacing", "CliffWalking")  # of Gymnasium's own
 
+_LOUD_NOISE = 30  # the size of reward above which `normalize: auto` came to act
+
 
 def sections(setting: Keys) -> Iterator[tuple[str, Keys]]:
     """Each section that names a part or a wrapper, with its kind."""
@@ -41,7 +42,7 @@ def sections(setting: Keys) -> Iterator[tuple[str, Keys]]:
 
 def _may_be_raw(setting: Keys) -> bool:
     noises = (section for kind, section in sections(setting) if kind == "perturbation" and ":" not in section["type"])
-    loud = any(noise.get(key, 0) > LARGE_REWARD for noise in noises for key in ("sigma", "scale"))
+    loud = any(noise.get(key, 0) > _LOUD_NOISE for noise in noises for key in ("sigma", "scale"))
     return loud or ":" in setting["env"] or setting["env"].startswith(_RAW_OR_ENDLESS)
 
 

@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from robust_rllib.rewards.auto import AutoCorrector
-from robust_rllib.rewards.critic import Critic
-from robust_rllib.rewards.estimator import RE
-from robust_rllib.rewards.gdrc import GDRC
-from robust_rllib.rewards.mrc import MRC
-from robust_rllib.rewards.mrc.findings import Findings
-from robust_rllib.rewards.mrc.gate import Gate
-from robust_rllib.rewards.mrc.memory import Memory, Rows
-from robust_rllib.rewards.mrc.model import Model
-from robust_rllib.rewards.mrc.network import TrendNet
-from robust_rllib.rewards.mrc.regressor import Regressor
+from robust_rllib.environments.scales import FeatureScale
+from robust_rllib.rewards.checks.sample import TrustedSample
+from robust_rllib.rewards.correctors.auto import AutoCorrector
+from robust_rllib.rewards.correctors.critic import Critic
+from robust_rllib.rewards.correctors.gdrc import GDRC
+from robust_rllib.rewards.correctors.mrc import MRC
+from robust_rllib.rewards.correctors.mrc.findings import Findings
+from robust_rllib.rewards.correctors.mrc.gate import Gate
+from robust_rllib.rewards.correctors.mrc.memory import Memory, Rows
+from robust_rllib.rewards.correctors.mrc.model import Model
+from robust_rllib.rewards.correctors.mrc.network import TrendNet
+from robust_rllib.rewards.correctors.mrc.regressor import Regressor
+from robust_rllib.rewards.correctors.re import RE
 from robust_rllib.rewards.trees import Trees
-from robust_rllib.rewards.trusted_sample import TrustedSample
-from robust_rllib.scales import FeatureScale
 
 
 def _lacking(each: Any, own: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 
 from pydantic import BaseModel
 
-from robust_rllib.scales import Decisions
+from robust_rllib.environments.scales import Decisions
 from robust_rllib.spec.trial import Setting, fingerprint
 from robust_rllib.store.files import Files
 from robust_rllib.store.format import DamagedFile

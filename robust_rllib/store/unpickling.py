@@ -47,12 +47,18 @@ _DATA = {
 }
 #: The packages whose classes may all be rebuilt: networks, optimisers, estimators, and this package's mathematics.
 _MODELS = (
-    *("robust_rllib.rewards", "robust_rllib.nets", "robust_rllib.scales", "torch.nn.modules", "torch.optim"),
+    *(
+        "robust_rllib.rewards",
+        "robust_rllib.networks",
+        "robust_rllib.environments.scales",
+        "torch.nn.modules",
+        "torch.optim",
+    ),
     *("torch.distributions", "sklearn", "gymnasium.spaces"),
 )
 #: Classes of formats 1 and 5, and what takes their place. The second held what is computed anew in any case.
 _MOVED = {
-    ("robust_rllib.rewards.mrc.corrector", "_Model"): ("robust_rllib.rewards.mrc.model", "Model"),
+    ("robust_rllib.rewards.mrc.corrector", "_Model"): ("robust_rllib.rewards.correctors.mrc.model", "Model"),
     ("robust_rllib.rewards.auto.methods", "Rows"): ("types", "SimpleNamespace"),
 }
 #: Stands for `numpy.ndarray`, whose constructor can make Python objects of raw bytes.

@@ -10,9 +10,9 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose
 from trials import environment, train, trial
 
-from robust_rllib.encoders.cnn import Cnn
-from robust_rllib.encoders.rows import RowEncoder
 from robust_rllib.errors import ContractError, InputError
+from robust_rllib.networks.cnn import Cnn
+from robust_rllib.networks.encoder import RowEncoder
 from robust_rllib.policy.export import to_onnx
 from robust_rllib.policy.policy import Policy
 from robust_rllib.runner.checks.preflight import preflight

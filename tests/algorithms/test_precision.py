@@ -12,7 +12,7 @@ from trials import trial
 from robust_rllib.algorithms import algorithm as algorithm_module
 from robust_rllib.algorithms.dqn.module import DQNModule
 from robust_rllib.errors import InputError
-from robust_rllib.nets.mlp import Mlp
+from robust_rllib.networks.mlp import Mlp
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.store import Store

@@ -24,7 +24,7 @@ from typer.testing import CliRunner
 from robust_rllib.audit.output import charts
 from robust_rllib.cli import app
 from robust_rllib.errors import InputError
-from robust_rllib.rewards.mrc import MRC
+from robust_rllib.rewards.correctors.mrc import MRC
 
 LOG = clean_log(500).assign(checked=lambda log: log.reward[::10], remark="ok")
 TEXT = LOG.to_csv(index=False).encode()

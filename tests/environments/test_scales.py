@@ -7,7 +7,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from robust_rllib import DRC, GDRC, RE, Bins, Transitions
 from robust_rllib.environments.observations import has_wide_bounds
-from robust_rllib.scales import FeatureScale, Reservoir, RewardScale, Standard, moments, reward_size, why_raw
+from robust_rllib.environments.scales import (
+    FeatureScale,
+    Reservoir,
+    RewardScale,
+    Standard,
+    moments,
+    reward_size,
+    why_raw,
+)
 
 NORMAL = np.random.default_rng(0).standard_normal((1000, 3))
 

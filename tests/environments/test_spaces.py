@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from robust_rllib.environments.actions import ActionMap, action_space_problem
 from robust_rllib.environments.adapter import Environment
+from robust_rllib.environments.scales import Standard
 from robust_rllib.policy.export import to_onnx
 from robust_rllib.policy.policy import SQUASHED_HEADS, Policy
-from robust_rllib.scales import Standard
 
 SHAPES = st.sampled_from([(), (1,), (3,), (2, 2)])
 WHOLE = ["int8", "uint8", "int16", "int32", "int64"]

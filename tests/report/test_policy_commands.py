@@ -14,7 +14,7 @@ from trials import environment
 from robust_rllib.environments.actions import ActionMap
 from robust_rllib.policy.evaluation import evaluate
 from robust_rllib.policy.policy import Policy
-from robust_rllib.seeding import draw_seed, stream
+from robust_rllib.spec.seeding import draw_seed, stream
 from robust_rllib.store.records import Failure
 
 STUDY = """

@@ -8,12 +8,12 @@ from sklearn.ensemble import ExtraTreesRegressor
 from streams import corrected, discrete, observed, rng, share_left, smooth
 
 from robust_rllib import MRC, AutoCorrector, Transitions
-from robust_rllib.rewards.auto.choice import choose
-from robust_rllib.rewards.auto.methods import AS_READ, MODE, NOTHING, REPAIRED, Method, Starts
-from robust_rllib.rewards.perturbations import Gaussian, Uniform
-from robust_rllib.rewards.sensor_faults import Drift
+from robust_rllib.rewards.checks.sample import MAX_ROWS, TrustedSample
+from robust_rllib.rewards.correctors.auto.choice import choose
+from robust_rllib.rewards.correctors.auto.methods import AS_READ, MODE, NOTHING, REPAIRED, Method, Starts
+from robust_rllib.rewards.perturbations.noise import Gaussian, Uniform
+from robust_rllib.rewards.perturbations.sensor_faults import Drift
 from robust_rllib.rewards.trees import Trees, extra_trees
-from robust_rllib.rewards.trusted_sample import MAX_ROWS, TrustedSample
 
 
 def gamble(state, action, draw):

@@ -7,9 +7,9 @@ from torch.nn.functional import huber_loss, l1_loss
 from torch.testing import assert_close
 
 from robust_rllib import RE, Transitions
-from robust_rllib.nets.training import absolute_error, huber_error
-from robust_rllib.rewards.clip import Clip
-from robust_rllib.rewards.trusted_only import TrustedOnly
+from robust_rllib.networks.training import absolute_error, huber_error
+from robust_rllib.rewards.correctors.clip import Clip
+from robust_rllib.rewards.correctors.trusted_only import TrustedOnly
 
 
 def test_clip_by_hand():

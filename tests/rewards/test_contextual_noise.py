@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 from robust_rllib import PerturbedEnv
 from robust_rllib.errors import InputError
-from robust_rllib.parts import build_perturbation
+from robust_rllib.rewards.building import build_perturbation
 from robust_rllib.rewards.context import Context
 from robust_rllib.rewards.interfaces import apply
 from robust_rllib.spec.rewards import RewardSettings

@@ -11,10 +11,10 @@ from torch.testing import assert_close
 
 from robust_rllib import DRC, GDRC, RE, SR, SRW, Bins, Transitions
 from robust_rllib.errors import NonFiniteError
-from robust_rllib.parts import build_corrector, build_perturbation
-from robust_rllib.rewards.drc import cross_entropy
-from robust_rllib.rewards.gdrc import vote
-from robust_rllib.rewards.surrogate import estimate_confusion_matrix
+from robust_rllib.rewards.building import build_corrector, build_perturbation
+from robust_rllib.rewards.correctors.drc import cross_entropy
+from robust_rllib.rewards.correctors.gdrc import vote
+from robust_rllib.rewards.correctors.sr import estimate_confusion_matrix
 from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.rewards import RewardSettings
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from streams import rng
 
+from robust_rllib.rewards.correctors.mrc.model import Opinion
 from robust_rllib.rewards.faults.dependence import (
     centred_among_alike,
     chance_allowed,
@@ -21,7 +22,6 @@ from robust_rllib.rewards.faults.harmless import DEPENDS, ONLY_REWARD, SHIFTS, S
 from robust_rllib.rewards.faults.markers import markers_among
 from robust_rllib.rewards.faults.readings import Readings
 from robust_rllib.rewards.last_steps import last_steps_differ
-from robust_rllib.rewards.mrc.model import Opinion
 
 ROWS, RADIUS = 4000, 0.02
 FEATURES, CHANCE = rng(0).uniform(-1, 1, (ROWS, 3)).astype("float32"), rng(1).random(ROWS)

@@ -6,15 +6,15 @@ import torch
 
 from robust_rllib.errors import NonFiniteError
 from robust_rllib.rewards.bins import Bins
-from robust_rllib.rewards.combinations import Chain
-from robust_rllib.rewards.mrc import MRC
-from robust_rllib.rewards.mrc.comb import _true_tooth
-from robust_rllib.rewards.mrc.density import median_score
-from robust_rllib.rewards.mrc.memory import OLDER_ROWS, RECENT_ROWS, Memory, Rows
-from robust_rllib.rewards.mrc.regressor import Regressor
-from robust_rllib.rewards.mrc.units import Units
-from robust_rllib.rewards.perturbations import GCM, Gaussian, Uniform
-from robust_rllib.rewards.sensor_faults import Dropout
+from robust_rllib.rewards.correctors.mrc import MRC
+from robust_rllib.rewards.correctors.mrc.comb import _true_tooth
+from robust_rllib.rewards.correctors.mrc.density import median_score
+from robust_rllib.rewards.correctors.mrc.memory import OLDER_ROWS, RECENT_ROWS, Memory, Rows
+from robust_rllib.rewards.correctors.mrc.regressor import Regressor
+from robust_rllib.rewards.correctors.mrc.units import Units
+from robust_rllib.rewards.perturbations.combinations import Chain
+from robust_rllib.rewards.perturbations.noise import GCM, Gaussian, Uniform
+from robust_rllib.rewards.perturbations.sensor_faults import Dropout
 from robust_rllib.rewards.transitions import Transitions
 
 CLEAN = Chain([])

@@ -10,8 +10,8 @@ from trials import environment
 
 from robust_rllib import MRC, AutoCorrector, Transitions
 from robust_rllib.environments.actions import action_features
-from robust_rllib.rewards.perturbations import Uniform
-from robust_rllib.rewards.sensor_faults import Dropout, SignFlip, Stuck
+from robust_rllib.rewards.perturbations.noise import Uniform
+from robust_rllib.rewards.perturbations.sensor_faults import Dropout, SignFlip, Stuck
 
 pytestmark = pytest.mark.slow
 

@@ -12,9 +12,9 @@ import pytest
 from streams import discrete, observed, rng, smooth
 
 from robust_rllib import MRC
-from robust_rllib.rewards import mrc
 from robust_rllib.rewards.bins import Bins
-from robust_rllib.rewards.perturbations import GCM, Gaussian, Uniform
+from robust_rllib.rewards.correctors import mrc
+from robust_rllib.rewards.perturbations.noise import GCM, Gaussian, Uniform
 from robust_rllib.spec.revisions import revision_of
 from robust_rllib.spec.trial import fingerprint
 

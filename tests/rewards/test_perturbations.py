@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from robust_rllib import Bins
-from robust_rllib.parts import build_perturbation
-from robust_rllib.rewards.perturbations import GCM, random_confusion_matrix
+from robust_rllib.rewards.building import build_perturbation
+from robust_rllib.rewards.perturbations.noise import GCM, random_confusion_matrix
 from robust_rllib.spec.perturbations import PERTURBATIONS
 from robust_rllib.spec.rewards import RewardSettings
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from streams import observed, rng, smooth
 
 from robust_rllib import AutoCorrector
-from robust_rllib.rewards.placing import KINDS, placing, unevenness
+from robust_rllib.rewards.checks.randomness import KINDS, placing, unevenness
 
 STEPS = np.arange(20_000) % 50
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from streams import rng
 
-from robust_rllib.rewards.true_return import Tally, estimate_return, extremes, tallies
+from robust_rllib.rewards.checks.true_return import Tally, estimate_return, extremes, tallies
 
 
 def interval(observed, guessed, trusted, episodes):

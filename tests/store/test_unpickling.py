@@ -107,7 +107,11 @@ def test_a_hostile_file_is_refused_and_changes_nothing(tmp_path, number):
 
 @pytest.mark.parametrize(
     ("module", "name"),
-    [("robust_rllib.nets.onnx_runtime", "os.system"), ("robust_rllib.rewards.traces", "Path"), ("this", "s")],
+    [
+        ("robust_rllib.policy.onnx_runtime", "os.system"),
+        ("robust_rllib.rewards.perturbations.traces", "Path"),
+        ("this", "s"),
+    ],
 )
 def test_nothing_is_reached_through_an_allowed_module_or_imported(module, name, capsys):
     with pytest.raises(Refused):

@@ -8,7 +8,7 @@ from ray.rllib.core.rl_module.apis import InferenceOnlyAPI
 
 from robust_rllib.algorithms.module import PolicyModule
 from robust_rllib.algorithms.outputs import QF_PREDS, Outputs
-from robust_rllib.nets.targets import target_copy
+from robust_rllib.networks.targets import target_copy
 from robust_rllib.policy.policy import Policy
 
 PAPER_BUDGET = 50_000

@@ -18,8 +18,8 @@ from robust_rllib.algorithms.ppo import losses
 from robust_rllib.algorithms.ppo.advantages import EstimateAdvantages
 from robust_rllib.algorithms.ppo.module import ENTROPY
 from robust_rllib.connectors.columns import Batch, take
-from robust_rllib.nets.targets import predict
-from robust_rllib.seeding import stream
+from robust_rllib.networks.targets import predict
+from robust_rllib.spec.seeding import stream
 
 PREDICTED_ROWS = 2000  # at a time
 

@@ -15,7 +15,7 @@ from robust_rllib.algorithms.returns import one_step_targets
 from robust_rllib.algorithms.sac import losses
 from robust_rllib.algorithms.sac.earlier_formats import upgraded_learner_state
 from robust_rllib.connectors.columns import Batch
-from robust_rllib.nets.targets import follow
+from robust_rllib.networks.targets import follow
 
 ADAM_EPSILON = 1e-7  # RLlib's
 

@@ -14,7 +14,7 @@ from robust_rllib.algorithms.module import PolicyModule
 from robust_rllib.algorithms.outputs import POLICY_ACTIONS, POLICY_Q, QF_PREDS, Outputs
 from robust_rllib.algorithms.sac.earlier_formats import upgraded_model_config, upgraded_weights
 from robust_rllib.algorithms.sac.losses import squashed_sample
-from robust_rllib.nets.targets import frozen, target_copy
+from robust_rllib.networks.targets import frozen, target_copy
 from robust_rllib.policy.policy import Policy
 
 _Catalog = None  # RLlib's checkpoints before format 3 name it

@@ -16,8 +16,8 @@ from robust_rllib.algorithms.td3 import losses
 from robust_rllib.algorithms.td3.bias import q_bias
 from robust_rllib.algorithms.td3.targets import eta, penalised_value, spread
 from robust_rllib.connectors.columns import Batch, segment_ends
-from robust_rllib.nets.kernels import tanh_
-from robust_rllib.nets.targets import follow, predict
+from robust_rllib.networks.kernels import tanh_
+from robust_rllib.networks.targets import follow, predict
 from robust_rllib.spec.algorithms import ADERSettings
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from robust_rllib.algorithms.module import PolicyModule
 from robust_rllib.algorithms.outputs import POLICY_ACTIONS, POLICY_Q, QF_PREDS, Outputs
-from robust_rllib.nets.targets import frozen, target_copy
+from robust_rllib.networks.targets import frozen, target_copy
 from robust_rllib.policy.policy import Policy
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import binomtest, kstest
 
-from robust_rllib.rewards.true_return import LEVEL, Interval
-from robust_rllib.rewards.trusted_sample import FEWEST_ROWS
+from robust_rllib.rewards.checks.sample import FEWEST_ROWS
+from robust_rllib.rewards.checks.true_return import LEVEL, Interval
 
 FEWEST_MEASURED = 20
 _ROUNDING = 0.01  # spreads: people type a reward with few digits

@@ -6,11 +6,11 @@ import numpy as np
 
 from robust_rllib.audit.analysis.folds import Folds, Predict
 from robust_rllib.audit.analysis.steps import Steps
+from robust_rllib.rewards.correctors.mrc import MRC
+from robust_rllib.rewards.correctors.mrc.memory import Rows
+from robust_rllib.rewards.correctors.mrc.model import Opinion
 from robust_rllib.rewards.faults.markers import markers_among
 from robust_rllib.rewards.faults.readings import Readings
-from robust_rllib.rewards.mrc import MRC
-from robust_rllib.rewards.mrc.memory import Rows
-from robust_rllib.rewards.mrc.model import Opinion
 
 _MOST_MEMORISED = 1.25  # the ratio of unseen rows' scatter to that of the rows trained on
 

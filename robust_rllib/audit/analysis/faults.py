@@ -6,12 +6,12 @@ import numpy as np
 
 from robust_rllib.audit.analysis.expectation import Expectation
 from robust_rllib.audit.analysis.folds import Folds
+from robust_rllib.rewards.correctors.mrc.comb import FAR
 from robust_rllib.rewards.faults.detector import Kind, Task
 from robust_rllib.rewards.faults.findings import DETECTORS, Findings, Repair
 from robust_rllib.rewards.faults.harmless import DEPENDS, FLAT, ONLY_REWARD
 from robust_rllib.rewards.faults.markers import markers_among
 from robust_rllib.rewards.faults.spikes import WILD
-from robust_rllib.rewards.mrc.comb import FAR
 
 SUSPECT = 0.5
 LEAST_EXPLAINED = 0.2  # of the variance

@@ -6,7 +6,7 @@ import numpy as np
 
 from robust_rllib.audit.analysis.steps import Steps
 from robust_rllib.errors import InputError
-from robust_rllib.seeding import draw_seed, stream
+from robust_rllib.spec.seeding import draw_seed, stream
 
 MAX_TRAINING_ROWS = 32_000
 _FEW_ROWS, _FEWEST_TRAINING_ROWS = 8000, 20

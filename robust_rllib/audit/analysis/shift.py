@@ -7,7 +7,7 @@ from robust_rllib.audit.analysis.expectation import Expectation, expect
 from robust_rllib.audit.analysis.folds import Folds
 from robust_rllib.audit.analysis.steps import Steps
 from robust_rllib.rewards.screening import standardised, telling_columns
-from robust_rllib.seeding import stream
+from robust_rllib.spec.seeding import stream
 
 #: By how many rows a reward comes after its transition.
 SHIFTS = (0, 1, -1, 2, -2)

@@ -7,13 +7,13 @@ import numpy as np
 from robust_rllib.audit.analysis.checks import FEWEST_MEASURED, are_on_last_rows
 from robust_rllib.audit.analysis.faults import SUSPECT, Faults, soft_step
 from robust_rllib.audit.analysis.steps import Steps
-from robust_rllib.rewards.auto.choice import choose
-from robust_rllib.rewards.auto.methods import MODE, MRC, Method, Starts
+from robust_rllib.rewards.checks.sample import FEWEST_ROWS, MAX_ROWS
+from robust_rllib.rewards.checks.true_return import Interval, Tally, estimate_mean, tallies
+from robust_rllib.rewards.correctors.auto.choice import choose
+from robust_rllib.rewards.correctors.auto.methods import MODE, MRC, Method, Starts
 from robust_rllib.rewards.faults.detector import Kind
 from robust_rllib.rewards.faults.spikes import WILD
-from robust_rllib.rewards.true_return import Interval, Tally, estimate_mean, tallies
-from robust_rllib.rewards.trusted_sample import FEWEST_ROWS, MAX_ROWS
-from robust_rllib.seeding import stream
+from robust_rllib.spec.seeding import stream
 
 _FOLDS, _FEWEST_CHECKS = 4, 5
 _ROUNDING = 0.001  # spreads

@@ -9,12 +9,12 @@ from robust_rllib.audit.analysis.checks import FEWEST_MEASURED, Checks, are_on_l
 from robust_rllib.audit.analysis.faults import SUSPECT, Faults
 from robust_rllib.audit.auditing import Result
 from robust_rllib.report.text import counted, listed
-from robust_rllib.rewards.auto.methods import AS_READ, MODE, MRC, Method
+from robust_rllib.rewards.checks.sample import FEWEST_ROWS, MAX_ROWS
+from robust_rllib.rewards.checks.true_return import Interval
+from robust_rllib.rewards.correctors.auto.methods import AS_READ, MODE, MRC, Method
 from robust_rllib.rewards.faults.detector import Kind
 from robust_rllib.rewards.faults.findings import DETECTORS
 from robust_rllib.rewards.faults.spikes import WILD
-from robust_rllib.rewards.true_return import Interval
-from robust_rllib.rewards.trusted_sample import FEWEST_ROWS, MAX_ROWS
 from robust_rllib.store.format import FORMAT_VERSION
 from robust_rllib.version import VERSION
 

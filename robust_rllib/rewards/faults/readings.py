@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robust_rllib.rewards.mrc.model import Opinion
+from robust_rllib.rewards.correctors.mrc.model import Opinion
 
 _SELDOM = 0.4
 

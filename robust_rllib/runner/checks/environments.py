@@ -10,15 +10,7 @@ from robust_rllib.environments.actions import ActionMap, action_features
 from robust_rllib.environments.layout import MASK_KEY, image_columns, mask_columns
 from robust_rllib.environments.observations import RowSpace, columns_of, fields_of, has_wide_bounds
 from robust_rllib.environments.probe import Probe, Request, probe_apart
-from robust_rllib.errors import InputError, suggest
-from robust_rllib.parts import build_perturbation, fills_missing
-from robust_rllib.report.results import name_of
-from robust_rllib.report.text import counted
-from robust_rllib.rewards.context import Context
-from robust_rllib.rewards.interfaces import apply
-from robust_rllib.rewards.transitions import Transitions
-from robust_rllib.runner.checks.algorithms import algorithm_settings
-from robust_rllib.scales import (
+from robust_rllib.environments.scales import (
     INPUTS,
     MIN_REWARDS,
     MIN_ROWS,
@@ -26,12 +18,19 @@ from robust_rllib.scales import (
     REWARDS,
     Decisions,
     RewardScale,
-    Switch,
     why_raw,
 )
+from robust_rllib.errors import InputError, suggest
+from robust_rllib.report.results import name_of
+from robust_rllib.report.text import counted
+from robust_rllib.rewards.building import build_perturbation, fills_missing
+from robust_rllib.rewards.context import Context
+from robust_rllib.rewards.interfaces import apply
+from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.runner.checks.algorithms import algorithm_settings
 from robust_rllib.spec.algorithms import PPOSettings
 from robust_rllib.spec.correctors import CriticSettings
-from robust_rllib.spec.environment import EnvironmentSettings
+from robust_rllib.spec.environment import EnvironmentSettings, Switch
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.networks import PERCEPTRON

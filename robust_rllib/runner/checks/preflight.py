@@ -14,10 +14,10 @@ from robust_rllib.environments.actions import action_space_problem, category_cou
 from robust_rllib.environments.making import Outline, WrapperError, outline, why_not_made, wrapper_class
 from robust_rllib.environments.stalls import watching
 from robust_rllib.errors import InputError
-from robust_rllib.parts import build_corrector, build_perturbation, fills_missing, import_class
-from robust_rllib.rewards.combinations import column_problem
-from robust_rllib.rewards.surrogate import cells_per_dimension
-from robust_rllib.rewards.traces import recorded_errors
+from robust_rllib.rewards.building import build_corrector, build_perturbation, fills_missing
+from robust_rllib.rewards.correctors.sr import cells_per_dimension
+from robust_rllib.rewards.perturbations.combinations import column_problem
+from robust_rllib.rewards.perturbations.traces import recorded_errors
 from robust_rllib.runner.checks.algorithms import algorithm_settings, blaming, check_network
 from robust_rllib.runner.trial.pickling import require_savable
 from robust_rllib.runner.trial.start import why_not_continued
@@ -26,6 +26,7 @@ from robust_rllib.spec.correctors import SRSettings, is_given
 from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
+from robust_rllib.spec.part import import_class
 from robust_rllib.spec.perturbations import ConfinedSettings, TraceSettings
 from robust_rllib.spec.settings import Custom, KeyProblem
 from robust_rllib.spec.trial import Setting

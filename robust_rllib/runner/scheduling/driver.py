@@ -6,7 +6,7 @@ from typing import Any
 
 from ray import tune
 
-from robust_rllib.ray_private import keep_from_actors
+from robust_rllib.connectors.ray_private import keep_from_actors
 from robust_rllib.runner.scheduling.actors import ActorSettings, GridActor
 from robust_rllib.runner.scheduling.listeners import GridListener, Listener
 from robust_rllib.runner.scheduling.relay import RETRIES, Relay

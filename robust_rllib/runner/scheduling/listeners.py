@@ -7,7 +7,7 @@ from typing import Any
 
 from ray import tune
 
-from robust_rllib.ray_private import forget_failures, last_error
+from robust_rllib.connectors.ray_private import forget_failures, last_error
 from robust_rllib.runner.scheduling.relay import Relay
 from robust_rllib.runner.scheduling.updates import explain
 from robust_rllib.spec.trial import Trial

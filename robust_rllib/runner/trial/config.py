@@ -10,7 +10,7 @@ from robust_rllib.algorithms.dqn.module import default_exploration_steps
 from robust_rllib.connectors.configure import with_rewards
 from robust_rllib.environments.adapter import Environment
 from robust_rllib.environments.making import make_wrapped
-from robust_rllib.parts import import_class
+from robust_rllib.spec.part import import_class
 from robust_rllib.spec.revisions import TABLES, sections
 from robust_rllib.spec.secrets import revealed
 from robust_rllib.spec.settings import Typed

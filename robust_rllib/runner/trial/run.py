@@ -12,7 +12,6 @@ from ray.rllib.core.columns import Columns
 from robust_rllib.algorithms.algorithm import EMULATED_PRECISION, METRICS_KEY, ArrayAlgorithm
 from robust_rllib.algorithms.gradient_steps import NO_GRADIENT
 from robust_rllib.environments.adapter import closed_on_error
-from robust_rllib.parts import import_class
 from robust_rllib.runner.trial.config import algorithm_config, inherited_parts, rllib_config
 from robust_rllib.runner.trial.figures import last_fifth_means, trusted_uneven, trusted_use, versions
 from robust_rllib.runner.trial.history import Arrays, History
@@ -20,9 +19,10 @@ from robust_rllib.runner.trial.pickling import require_savable
 from robust_rllib.runner.trial.scoring import Scorer
 from robust_rllib.runner.trial.start import Start
 from robust_rllib.runner.trial.usage import Usage
-from robust_rllib.seeding import stream
 from robust_rllib.spec.algorithms import steps_before_training
+from robust_rllib.spec.part import import_class
 from robust_rllib.spec.revisions import TABLES, sections
+from robust_rllib.spec.seeding import stream
 from robust_rllib.spec.trial import Trial
 from robust_rllib.spec.user_code import UserCode, user_modules
 from robust_rllib.store.checkpoints import UnloadableCheckpoint

@@ -7,9 +7,9 @@ import numpy as np
 
 from robust_rllib.algorithms.algorithm import ArrayAlgorithm
 from robust_rllib.environments.making import make_env
-from robust_rllib.parts import fills_missing
 from robust_rllib.policy.evaluation import Scores, evaluate
 from robust_rllib.policy.policy import Policy
+from robust_rllib.rewards.building import fills_missing
 from robust_rllib.runner.trial.history import Arrays, History
 from robust_rllib.spec.trial import Trial
 from robust_rllib.store.records import MISSING_METRIC, MOST_MISSING, cut_note, failed_evaluation_note

@@ -1,1 +1,0 @@
-"""A corrector inside a Gymnasium wrapper, for anyone's trainer."""

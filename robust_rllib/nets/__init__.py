@@ -1,1 +1,0 @@
-"""Small, fast networks shared by the reward critics and the algorithms."""

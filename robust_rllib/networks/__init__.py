@@ -1,0 +1,1 @@
+"""Ordinary torch modules, shared by the reward critics and the algorithms."""

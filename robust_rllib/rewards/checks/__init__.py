@@ -1,0 +1,1 @@
+"""Checked rewards: the sample that is known to be true, and what follows from it."""

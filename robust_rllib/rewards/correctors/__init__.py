@@ -1,0 +1,1 @@
+"""The correctors, which estimate clean rewards from observed ones."""

@@ -1,0 +1,99 @@
+"""The network behind RE, DRC and GDRC."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import field_validator
+
+from robust_rllib.environments.scales import FeatureScale
+from robust_rllib.errors import require_finite
+from robust_rllib.networks.full_batch import Loss
+from robust_rllib.networks.kernels import as_tensor
+from robust_rllib.networks.mlp import Mlp
+from robust_rllib.networks.training import adam, fit, load_training_state, training_state
+from robust_rllib.rewards.arguments import Seed
+from robust_rllib.rewards.transitions import Inputs, Transitions
+from robust_rllib.spec.environment import Switch, SwitchKey
+from robust_rllib.spec.seeding import stream
+from robust_rllib.spec.settings import Settings
+
+
+class TrialArguments(Settings):
+    """Those of a critic's arguments that its section lacks, since a trial supplies them."""
+
+    normalize_inputs: SwitchKey = "auto"
+    wide_bounds: bool = False
+    seed: Seed = 0
+    device: Any = "cpu"
+
+    @field_validator("device")
+    @classmethod
+    def _is_a_device(cls, device: Any) -> Any:
+        try:
+            torch.device(device)
+        except (RuntimeError, TypeError):
+            raise ValueError(f"{device!r:.60} is not a device of torch's. Write 'cpu' or 'cuda'") from None
+        return device
+
+
+class Critic:
+    """A tanh network over transitions, built when the first ones show how wide they are.
+
+    Inputs in raw units would saturate it, so by default those are standardised.
+    """
+
+    def __init__(
+        self,
+        outputs: int,
+        *,
+        hidden: Sequence[int] = (64, 64),
+        lr: float = 1e-3,
+        steps: int = 40,
+        inputs: Inputs = "sas",
+        normalize_inputs: Switch = "auto",
+        wide_bounds: bool = False,
+        seed: int | None = 0,
+        device: str = "cpu",
+    ) -> None:
+        self.device = device
+        self._sizes = (*hidden, outputs)
+        self._lr, self._steps, self.inputs, self._seed = lr, steps, inputs, seed
+        self._width: int | None = None
+        self._scale = FeatureScale(normalize_inputs, wide_bounds)
+
+    @property
+    def trained(self) -> bool:
+        return self._width is not None
+
+    def _build(self, width: int) -> None:
+        self._width = width
+        rng = stream(self._seed, "reward critic", self._sizes[-1])
+        self._net = Mlp((width, *self._sizes), "tanh", rng).requires_grad_(False).to(self.device)
+        self._optimizer = adam(self._net.parameters(), self._lr)
+
+    def fit(self, fresh: Transitions, loss: Loss) -> float:
+        """Takes the full-batch steps, and returns the mean loss after them."""
+        raw = fresh.features(self.inputs)
+        self._scale.update(raw)
+        features = as_tensor(self._scale(raw), self.device)
+        if not self.trained:
+            self._build(features.shape[1])
+        value = fit(self._net, self._optimizer, features, loss, self._steps)
+        require_finite("reward critic loss", value)
+        return value
+
+    def predict(self, batch: Transitions) -> np.ndarray:
+        return self._net.trace(as_tensor(self._scale(batch.features(self.inputs)), self.device))[-1].cpu().numpy()
+
+    def get_state(self) -> dict[str, Any]:
+        learnt = training_state(self._net, self._optimizer) if self.trained else {}
+        return {"width": self._width, "scale": self._scale.get_state()} | learnt
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._width = state["width"]
+        self._scale.set_state(state.get("scale"))
+        if self._width is not None:
+            self._build(self._width)
+            load_training_state(self._net, self._optimizer, state)

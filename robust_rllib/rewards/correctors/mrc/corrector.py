@@ -1,0 +1,187 @@
+"""Schedules MRC's learning by rows seen, follows a reward that changes, and takes in missing readings."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from robust_rllib.errors import InputError
+from robust_rllib.rewards.arguments import validated
+from robust_rllib.rewards.correctors.critic import TrialArguments
+from robust_rllib.rewards.correctors.mrc.lesson import Lesson
+from robust_rllib.rewards.correctors.mrc.memory import FRESH_ROWS, LATEST_ROWS, RECENT_ROWS, Memory, Rows
+from robust_rllib.rewards.correctors.mrc.model import Model, Opinion
+from robust_rllib.rewards.correctors.mrc.units import Units
+from robust_rllib.rewards.diagnosis import Diagnosing, Diagnosis
+from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.spec.seeding import stream
+
+_ROWS_PER_LESSON = 1000  # smaller updates are pooled, so that the work follows the rows and not the calls
+_ROWS_PER_ROUND = 500
+_MAX_ROWS_BETWEEN_SEARCHES = 128_000
+_TREE_GROWTH = 1.5  # in the rows seen, between two trees
+_OVERFLOW, _OVERFLOW_RATIO = 1e9, 1e4  # a reading beyond the first, and the second times the usual, is no reward
+_ZOOM, _MAX_ZOOMS = 3, 2  # a fit is repeated if leaving out the spikes makes the scale so many times finer
+_MODES_SAMPLED = 2000
+_BEHIND, _CHANGED = 0.5, 1  # in the loss on the latest rows: how far it has risen, and how much forgetting lowers it
+
+
+def _next_search(seen: int) -> int:
+    """A search costs as much as 20,000 rows do, so it is soon repeated only if it had few to go on."""
+    return min(seen * (4 if seen < FRESH_ROWS else 8), seen + _MAX_ROWS_BETWEEN_SEARCHES)
+
+
+def _loss_in_reward_units(fit: tuple[Model, float]) -> float:
+    """Models that standardise the reward differently can be compared by this."""
+    model, loss = fit
+    return loss + math.log(model.units.reward_scale)
+
+
+class MRC(Diagnosing):
+    """The modal reward critic. It learns the reward's mode and the noise around it, and is told neither."""
+
+    fills_missing = True
+
+    def __init__(self, *, seed: int | None = 0, device: str = "cpu") -> None:
+        seed = validated(type(self).__name__, TrialArguments, seed=seed, device=device)["seed"]
+        self._rng, self._device = stream(seed, "modal reward critic"), device
+        self._memory: Memory | None = None
+        self._model: Model | None = None
+        self._learnt_rows = self._next_search = self._next_tree = 0
+        self._least_loss = math.inf
+        self._metrics = {"loss": 0.0}
+
+    def update(self, fresh: Transitions) -> dict[str, float]:
+        rows = self._with_readings(self._rows(self._checked(fresh)))
+        if self._memory is None:
+            self._memory = Memory.empty(rows.features.shape[1])
+        for start in range(0, len(rows.rewards), RECENT_ROWS):
+            self._memory.add(rows.take(slice(start, start + RECENT_ROWS)), self._rng)
+            if self._memory.seen - self._learnt_rows >= _ROWS_PER_LESSON:
+                self._learn(self._memory)
+        return dict(self._metrics)
+
+    def fit_once(self, rows: Rows) -> Model | None:
+        """For an audit: one lesson on all these rows, however few. None if their rewards are all equal."""
+        self._memory = Memory.of(self._with_readings(rows), self._rng)
+        self._learn(self._memory)
+        return self._model
+
+    def _rows(self, batch: Transitions) -> Rows:
+        rows = Rows.of(batch)
+        if self._memory is not None and rows.features.shape[1] != self._memory.slots.features.shape[1]:
+            raise InputError("these transitions are not as wide as the earlier ones. Give them a new corrector.")
+        return rows
+
+    def _usual(self, rewards: np.ndarray) -> np.ndarray:
+        """The readings so far, or else these."""
+        return self._memory.held().rewards if self._memory else rewards[~np.isnan(rewards)]
+
+    def _readings(self, rewards: np.ndarray) -> np.ndarray:
+        """NaN in place of an overflow, such as 2^32 among rewards of about 1."""
+        huge = np.abs(rewards) > _OVERFLOW
+        if not huge.any():
+            return rewards
+        sizes = np.abs(self._usual(rewards))
+        usual = np.quantile(sizes[sizes > 0], 0.5, method="lower") if sizes.any() else np.inf
+        return np.where(huge & (np.abs(rewards) > _OVERFLOW_RATIO * usual), np.nan, rewards)
+
+    def _with_readings(self, rows: Rows) -> Rows:
+        missing = np.isnan(self._readings(rows.rewards))
+        return rows.take(~missing) if missing.any() else rows
+
+    def _fit(self, last: Model | None, lesson: Lesson) -> tuple[Model, float]:
+        """A new model, and its loss on the latest rows."""
+        held = lesson.memory.held()
+        sample = held.features[:: math.ceil(len(held.features) / _MODES_SAMPLED)]
+        model, loss = lesson.teach(last, Units.of(held.features, held.rewards, last.modes(sample) if last else None))
+        for _ in range(_MAX_ZOOMS if lesson.searches else 0):
+            finer = Units.of(held.features, held.rewards, model.modes(sample))
+            if finer.reward_scale > model.units.reward_scale / _ZOOM:
+                break
+            model, loss = lesson.teach(model, finer, new_gate=True)
+        return model, loss
+
+    def _catch_up(self, fit: tuple[Model, float], lesson: Lesson) -> tuple[Model, float]:
+        """Starts anew, since the latest rows fit far worse than they used to.
+
+        A policy may have reached new states, which a new fit to the whole memory learns. Or the reward has changed,
+        and then only the latest rows are right. The others are forgotten if that alone restores the fit.
+        """
+        anew = replace(lesson, searches=True, regrows=True, rounds=FRESH_ROWS // _ROWS_PER_ROUND)
+        fit = min(fit, self._fit(None, anew), key=_loss_in_reward_units)
+        latest = lesson.memory.slots.take(lesson.memory.latest(LATEST_ROWS))
+        if _loss_in_reward_units(fit) < self._least_loss + _BEHIND or np.ptp(latest.rewards) == 0:
+            return fit
+        memory = Memory.of(latest, self._rng)
+        rival = self._fit(None, replace(anew, memory=memory))
+        if _loss_in_reward_units(rival) > _loss_in_reward_units(fit) - _CHANGED:
+            return fit
+        self._memory, self._learnt_rows = memory, memory.seen
+        self._next_search, self._next_tree = _next_search(memory.seen), 0
+        return rival
+
+    def _learn(self, memory: Memory) -> None:
+        seen, rounds = memory.seen, math.ceil((memory.seen - self._learnt_rows) / _ROWS_PER_ROUND)
+        if seen < FRESH_ROWS:  # each new episode may still be unlike any before
+            rounds = FRESH_ROWS // _ROWS_PER_ROUND
+        self._learnt_rows = seen
+        if np.ptp(memory.held().rewards) == 0:  # nothing to correct, and no spread to measure by
+            self._model, self._metrics = None, {"loss": 0.0}
+            return
+        searches = self._model is None or seen >= self._next_search
+        lesson = Lesson(memory, rounds, searches, seen >= self._next_tree, self._rng, self._device)
+        if lesson.searches:
+            self._next_search = _next_search(seen)
+        if lesson.regrows:
+            self._next_tree = min(int(seen * _TREE_GROWTH), seen + 2 * RECENT_ROWS)
+        fit = self._fit(self._model, lesson)
+        if _loss_in_reward_units(fit) > self._least_loss + _BEHIND:
+            fit, self._least_loss = self._catch_up(fit, lesson), math.inf
+        self._least_loss = min(self._least_loss, _loss_in_reward_units(fit))
+        model, loss = fit
+        self._model = model
+        self._metrics = {
+            "loss": loss,
+            "noise_rate": model.gate.noise_rate,
+            "peak_width": model.comb.width * model.units.reward_scale,
+            "peak_is_noise": float(not model.comb.sharp),
+            "teeth": float(len(model.comb.teeth)),
+        }
+
+    def opinion(self, rows: Rows) -> Opinion:
+        rewards = self._readings(rows.rewards)
+        if self._model is not None:
+            return self._model.opinion(rows.features, rewards, rows.ends)
+        if (missing := np.isnan(rewards)).any():
+            usual = self._usual(rewards)
+            rewards = np.where(missing, np.median(usual) if len(usual) else 0, rewards)
+        return Opinion.none(rewards, missing)
+
+    def correct(self, batch: Transitions) -> np.ndarray:
+        return self.opinion(self._rows(self._checked(batch))).corrected
+
+    def diagnosis(self) -> Diagnosis:
+        return self._model.diagnosis() if self._model else Diagnosis("under 1,000 readings, or all equal", "MRC")
+
+    def get_state(self) -> dict[str, Any]:
+        return {
+            "rng": self._rng.bit_generator.state,
+            "memory": None if self._memory is None else self._memory.get_state(),
+            "model": None if self._model is None else self._model.get_state(),
+            "learnt_rows": self._learnt_rows,
+            "next_search": self._next_search,
+            "next_tree": self._next_tree,
+            "least_loss": self._least_loss,
+            "metrics": dict(self._metrics),
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        memory, model = state["memory"], state["model"]
+        self._memory = None if memory is None else Memory.from_state(memory)
+        self._model = None if model is None else Model.from_state(model, self._rng, self._device)
+        self._rng.bit_generator.state = state["rng"]  # last: building the networks drew from it
+        self._learnt_rows, self._next_search = state["learnt_rows"], state["next_search"]
+        self._next_tree, self._metrics = state.get("next_tree", 0), dict(state["metrics"])
+        self._least_loss = state.get("least_loss", math.inf)

@@ -1,0 +1,174 @@
+"""Tells a true reward that f misses, such as a goal's bonus or a gamble's prize, from noise.
+
+Noise strikes any transition. So the rate at which the most predictable transitions miss f is the noise's rate.
+A miss that its transition makes far likelier than that is a true reward.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+from scipy.special import softmax
+from scipy.stats import binom
+
+from robust_rllib.rewards.correctors.mrc.comb import Reading, level_edges
+from robust_rllib.rewards.correctors.mrc.network import BATCH_ROWS, Net, Training
+from robust_rllib.rewards.correctors.mrc.units import UnitChange
+
+# A miss is classed by its sign, its size and whether it is on a tooth: "2 to 4 spreads too high, on no tooth".
+# One more class holds the hits.
+_OCTAVES = 2.0 ** np.arange(-2, 4)
+_EDGES = np.concatenate([-_OCTAVES[::-1], [0], _OCTAVES])
+_HIT = 2 * (len(_EDGES) + 1)
+_CLASSES = _HIT + 1
+
+_NET = Training(lr=5e-3, ridge=3, lasso=4, averaged_steps=30)
+_LEVELS = 16
+_UNSEEN_ROWS = 0.01  # what an empty class counts as, so that its logarithm is finite
+_HELD_OUT = 8  # one row in this many measures the noise rate, which rows trained on would understate
+_SMALLER_SHARES, _BY_CHANCE = (0.25, 0.1, 0.04), 0.001
+_CLEAN_RATE, _FEWEST_MISSES = 0.005, 3  # fewer are no evidence of noise
+_SIGNAL_ROWS = 8000
+_LIFT = 8  # a miss is true if its transition makes its class this many times likelier than usual
+_HIT_POWER = 2.5  # or if it makes a hit rare: where noise leaves 80% of hits, under 0.8^2.5 = 57%
+_SPIKE_SHARE, _SPIKE_LIFT = 0.02, 3
+
+
+def _classes(reading: Reading) -> np.ndarray:
+    return np.where(reading.hit, _HIT, 2 * np.digitize(reading.deviations, _EDGES) + reading.on_tooth)
+
+
+def _most_reliable(rows: np.ndarray, reliability: np.ndarray, missed: np.ndarray) -> np.ndarray:
+    """The half of the rows that is likeliest to hit, or a smaller share if that misses significantly less often."""
+    ranked = rows[np.argsort(-reliability, kind="stable")]
+    chosen = ranked[: len(ranked) // 2]
+    for share in _SMALLER_SHARES:
+        fewer = ranked[: int(share * len(ranked))]
+        if binom.cdf(missed[fewer].sum(), len(fewer), missed[chosen].mean()) < _BY_CHANCE:
+            chosen = fewer
+    return chosen
+
+
+class Verdicts(NamedTuple):
+    #: The misses that noise does not explain.
+    is_signal: np.ndarray
+    #: Those of them that belong to just such transitions, whether or not there is any noise.
+    foreseen: np.ndarray
+    #: The chance that such a transition's reading is a hit.
+    reliability: np.ndarray
+
+
+class Gate:
+    """Predicts a reading's class: its share at that level of f, times a lift learnt from the transition."""
+
+    def __init__(self, width: int, rng: np.random.Generator, device: str) -> None:
+        # Only misses have a lift. The chances sum to 1, so one for hits would add nothing.
+        self._net = Net((width, 32, _HIT), _NET, rng, device)
+        self._level_edges = np.zeros(_LEVELS - 1)
+        self._log_shares = np.zeros((_LEVELS, _CLASSES), np.float32)
+        self._thresholds = np.ones((_LEVELS, _CLASSES))
+        self._mean_signals = np.zeros(_CLASSES)
+        #: The share of rewards off the true tooth, among the transitions where f is most reliable.
+        self.noise_rate = 0.0
+
+    def _chances(self, log_lifts: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """Shape (classes, rows): reductions over a short last axis are not vectorised."""
+        logits = self._log_shares.T.take(levels, 1)
+        logits[:_HIT] += log_lifts.T
+        return softmax(logits, 0)
+
+    def fit(
+        self,
+        inputs: np.ndarray,
+        reading: Reading,
+        steps: int,
+        rng: np.random.Generator,
+        witnesses: np.ndarray,
+        *,
+        sparse: bool,
+    ) -> None:
+        """The noise rate is measured among `witnesses`.
+
+        `sparse` says that f is flat, so that the misses may be all the reward there is, as clicks are.
+        """
+        classes, rows = _classes(reading), len(inputs)
+        self._level_edges = level_edges(reading.modes, _LEVELS)
+        levels = np.digitize(reading.modes, self._level_edges)
+        counts = np.bincount(levels * _CLASSES + classes, minlength=_LEVELS * _CLASSES).reshape(_LEVELS, -1)
+        overall = (counts.sum(0) + _UNSEEN_ROWS) / rows
+        shares = (counts + overall) / (counts.sum(1, keepdims=True) + 1)
+        self._log_shares = np.log(shares).astype(np.float32)
+        # Near a level's edge the noise may be like the next level's, so the larger share counts.
+        self._thresholds = _LIFT * maximum_filter1d(shares, 3, axis=0)
+
+        held_out = np.arange(rows) % _HELD_OUT == 0
+        # Rare classes are drawn more often and weighted down to match, so that a few rows can teach one.
+        drawn = ~held_out / np.sqrt(overall[classes])
+        drawn /= drawn.sum()
+
+        def cross_entropy_gradient(log_lifts: np.ndarray, batch: np.ndarray) -> np.ndarray:
+            gradient = self._chances(log_lifts, levels[batch])
+            gradient[classes[batch], np.arange(len(batch))] -= 1
+            gradient /= (drawn[batch] * rows).astype(np.float32)
+            return gradient[:_HIT].T
+
+        for batch in rng.choice(rows, (steps, BATCH_ROWS), p=drawn):
+            self._net.step(inputs.take(batch, 0), functools.partial(cross_entropy_gradient, batch=batch), rows)
+
+        judged = np.flatnonzero(held_out & witnesses if (held_out & witnesses).sum() > 1 else held_out)
+        reliability = self._chances(self._net.predict(inputs[judged]), levels[judged])[_HIT]
+        reliable = _most_reliable(judged, reliability, ~reading.hit)
+        nothing_would_remain = sparse and reliability.min() > np.median(reliability) / 2
+        is_clean = nothing_would_remain or reading.clear_miss[reliable].sum() < max(
+            _FEWEST_MISSES, _CLEAN_RATE * len(reliable)
+        )
+        self.noise_rate = 0.0 if is_clean else float(np.mean(~reading.hit[reliable]))
+
+        some = slice(0, rows, 1 + rows // _SIGNAL_ROWS)
+        sample = Reading(*(column[some] for column in vars(reading).values()))
+        kept = np.bincount(classes[some], sample.deviations * self.judge(inputs[some], sample).is_signal, _CLASSES)
+        self._mean_signals = kept / np.maximum(np.bincount(classes[some], minlength=_CLASSES), 1)
+
+    def expected_signal(self, inputs: np.ndarray, modes: np.ndarray) -> np.ndarray:
+        """The mean deviation that would be kept as a true reward, such as a click's chance."""
+        return self._mean_signals @ self._chances(self._net.predict(inputs), np.digitize(modes, self._level_edges))
+
+    def _is_common_spike(self, reading: Reading, classes: np.ndarray) -> np.ndarray:
+        """Far beyond every level of f, in a class that is common at the mean reward's level."""
+        targets = reading.modes + reading.deviations
+        is_wild = np.abs(targets - targets.clip(self._level_edges[0], self._level_edges[-1])) > _OCTAVES[-1]
+        return is_wild & (np.exp(self._log_shares[np.digitize(0, self._level_edges), classes]) > _SPIKE_SHARE)
+
+    def judge(self, inputs: np.ndarray, reading: Reading, nearby_misses: np.ndarray | float = 0) -> Verdicts:
+        """`nearby_misses` is a second opinion on how often such transitions miss."""
+        classes, levels = _classes(reading), np.digitize(reading.modes, self._level_edges)
+        chances = self._chances(self._net.predict(inputs), levels)
+        own, thresholds = chances[classes, np.arange(len(classes))], self._thresholds[levels, classes]
+        is_usual = own < _SPIKE_LIFT * thresholds / _LIFT
+        # Where f is unreliable its misses are kept, but that is no reason to keep a spike that is common everywhere.
+        hits = np.minimum(
+            np.where(self._is_common_spike(reading, classes) & is_usual, 1, chances[_HIT]), 1 - nearby_misses
+        )
+        is_signal = (own > thresholds) | (hits < (1 - self.noise_rate) ** _HIT_POWER) | (self.noise_rate == 0)
+        # A reading that is nearer than its mode to the mean reward is no spike. The mode is then the wild one.
+        may_be_spike = is_usual & (np.abs(reading.modes + reading.deviations) > np.abs(reading.modes))
+        seldom_hit = np.minimum(np.where(may_be_spike, 1, chances[_HIT]), 1 - nearby_misses) < (1 - self.noise_rate) / 2
+        return Verdicts(~reading.hit & is_signal, ~reading.hit & ((own > thresholds) | seldom_hit), chances[_HIT])
+
+    def absorb(self, change: UnitChange) -> None:
+        self._net.absorb_input_change(change)
+
+    def get_state(self) -> dict[str, Any]:
+        tables = [table.copy() for table in (self._level_edges, self._log_shares, self._thresholds)]
+        return {
+            "net": self._net.get_state(),
+            "tables": tables,
+            "noise_rate": self.noise_rate,
+            "mean_signals": self._mean_signals.copy(),
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._net.set_state(state["net"])
+        self._level_edges, self._log_shares, self._thresholds = (table.copy() for table in state["tables"])
+        self.noise_rate, self._mean_signals = state["noise_rate"], state.get("mean_signals", np.zeros(_CLASSES)).copy()

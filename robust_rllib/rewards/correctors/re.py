@@ -1,0 +1,91 @@
+"""Reward estimation, RE (Romoff et al., 2018)."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from robust_rllib.environments.scales import Reservoir, RewardScale, moments
+from robust_rllib.networks.kernels import as_tensor
+from robust_rllib.networks.training import absolute_error, huber_error, squared_error
+from robust_rllib.rewards.arguments import validated
+from robust_rllib.rewards.correctors.critic import Critic, TrialArguments
+from robust_rllib.rewards.interfaces import Corrector
+from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.spec.correctors import RESettings
+from robust_rllib.spec.environment import Switch, SwitchKey
+
+
+class _Arguments(TrialArguments, RESettings):
+    normalize_rewards: SwitchKey = "auto"
+
+
+class RE(Corrector):
+    """Replaces each reward by a regression's estimate of its mean; or of its median, or Huber's compromise.
+
+    With `blend_epochs`, the estimate's share grows linearly from 0 to 1 over that many updates.
+    The network reaches only outputs of a moderate size, so by default rewards in raw units are standardised for it.
+    Other keywords go to `Critic`.
+    """
+
+    rehearses = True
+
+    def __init__(
+        self,
+        *,
+        blend_epochs: int = 0,
+        loss: Literal["squared", "huber", "median"] = "squared",
+        delta: float = 1,
+        normalize_rewards: Switch = "auto",
+        **critic: Any,
+    ) -> None:
+        own = {"blend_epochs": blend_epochs, "loss": loss, "delta": delta, "normalize_rewards": normalize_rewards}
+        critic = validated("RE", _Arguments, **own, **critic)
+        self._blend_epochs, self._loss, self._delta, normalize_rewards = map(critic.pop, own)
+        self._critic = Critic(1, **critic)
+        self._epochs = 0
+        self._scale, self._sample = RewardScale(normalize_rewards), Reservoir()
+        self._centre, self._unit = 0.0, 1.0
+
+    def _measure(self, rewards: np.ndarray) -> None:
+        self._scale.judge(rewards)
+        self._scale.update(rewards)
+        if self._scale.size:
+            self._sample.add(np.asarray(rewards, np.float64))
+            mean, deviation = moments(self._sample.rows)
+            self._centre, self._unit = float(mean), float(deviation) or self._scale.size  # sparse rewards show none
+
+    def update(self, fresh: Transitions) -> dict[str, float]:
+        fresh = self._checked(fresh, self._critic.inputs)
+        self._epochs += 1
+        self._measure(fresh.rewards)
+        targets = as_tensor((np.asarray(fresh.rewards) - self._centre) / self._unit, self._critic.device)
+        if self._loss == "median":
+            return {"loss": self._critic.fit(fresh, absolute_error(targets)) * self._unit}
+        loss = huber_error(targets, self._delta / self._unit) if self._loss == "huber" else squared_error(targets)
+        return {"loss": self._critic.fit(fresh, loss) * self._unit**2}
+
+    def correct(self, batch: Transitions) -> np.ndarray:
+        batch = self._checked(batch, self._critic.inputs)
+        if not self._critic.trained:
+            return batch.rewards
+        share = min(1, self._epochs / self._blend_epochs) if self._blend_epochs else 1
+        estimates = self._critic.predict(batch)[:, 0]
+        if self._scale.size:
+            estimates = estimates.astype(np.float64) * self._unit + self._centre
+        return share * estimates + (1 - share) * batch.rewards
+
+    def get_state(self) -> dict[str, Any]:
+        return {
+            "critic": self._critic.get_state(),
+            "epochs": self._epochs,
+            "scale": self._scale.get_state(),
+            "sample": (self._sample.rows.copy(), self._sample.seen),
+            "units": (self._centre, self._unit),
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._critic.set_state(state["critic"])
+        self._epochs = state["epochs"]
+        self._scale.set_state(state.get("scale"))
+        self._sample = Reservoir(*state.get("sample", ()))
+        self._centre, self._unit = state.get("units", (0.0, 1.0))

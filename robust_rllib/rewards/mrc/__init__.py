@@ -1,5 +1,0 @@
-"""The modal reward critic, MRC: this project's own corrector. docs/mrc.md gives the method."""
-
-from robust_rllib.rewards.mrc.corrector import MRC
-
-__all__ = ["MRC"]

@@ -1,0 +1,1 @@
+"""The perturbations, which turn clean rewards into observed ones."""

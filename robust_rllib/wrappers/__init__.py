@@ -1,0 +1,1 @@
+"""`PerturbedEnv` and `CorrectedEnv`, the Gymnasium wrappers."""
