@@ -1,4 +1,4 @@
-# The start of laptop-ader's TD3, to set beside SBX's (benchmarks/td3_peer.py).
+# The start of laptop-ader's TD3, to set beside SBX's (benchmarks/learning/td3_peer.py).
 # SBX moves its target networks after every update, and TD3's paper after every second. Twice the tau makes up for that.
 seeds: 3
 base:

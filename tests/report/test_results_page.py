@@ -1,9 +1,7 @@
-import committed
-import evidence_tables
-import paper_tables
 import pytest
-import results_page
 
+from benchmarks.results import committed, evidence_tables, paper_tables
+from benchmarks.results import page as results_page
 from robust_rllib.report.published import Published
 from robust_rllib.store.store import Store
 

@@ -15,7 +15,7 @@ from robust_rllib.report.figures.bins import bin_statistics
 from robust_rllib.report.figures.states import project
 from robust_rllib.report.text import mean_and_error
 
-SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "interval_coverage.py"))
+SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/intervals/report_coverage.py"))
 SCORES = st.lists(st.integers(-1000, 1000).map(lambda tenths: tenths / 10), min_size=1, max_size=30)
 
 

@@ -4,10 +4,10 @@ import dataclasses
 
 import numpy as np
 import pytest
-import regret
 from numpy.testing import assert_array_equal
 from streams import rng
 
+from benchmarks.correctors import regret
 from robust_rllib import MRC, AutoCorrector, Transitions
 
 pytestmark = pytest.mark.slow

@@ -1,0 +1,1 @@
+"""Run a script from the repository's root, as in `python -m benchmarks.speed.speed`."""

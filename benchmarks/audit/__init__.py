@@ -1,0 +1,1 @@
+"""How well and how fast `audit` finds the faults in a log."""
