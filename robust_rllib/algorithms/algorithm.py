@@ -21,11 +21,12 @@ from ray.rllib.utils.metrics import (
 
 from robust_rllib.algorithms.config import ArrayConfig
 from robust_rllib.algorithms.env_runner import SAMPLING_STATE
-from robust_rllib.algorithms.ledger import Ledger
+from robust_rllib.algorithms.metrics import RewardMetrics
+from robust_rllib.algorithms.unsupported import refuse_unsupported_learner
 from robust_rllib.connectors.columns import ENVIRONMENT, TIME, TRUSTED, Batch, join, take
-from robust_rllib.connectors.config_entry import reward_settings
 from robust_rllib.connectors.perturb import PERTURBATION_STATE
 from robust_rllib.connectors.ray_private import WithoutLogFolder, is_wanted
+from robust_rllib.connectors.settings import reward_settings
 from robust_rllib.networks.kernels import has_bfloat16, limit_threads
 from robust_rllib.policy.policy import Policy
 from robust_rllib.rewards.diagnosis import Diagnosing, Diagnosis
@@ -33,7 +34,7 @@ from robust_rllib.rewards.transitions import Transitions
 
 #: The entry of a result that holds this package's metrics.
 METRICS_KEY = "metrics"
-LEDGER_STATE, REMOTE_RUNNERS_STATE, INEXACT_RESUMES_STATE = "ledger", "remote_runners", "inexact_resumes"
+REWARD_METRICS_STATE, REMOTE_RUNNERS_STATE, INEXACT_RESUMES_STATE = "ledger", "remote_runners", "inexact_resumes"
 EMULATED_PRECISION = "emulates bfloat16, which its device lacks, and is slower for it. Remove algorithm.precision"
 _LOGGER = logging.getLogger("robust_rllib")
 
@@ -46,7 +47,7 @@ class LatestSteps:
 
     def transitions(self) -> Transitions:
         batch = self.batch
-        return self._algorithm.on_learner(lambda learner: learner.correct_rewards.transitions(batch))
+        return self._algorithm.on_learner(lambda learner: learner.correction.transitions(batch))
 
 
 class ArrayAlgorithm(WithoutLogFolder, Algorithm):
@@ -59,7 +60,7 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
         super().setup(config)
         config = self.config
         limit_threads(max(1, int(config.num_cpus_for_main_process)))
-        self.ledger = Ledger(
+        self.reward_metrics = RewardMetrics(
             reward_settings(config),
             config.true_reward is not None,
             getattr(config, "buffer_capacity", 0),
@@ -72,7 +73,7 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
         self._shares_module = not (config.num_env_runners or config.num_learners or config.num_gpus_per_learner)
         if self._shares_module:
             self.env_runner.module = self.on_learner(lambda learner: learner.module[DEFAULT_MODULE_ID])
-        self.on_learner(lambda learner: learner.refuse_idle())
+        self.on_learner(refuse_unsupported_learner)
         self.emulates_precision = config.precision != "float32" and not self.on_learner(
             lambda learner: has_bfloat16(learner.device)
         )
@@ -94,7 +95,7 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
     @property
     def cuts_next_iteration(self) -> bool:
         """Whether the budget shortens it, so that training parts there from that of any larger budget."""
-        return self._step_budget - self.ledger.env_steps < self._iteration_steps
+        return self._step_budget - self.reward_metrics.env_steps < self._iteration_steps
 
     @property
     def cuts_last_iteration(self) -> bool:
@@ -151,8 +152,10 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
     def _enter_environments(self) -> None:
         causes = self._on_runners(lambda runner: runner.enter_environments())
         for cause in sorted(set().union(*causes)):
-            _LOGGER.warning("training did not resume exactly at step %d, since %s.", self.ledger.env_steps, cause)
-            self.inexact_resumes.append((self.ledger.env_steps, cause))
+            _LOGGER.warning(
+                "training did not resume exactly at step %d, since %s.", self.reward_metrics.env_steps, cause
+            )
+            self.inexact_resumes.append((self.reward_metrics.env_steps, cause))
 
     def _learn(self, fresh: Batch, env_steps: int) -> None:
         """A learner in this process is called directly: its group's timers take a thirtieth of TD3's step."""
@@ -162,7 +165,7 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
 
     def training_step(self) -> None:
         self._enter_environments()
-        start = env_steps = self.ledger.env_steps
+        start = env_steps = self.reward_metrics.env_steps
         batches, clean_rewards = [], []
         while env_steps < min(start + self.min_iteration_steps, self._step_budget):
             steps = min(self._round_steps, self._step_budget - env_steps)
@@ -177,29 +180,29 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
         self._close_iteration(join(batches), np.concatenate(clean_rewards))
 
     def _close_iteration(self, fresh: Batch, clean: np.ndarray) -> None:
-        self.ledger.record(clean)
+        self.reward_metrics.record(clean)
         order = np.argsort(fresh[ENVIRONMENT], kind="stable")
         grouped = take(fresh, order) if (np.diff(order) < 0).any() else fresh  # images are costly to copy
         report = self.on_learner(lambda learner: learner.report(grouped))
         if report.guessed is not None:
             report = dataclasses.replace(report, guessed=report.guessed[order])
-        self._iteration_metrics = self.ledger.settle(grouped, clean[order], report) | report.metrics
+        self._iteration_metrics = self.reward_metrics.measure(grouped, clean[order], report) | report.metrics
         self.latest = LatestSteps(grouped, self)
         self.metrics.log_value((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), len(clean), reduce="lifetime_sum")
 
     def step(self) -> dict[str, Any]:
         result = super().step()
-        steps = {NUM_ENV_STEPS_SAMPLED_LIFETIME: self.ledger.env_steps}
+        steps = {NUM_ENV_STEPS_SAMPLED_LIFETIME: self.reward_metrics.env_steps}
         result[ENV_RUNNER_RESULTS] = steps | {
-            EPISODE_RETURN_MEAN: self.ledger.smoothed("observed_return"),
-            EPISODE_LEN_MEAN: self.ledger.smoothed("episode_length"),
+            EPISODE_RETURN_MEAN: self.reward_metrics.smoothed("observed_return"),
+            EPISODE_LEN_MEAN: self.reward_metrics.smoothed("episode_length"),
         }
         return result | steps | {METRICS_KEY: self._iteration_metrics}
 
     def get_state(self, components: Any = None, *, not_components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, not_components=not_components, **kwargs)
-        if is_wanted(self, LEDGER_STATE, components, not_components):
-            state[LEDGER_STATE] = self.ledger.get_state()
+        if is_wanted(self, REWARD_METRICS_STATE, components, not_components):
+            state[REWARD_METRICS_STATE] = self.reward_metrics.get_state()
             state[INEXACT_RESUMES_STATE] = list(self.inexact_resumes)
         if self.config.num_env_runners and is_wanted(self, REMOTE_RUNNERS_STATE, components, not_components):
             state[REMOTE_RUNNERS_STATE] = self.env_runner_group.foreach_env_runner(
@@ -210,8 +213,8 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
         self._sync_weights()
-        if LEDGER_STATE in state:
-            self.ledger.set_state(state[LEDGER_STATE])
+        if REWARD_METRICS_STATE in state:
+            self.reward_metrics.set_state(state[REWARD_METRICS_STATE])
             self.inexact_resumes = list(state.get(INEXACT_RESUMES_STATE, []))
         for saved in state.get(REMOTE_RUNNERS_STATE, []):  # each runner takes only its own
             self.env_runner_group.foreach_env_runner(

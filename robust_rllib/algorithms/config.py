@@ -2,17 +2,17 @@
 
 import copy
 import pkgutil
+from collections.abc import Collection
 from typing import Any, ClassVar, Self
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils.from_config import NotProvided
 
+from robust_rllib.algorithms.declared_keys import RLLIBS_SETTINGS, refuse_mistaken_names, settings_class, take_declared
 from robust_rllib.algorithms.env_runner import ArrayEnvRunner
-from robust_rllib.algorithms.own_keys import RLLIBS_SETTINGS, settings_class, take_declared
-from robust_rllib.algorithms.refusals import idle_defaults, refuse_idle
-from robust_rllib.algorithms.unread import refuse_unread
-from robust_rllib.connectors.config_entry import normalize_settings
+from robust_rllib.algorithms.unsupported import refuse_unsupported_config, unsupported_defaults
+from robust_rllib.connectors.settings import normalize_settings
 from robust_rllib.errors import InputError, suggest
 from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.settings import Typed, parse
@@ -24,14 +24,16 @@ _CLASS_KEY = "config_class"
 class ArrayConfig(AlgorithmConfig):
     """An RLlib config whose `training` keys are those of the algorithm's section in an experiment file.
 
-    A subclass adds a key as an annotated attribute with a default. RLlib accepts settings and hooks that
-    nothing reads or calls. This config refuses them.
+    A subclass declares a key of its own as an annotated attribute with a default. RLlib accepts settings and hooks
+    that nothing reads or calls. This config refuses them.
     """
 
     #: Its row in `ALGORITHMS`.
     name: ClassVar[str]
     module_class: ClassVar[type]
     default_learner_class: ClassVar[type]
+    #: A subclass lists here any key or method that its code uses, and whose name would be taken for a mistake.
+    own_names: ClassVar[Collection[str]] = ()
     declared_keys: ClassVar[dict[str, tuple[Any, Any]]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -76,7 +78,18 @@ class ArrayConfig(AlgorithmConfig):
     def environment(
         self, env: Any = NotProvided, *, normalize: Any = NotProvided, true_reward: Any = NotProvided, **rllibs: Any
     ) -> Self:
-        """`normalize` and `true_reward` are those keys of an experiment file."""
+        """Sets the environment.
+
+        Args:
+            env: A Gymnasium id, or whatever else RLlib takes.
+            normalize: That key of an experiment file: "auto", a boolean, or a mapping with one for each of
+                "observations", "actions" and "rewards".
+            true_reward: The entry of a step's `info` that holds its true reward. It serves metrics and evaluation.
+            **rllibs: RLlib's other keywords, such as `env_config`.
+
+        Returns:
+            This config.
+        """
         if normalize is not NotProvided:
             self.normalize = normalize
         if true_reward is not NotProvided:
@@ -84,6 +97,17 @@ class ArrayConfig(AlgorithmConfig):
         return super().environment(env, **rllibs)
 
     def training(self, **settings: Any) -> Self:
+        """Sets the algorithm's keys. Their values are checked when the algorithm is built, so Tune may search them.
+
+        Args:
+            **settings: The keys that the config's class lists, and those that a subclass declares.
+
+        Returns:
+            This config.
+
+        Raises:
+            InputError: If there is no such key.
+        """
         known = self.training_keys()
         for key, value in settings.items():
             if key not in (*known, "train_batch_size_per_learner"):
@@ -113,24 +137,23 @@ class ArrayConfig(AlgorithmConfig):
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         config = state["class"]()
-        vars(config).update(state if "network" in state else config._without_idle(state))
+        if "network" not in state:  # format 1 accepted settings that had no effect
+            state = {key: state[key] for key in state if key in config.typed_keys or key not in unsupported_defaults()}
+        vars(config).update(state)
         return config
-
-    def _without_idle(self, state: dict[str, Any]) -> dict[str, Any]:
-        """Of a checkpoint before format 3, when settings without an effect were still accepted."""
-        return {key: state[key] for key in state if key in self.typed_keys or key not in idle_defaults()}
 
     def _built_in(self) -> type:
         return pkgutil.resolve_name(ALGORITHMS[self.name].class_name)
 
-    def refuse_idle(self) -> None:
-        refuse_idle(self, self.typed_keys, self._built_in())
-        refuse_unread(self, self._built_in())
+    def refuse_unsupported(self) -> None:
+        """Raises an InputError for a setting, key or hook that would have no effect."""
+        refuse_unsupported_config(self, self.typed_keys, self._built_in())
+        refuse_mistaken_names(self, self._built_in())
 
     def validate(self) -> None:
         _ = self.settings, normalize_settings(self)
         if not self.in_evaluation:  # where RLlib samples in its own way, and changes settings itself
-            self.refuse_idle()
+            self.refuse_unsupported()
         super().validate()
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:

@@ -12,9 +12,9 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.columns import Columns
 
 from robust_rllib.connectors.columns import ENVIRONMENT, PREVIOUS_REWARDS, TRUSTED, Batch, take
-from robust_rllib.connectors.config_entry import reward_settings
 from robust_rllib.connectors.perturb import PerturbedEnvRunner
 from robust_rllib.connectors.ray_private import is_wanted
+from robust_rllib.connectors.settings import reward_settings
 from robust_rllib.environments.actions import action_space_problem
 from robust_rllib.environments.adapter import adapted, closed_on_error
 from robust_rllib.environments.layout import allowed_in
@@ -209,6 +209,6 @@ class ArrayEnvRunner(PerturbedEnvRunner):
         if self.trains and saved and saved["environments"] == list(self.environment_ids):
             self._rng.bit_generator.state, self._entered = saved["rng"], False
             self._episodes.set_state(saved["episodes"])
-            self._last_readings[:] = saved.get("last_readings", np.nan)  # from format 6 on
-            if "trusted_rng" in saved:  # from format 5 on
+            self._last_readings[:] = saved.get("last_readings", np.nan)  # formats 1 and 5 lack it
+            if "trusted_rng" in saved:  # format 1 lacks it
                 self._trusted_rng.bit_generator.state = saved["trusted_rng"]

@@ -1,5 +1,7 @@
 """The RLModule of an algorithm: its networks, which act through a `Policy`."""
 
+import weakref
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -7,7 +9,7 @@ import torch
 from gymnasium.spaces import flatdim
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.torch import TorchRLModule
-from torch import nn
+from torch import Tensor, nn
 
 from robust_rllib.environments.actions import ActionMap
 from robust_rllib.environments.layout import image_columns, mask_columns
@@ -23,6 +25,44 @@ from robust_rllib.spec.seeding import stream
 
 UNITS_STATE = "units"
 TARGET_PREFIX = "target_"
+#: The critics' values of the batch's actions; the actions that the policy would take instead; and their value.
+QF_PREDS, POLICY_ACTIONS, POLICY_Q = "qf_preds", "policy_actions", "policy_q"
+
+Maker = Callable[["LazyOutputs"], Tensor]
+
+
+class LazyOutputs(MutableMapping[str, Tensor]):
+    """What `forward_train` returns. An entry is computed when it is first read, so a step runs only what it uses."""
+
+    def __init__(self, makers: dict[str, Maker]) -> None:
+        self._entries: dict[str, Maker | Tensor] = dict(makers)
+        self._tracks = torch.is_grad_enabled()
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name not in self._entries:
+            raise KeyError(f"{name}: this module's outputs are {', '.join(self._entries)}")
+        entry = self._entries[name]
+        if callable(entry):
+            if torch.is_grad_enabled() != self._tracks:  # the first reader may be a metric, under no_grad
+                with torch.set_grad_enabled(self._tracks):
+                    return self[name]
+            entry = self._entries[name] = entry(self)
+        return entry
+
+    def __setitem__(self, name: str, value: Tensor) -> None:
+        self._entries[name] = value
+
+    def __delitem__(self, name: str) -> None:
+        del self._entries[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
 
 
 class PolicyModule(TorchRLModule):
@@ -43,6 +83,8 @@ class PolicyModule(TorchRLModule):
         self._network = parse_part(self.model_config.get("network", {"type": PERCEPTRON.type}), NETWORKS)
         self._initial_rng = stream(self.model_config["seed"], "network")
         self._exploration_rng = stream(self.model_config["seed"], "module exploration")
+        #: Those that `make_network` has made, and so the only ones that follow `precision`.
+        self.made_networks: weakref.WeakSet[nn.Module] = weakref.WeakSet()
         self.mask = mask_columns(self._source, self.action_space)
         #: The columns that are read as images, and those of them that hold bytes. A perceptron reads none so.
         self.image_columns = image_columns(self._source) & (self._network != PERCEPTRON)
@@ -51,7 +93,7 @@ class PolicyModule(TorchRLModule):
     def make_network(self, outputs: int, *, reads_actions: bool = False, members: int | None = None) -> nn.Module:
         """A new one, as `network`, `hidden` and `precision` describe."""
         widths, more_inputs = (*self.model_config["hidden"], outputs), flatdim(self.action_space) * reads_actions
-        return build_network(
+        network = build_network(
             self._network,
             self._source,
             widths,
@@ -61,6 +103,8 @@ class PolicyModule(TorchRLModule):
             members=members,
             precision=self.model_config.get("precision", "float32"),
         )
+        self.made_networks.add(network)
+        return network
 
     def phases(self) -> dict[str, list[nn.Parameter]]:
         """The parameters that only one kind of gradient step moves, by its name."""

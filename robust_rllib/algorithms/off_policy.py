@@ -9,7 +9,8 @@ from ray.rllib.core.columns import Columns
 
 from robust_rllib.algorithms.algorithm import ArrayAlgorithm
 from robust_rllib.algorithms.config import ArrayConfig
-from robust_rllib.algorithms.learner import ArrayLearner, LearnerReport, Replayed
+from robust_rllib.algorithms.learner import ArrayLearner
+from robust_rllib.algorithms.metrics import LearnerReport, Replayed
 from robust_rllib.algorithms.replay import ReplayBuffer
 from robust_rllib.connectors.columns import REHEARSED, Batch
 from robust_rllib.environments.scales import MIN_ROWS
@@ -29,7 +30,10 @@ class ReplayAlgorithm(ArrayAlgorithm):
 
 
 class ReplayLearner(ArrayLearner):
-    """Stores observed rewards, and corrects them with the current corrector when they are sampled."""
+    """Stores observed rewards, and corrects them with the current corrector when they are sampled.
+
+    It decides when to train, and on which rows. An algorithm implements `train_on`.
+    """
 
     reward_powers = {"q_loss": 2, "policy_loss": 1, "q_mean": 1}
 
@@ -49,7 +53,7 @@ class ReplayLearner(ArrayLearner):
         settings, replay = self.settings, self.replay
         replay.add(fresh)
         if self.corrector and replay.added - self._shown_to_corrector >= settings.corrector_interval:
-            self.iteration_metrics |= self.update_corrector(self._corrector_batch(self.corrector.rehearses))
+            self.update_corrector(self._corrector_batch(self.corrector.rehearses))
             self._shown_to_corrector = replay.added
         trains = replay.added > settings.warmup_steps
         urgent = trains and self._shown_to_normaliser < MIN_ROWS <= replay.added  # after a short warm-up
@@ -79,9 +83,9 @@ class ReplayLearner(ArrayLearner):
     def _draw(self, rows: int) -> Batch:
         steps = self.replay.draw(rows)
         observed = self.replay.get(steps)
-        corrected = self.correct_rewards(batch=observed)
+        corrected = self.correction.correct(observed)
         self._replayed.append((steps, observed[Columns.REWARDS], corrected[Columns.REWARDS]))
-        return self.normalise_batch(batch=self.with_masks(corrected))
+        return self.in_network_units(corrected)
 
     def minibatches(self, columns: dict[str, torch.Tensor]) -> list[dict[str, torch.Tensor]]:
         """Consecutive rows, `train_batch_size` at a time."""

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -10,9 +10,8 @@ from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 
-from robust_rllib.connectors.config_entry import CONFIG_KEY
-from robust_rllib.connectors.correct import CorrectionHook
 from robust_rllib.connectors.perturb import PerturbedEnvRunner
+from robust_rllib.connectors.settings import CONFIG_KEY
 from robust_rllib.connectors.stock import StockCorrectionHook
 from robust_rllib.errors import InputError
 from robust_rllib.spec.algorithms import SEVERAL_LEARNERS
@@ -20,6 +19,8 @@ from robust_rllib.spec.correctors import GDRCSettings
 from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.seeding import draw_seed
 from robust_rllib.spec.settings import parse
+
+Config = TypeVar("Config", bound=AlgorithmConfig)
 
 _LOGGER = logging.getLogger("robust_rllib")
 _RANGE_FROM_REPLAY = (
@@ -29,22 +30,45 @@ _RANGE_FROM_REPLAY = (
 
 
 def with_rewards(
-    config: AlgorithmConfig,
+    config: Config,
     *,
     perturbation: Mapping[str, Any] | None = None,
     corrector: Mapping[str, Any] | None = None,
     reward_range: Sequence[float] | None = None,
     trusted: Mapping[str, Any] | None = None,
-) -> AlgorithmConfig:
-    """A copy of `config` that trains on perturbed and corrected rewards, and evaluates on clean ones.
+) -> Config:
+    """Makes an RLlib config train on perturbed and corrected rewards, and evaluate on clean ones.
 
-    The sections are those of an experiment file. `config` is one of this package's, or RLlib's PPO,
-    DQN or SAC config; call this last, when its other settings are final.
+    Call it last, when the config's other settings are final. The keywords are those sections of an experiment file.
+
+    Args:
+        config: One of this package's configs, or RLlib's own single-agent PPO, DQN or SAC config.
+        perturbation: The noise that is added to each reward, as a `type` with its keys.
+        corrector: The corrector that the learner applies to its batches, as a `type` with its keys.
+        reward_range: The lowest and the highest clean reward, for the parts that divide it into bins.
+        trusted: Which true rewards the corrector may see. RLlib's own configs do not take it.
+
+    Returns:
+        A copy of `config`. The original is left as it was.
+
+    Raises:
+        InputError: If a section is not valid, or the config cannot train with it.
+
+    Example:
+        >>> from robust_rllib import PaperPPOConfig, with_rewards
+        >>> config = with_rewards(
+        ...     PaperPPOConfig().environment("CartPole-v1"),
+        ...     perturbation={"type": "gcm", "bins": 2, "rate": 0.3},
+        ...     corrector={"type": "drc"},
+        ...     reward_range=(-2, 2),
+        ... )
+        >>> config.build_algo().train()["metrics"]["reward_error"]  # doctest: +SKIP
     """
     sections = {"perturbation": perturbation, "corrector": corrector, "reward_range": reward_range, "trusted": trusted}
     settings = parse(RewardSettings, sections)
+    is_stock = not hasattr(config, "true_reward")  # as this package's configs have
     settings.require_trainable(getattr(config, "true_reward", None) is not None)
-    if trusted and not hasattr(config, "true_reward"):  # as this package's configs have
+    if trusted and is_stock:
         raise InputError(
             "trusted: RLlib's own algorithms cannot carry trusted rewards to their learner. Use PaperPPOConfig, "
             "PaperDQNConfig or ArraySACConfig."
@@ -60,7 +84,7 @@ def with_rewards(
         if config.env_runner_cls is not None:
             raise InputError("with_rewards sets env_runner_cls. Remove yours, or use the PerturbedEnv wrapper.")
         config.env_runners(env_runner_cls=PerturbedEnvRunner)
-    if not issubclass(config.learner_class, CorrectionHook) and settings.corrector:
+    if is_stock and settings.corrector and not issubclass(config.learner_class, StockCorrectionHook):
         _check_stock(config)
         if isinstance(settings.corrector, GDRCSettings) and not isinstance(config, PPOConfig):
             _LOGGER.warning(_RANGE_FROM_REPLAY)

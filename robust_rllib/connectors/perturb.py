@@ -9,11 +9,12 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.columns import Columns
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
+from ray.rllib.utils.spaces.space_utils import clip_action, flatten_to_single_ndarray, unsquash_action
 
 from robust_rllib.connectors.columns import ENVIRONMENT, take
-from robust_rllib.connectors.config_entry import reward_seed, reward_settings
-from robust_rllib.connectors.episode_context import EpisodeContexts
 from robust_rllib.connectors.ray_private import env_to_module_pipeline, is_wanted
+from robust_rllib.connectors.settings import reward_seed, reward_settings
+from robust_rllib.environments.observations import flattener
 from robust_rllib.rewards.building import build_perturbation, fills_missing
 from robust_rllib.rewards.context import Context
 from robust_rllib.rewards.interfaces import Perturbation, apply, reads_context
@@ -21,6 +22,40 @@ from robust_rllib.rewards.transitions import require_readings
 
 PERTURBATION_STATE, CONTEXT_STATE = "perturbation", "perturbation_steps"
 CLEAN_RETURN = "clean_return"
+
+
+def as_executed(choices: Any, space: Any, config: AlgorithmConfig) -> Any:
+    """RLlib stores the policy's own choices, and not what it gives the environment."""
+    if config.normalize_actions:
+        return unsquash_action(choices, space)
+    return clip_action(choices, space) if config.clip_actions else choices
+
+
+class EpisodeContexts:
+    """The context of each step that RLlib's own runner takes.
+
+    It keeps each environment's last observation, since later connectors rewrite those in an episode.
+    """
+
+    def __init__(self, env: Any, config: AlgorithmConfig) -> None:
+        self._flatten, self._action_space = flattener(env.single_observation_space), env.single_action_space
+        self._config = config
+        self._last: dict[int, np.ndarray] = {}
+        #: Of all runners, taking them to keep pace with this one.
+        self.env_steps = 0
+
+    def advance(self, environment: int, episode: Any) -> Context | None:
+        """Call it after every step and reset. A reset has no context."""
+        if not len(episode) and episode.t:  # cut from the last fragment, so its observation has been seen
+            return None
+        before, self._last[environment] = self._last.get(environment), self._flatten(episode.get_observations(-1))
+        if not len(episode):
+            return None
+        action = flatten_to_single_ndarray(as_executed(episode.get_actions(-1), self._action_space, self._config))
+        taken, self.env_steps = self.env_steps, self.env_steps + (self._config.num_env_runners or 1)
+        return Context.of_step(
+            before, action, self._last[environment], episode.is_terminated, episode.is_truncated, taken, episode.t == 1
+        )
 
 
 class PerturbRewards(ConnectorV2):

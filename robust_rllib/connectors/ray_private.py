@@ -3,7 +3,9 @@
 import pickle
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+_Class = TypeVar("_Class", bound=type)
 
 #: A config's settings that it keeps under private names, by the names that users set them with.
 SETTINGS = {
@@ -44,16 +46,17 @@ class WithoutLogFolder:
             self._logdir = tempfile.gettempdir()
 
 
-class OnVisibleGpu:
-    """Mixed into a Learner. RLlib would take the CPU, and not say so, in an actor that did not itself reserve a GPU."""
+def on_visible_gpu(learner_class: _Class) -> _Class:
+    """Decorates a Learner. RLlib would take the CPU, and not say so, in an actor that did not itself reserve a GPU."""
 
-    config: Any
-    _device: Any
+    def make_module(learner: Any) -> Any:
+        if learner.config.num_gpus_per_learner and learner._device.type == "cpu":
+            learner._device = type(learner._device)("cuda", learner.config.local_gpu_idx)
+        return inherited(learner)
 
-    def _make_module(self) -> Any:
-        if self.config.num_gpus_per_learner and self._device.type == "cpu":
-            self._device = type(self._device)("cuda", self.config.local_gpu_idx)
-        return super()._make_module()  # type: ignore[misc]
+    decorated: Any = learner_class
+    inherited, decorated._make_module = decorated._make_module, make_module
+    return learner_class
 
 
 def forget_failures(tune_trial: Any) -> None:

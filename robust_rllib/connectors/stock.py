@@ -10,12 +10,13 @@ from ray.rllib.connectors.common import BatchIndividualItems
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
+from ray.rllib.core.learner.learner import Learner
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 
 from robust_rllib.connectors.columns import PREVIOUS_REWARDS, Batch, join, take
-from robust_rllib.connectors.correct import CorrectionHook
-from robust_rllib.connectors.episode_context import as_executed
-from robust_rllib.connectors.ray_private import learner_pipeline
+from robust_rllib.connectors.correct import CORRECTOR_STATE, RewardCorrection
+from robust_rllib.connectors.perturb import as_executed
+from robust_rllib.connectors.ray_private import is_wanted, learner_pipeline
 from robust_rllib.environments.actions import action_features
 from robust_rllib.errors import InputError
 
@@ -70,7 +71,7 @@ class CorrectTrainBatch(ConnectorV2):
         return batch
 
 
-class StockCorrectionHook(CorrectionHook):
+class StockCorrectionHook(Learner):
     """Mixed into a stock learner, which sees train batches only.
 
     PPO's are fresh. DQN's and SAC's come from replay, so the corrector learns from recent samples.
@@ -80,6 +81,7 @@ class StockCorrectionHook(CorrectionHook):
         super().build()
         if self.module[DEFAULT_MODULE_ID].is_stateful():
             raise InputError("a corrector needs single steps, and this module is recurrent. Set use_lstm=False.")
+        self.correction = RewardCorrection(self, self._executed_actions)
         self._replays = hasattr(self.config, "replay_buffer_config")
         self._recent: deque[Batch] = deque(maxlen=RECENT_BATCHES)
         self._updated_at = 0
@@ -87,7 +89,7 @@ class StockCorrectionHook(CorrectionHook):
         if not self._replays:
             learner_pipeline(self).prepend(ReadEpisodes())
 
-    def executed_actions(self, choices: np.ndarray) -> np.ndarray:
+    def _executed_actions(self, choices: np.ndarray) -> np.ndarray:
         space = self.module[DEFAULT_MODULE_ID].action_space
         choices = as_executed(choices, space, self.config)
         if isinstance(space, MultiDiscrete):  # not one-hot: released checkpoints hold critics of this width
@@ -95,14 +97,14 @@ class StockCorrectionHook(CorrectionHook):
         return action_features(space, choices)
 
     def _learn_rewards(self, steps: Batch) -> None:
-        self.metrics.log_dict(self.update_corrector(steps), key=DEFAULT_MODULE_ID, window=1)
+        self.metrics.log_dict(self.correction.update(steps), key=DEFAULT_MODULE_ID, window=1)
 
     def _correct(self, steps: Batch) -> np.ndarray:
         if self._replays:
             self._recent.append(steps)
         else:
             self._learn_rewards(steps)
-        corrected = self.correct_rewards(batch=steps)[Columns.REWARDS]
+        corrected = self.correction.correct(steps)[Columns.REWARDS]
         change = float(np.abs(corrected - np.nan_to_num(steps[Columns.REWARDS])).mean())
         self.metrics.log_value((DEFAULT_MODULE_ID, "estimated_noise"), change, window=1)
         return corrected
@@ -113,3 +115,13 @@ class StockCorrectionHook(CorrectionHook):
         if self._recent and env_steps - self._updated_at >= UPDATE_INTERVAL:
             self._updated_at = env_steps
             self._learn_rewards(join(self._recent))
+
+    def get_state(self, components: Any = None, *, not_components: Any = None, **kwargs: Any) -> dict[str, Any]:
+        state = super().get_state(components, not_components=not_components, **kwargs)
+        if is_wanted(self, CORRECTOR_STATE, components, not_components):
+            state |= self.correction.get_state()
+        return state
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        self.correction.set_state(state)

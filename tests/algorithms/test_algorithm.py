@@ -82,7 +82,8 @@ def test_neighbouring_seeds_share_no_stream(build):
 @pytest.mark.slow
 def test_every_corrector_works_with_every_algorithm(build, name, corrector):
     algorithm = build(small(name, env_for(name), rewards=noisy(corrector)))
-    while algorithm.ledger.env_steps < (2000 if corrector in ("mrc", "auto") else 400):  # MRC waits for 1,000 steps
+    steps = 2000 if corrector in ("mrc", "auto") else 400  # MRC waits for 1,000
+    while algorithm.reward_metrics.env_steps < steps:
         metrics = algorithm.train()["metrics"]
     assert np.isfinite(list(metrics.values())).all()
     assert metrics["reward_error"] != metrics["observed_error"] > 0

@@ -22,11 +22,16 @@ def config_with(name, **methods):
     return config.learners(learner_class=type("Mine", (config.learner_class,), methods))
 
 
+def owner(parameter_name):
+    return parameter_name.partition(".")[0]
+
+
 def moved_by_training(algorithm):
+    """The module's networks and own parameters that an iteration changes."""
     nets = learner_of(algorithm).nets
     before = {name: weights.detach().clone() for name, weights in nets.named_parameters()}
     algorithm.train()
-    return {name for name, weights in nets.named_parameters() if not torch.equal(weights, before[name])}
+    return {owner(name) for name, weights in nets.named_parameters() if not torch.equal(weights, before[name])}
 
 
 @pytest.mark.parametrize("name", SMALL)
@@ -38,7 +43,7 @@ def test_the_loss_hook_is_what_trains(build, name):
         return build(config_with(name, compute_loss_for_module=loss))
 
     trained = times(1)
-    trainable = {key for key, weights in learner_of(trained).nets.named_parameters() if weights.requires_grad}
+    trainable = {owner(key) for key, weights in learner_of(trained).nets.named_parameters() if weights.requires_grad}
     assert moved_by_training(trained) >= trainable
     assert moved_by_training(times(0)) == set()
     assert moved_by_training(build(config_with(name, compute_loss_for_module=lambda self, **_: 0.0))) == set()
@@ -47,10 +52,10 @@ def test_the_loss_hook_is_what_trains(build, name):
 @pytest.mark.parametrize(
     ("name", "output", "moved"),
     [
-        ("ppo", "vf_preds", {"value.weights"}),
+        ("ppo", "vf_preds", {"value"}),
         ("ppo", "entropy", {"log_std"}),
-        ("td3", "policy_q", {"actor.weights", "target_actor.weights"}),
-        ("sac", "policy_q", {"actor.weights"}),
+        ("td3", "policy_q", {"actor", "target_actor"}),
+        ("sac", "policy_q", {"actor"}),
     ],
 )
 def test_a_loss_that_ignores_the_phase_moves_only_its_own_network(build, name, output, moved):
@@ -91,7 +96,7 @@ def test_an_optimiser_of_ones_own_follows_its_schedule(build):
             calls.append(timesteps["num_env_steps_sampled_lifetime"])
 
     algorithm = build(small("td3", "Pendulum-v1").learners(learner_class=Mine))
-    assert moved_by_training(algorithm) >= {"actor.weights", "critics.weights"}
+    assert moved_by_training(algorithm) >= {"actor", "critics"}
     assert calls == list(range(550, 1001, 50))
     assert learner_of(algorithm).get_optimizer().param_groups[0]["lr"] == pytest.approx(5e-3)
 

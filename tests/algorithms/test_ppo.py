@@ -5,13 +5,13 @@ from configs import learner_of, small
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from reference import as_sequential, flat
+from reference import as_sequential, assert_same_weights
 from torch.distributions import Categorical, Normal
 from torch.testing import assert_close
 
 from robust_rllib import PPOLearner
-from robust_rllib.algorithms.ppo import distributions, losses
-from robust_rllib.algorithms.ppo.advantages import EstimateAdvantages
+from robust_rllib.algorithms.ppo import module
+from robust_rllib.algorithms.ppo.learner import approximate_kl, clip_fraction, clipped_surrogate, with_advantages
 
 
 def test_advantages_by_hand():
@@ -24,13 +24,13 @@ def test_advantages_by_hand():
         "truncateds": np.array([False, False, False, True]),
         "environment": np.array([0, 0, 0, 1]),
     }
-    result = EstimateAdvantages(lambda observations: observations, gamma=0.5, gae_lambda=0.5)(batch=batch)
+    result = with_advantages(batch, batch["obs"], batch["new_obs"], gamma=0.5, gae_lambda=0.5)
     assert_allclose(result["value_targets"], [1.5, 1, 4, 5])
     advantages = np.array([1 + 0.25 * -1, -1, 1, 1])
     assert_allclose(result["advantages"], (advantages - advantages.mean()) / advantages.std())
 
-    as_terminal = EstimateAdvantages(lambda observations: observations, 0.5, 0.5, bootstrap_time_limits=False)
-    assert_allclose(as_terminal(batch=batch)["value_targets"], [1.5, 1, 4, 1])
+    as_terminal = with_advantages(batch, batch["obs"], batch["new_obs"], 0.5, 0.5, bootstrap_time_limits=False)
+    assert_allclose(as_terminal["value_targets"], [1.5, 1, 4, 1])
 
 
 def clipped_loss(log_probs, old_log_probs, advantages):
@@ -40,12 +40,10 @@ def clipped_loss(log_probs, old_log_probs, advantages):
 
 def test_the_losses_by_hand():
     log_ratios, advantages = torch.tensor([1.5, 1.5, 0.5, 0.5, 1.1]).log(), torch.tensor([2.0, -2, 2, -2, 1])
-    assert losses.clipped_surrogate(log_ratios, advantages, 0.2) == pytest.approx(
-        -(2.4 - 3 + 1 - 1.6 + 1.1) / 5, abs=1e-6
-    )
-    assert losses.clip_fraction(log_ratios, 0.2) == pytest.approx(0.8)
-    assert losses.approximate_kl(log_ratios, few_rows=False) == pytest.approx(-np.log(0.61875) / 5)
-    assert losses.approximate_kl(log_ratios, few_rows=True) == pytest.approx((0.1 - np.log(0.61875)) / 5)
+    assert clipped_surrogate(log_ratios, advantages, 0.2) == pytest.approx(-(2.4 - 3 + 1 - 1.6 + 1.1) / 5, abs=1e-6)
+    assert clip_fraction(log_ratios, 0.2) == pytest.approx(0.8)
+    assert approximate_kl(log_ratios, few_rows=False) == pytest.approx(-np.log(0.61875) / 5)
+    assert approximate_kl(log_ratios, few_rows=True) == pytest.approx((0.1 - np.log(0.61875)) / 5)
 
 
 @given(st.integers(0, 1000), st.lists(st.integers(1, 4), min_size=1, max_size=3))
@@ -54,16 +52,16 @@ def test_the_distributions_match_torchs(seed, counts):
     outputs, log_std = torch.randn(50, sum(counts)), torch.randn(sum(counts)) / 4
     normal = Normal(outputs, log_std.exp())
     samples = normal.sample()
-    assert_close(distributions.gaussian_log_prob(outputs, log_std, samples), normal.log_prob(samples).sum(1))
-    assert_close(distributions.gaussian_entropy(log_std), normal.entropy()[0].sum())
+    assert_close(module.gaussian_log_prob(outputs, log_std, samples), normal.log_prob(samples).sum(1))
+    assert_close(module.gaussian_entropy(log_std), normal.entropy()[0].sum())
 
     allowed = torch.cat([part >= part.median(1, True).values for part in torch.rand_like(outputs).split(counts, 1)], 1)
     entries = [Categorical(logits=part) for part in outputs.masked_fill(~allowed, -torch.inf).split(counts, 1)]
     choices = torch.stack([entry.sample() for entry in entries], 1)
-    chances = distributions.log_chances(outputs, counts, allowed)
+    chances = module.log_chances(outputs, counts, allowed)
     expected = sum(entry.log_prob(choice) for entry, choice in zip(entries, choices.T, strict=True))
-    assert_close(distributions.categorical_log_prob(chances, counts, choices), expected)
-    assert_close(distributions.categorical_entropy(chances), sum(entry.entropy() for entry in entries))
+    assert_close(module.categorical_log_prob(chances, counts, choices), expected)
+    assert_close(module.categorical_entropy(chances), sum(entry.entropy() for entry in entries))
 
 
 @pytest.mark.parametrize("bonus", [0, 0.05])
@@ -74,8 +72,9 @@ def test_an_iteration_on_mujoco_matches_plain_torch(build, bonus):
     log_std = nets.log_std.detach().clone().requires_grad_()
     metrics = algorithm.train()["metrics"]
 
-    estimate = EstimateAdvantages(lambda obs: value(torch.tensor(obs))[:, 0].detach().numpy(), 0.99, 0.97)
-    batch = {name: torch.tensor(column).float() for name, column in estimate(batch=algorithm.latest.batch).items()}
+    fresh = algorithm.latest.batch
+    values = [value(torch.tensor(fresh[name]))[:, 0].detach().numpy() for name in ("obs", "new_obs")]
+    batch = {name: torch.tensor(column).float() for name, column in with_advantages(fresh, *values, 0.99, 0.97).items()}
 
     def log_probs():
         return Normal(actor(batch["obs"]), log_std.exp()).log_prob(batch["actions"]).sum(1)
@@ -99,9 +98,9 @@ def test_an_iteration_on_mujoco_matches_plain_torch(build, bonus):
     assert metrics["clip_fraction"] == pytest.approx(clipped.float().mean().item(), abs=0.003)
     unexplained = (batch["value_targets"] - batch["vf_preds"]).var() / batch["value_targets"].var()
     assert metrics["explained_variance"] == pytest.approx(1 - unexplained.item(), abs=1e-4)
-    assert_close(nets.actor.weights.data, flat(actor), atol=1e-4, rtol=0)
+    assert_same_weights(nets.actor, actor)
     assert_close(nets.log_std.data, log_std.data, atol=1e-4, rtol=0)
-    assert_close(nets.value.weights.data, flat(value), atol=1e-4, rtol=0)
+    assert_same_weights(nets.value, value)
 
 
 @pytest.mark.parametrize(("corrector", "low", "high"), [(None, 8, 10), ({"type": "toys:Zeros"}, 0, 5.5)])

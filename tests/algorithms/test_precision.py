@@ -12,7 +12,6 @@ from trials import trial
 from robust_rllib.algorithms import algorithm as algorithm_module
 from robust_rllib.algorithms.dqn.module import DQNModule
 from robust_rllib.errors import InputError
-from robust_rllib.networks.mlp import Mlp
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.store import Store
@@ -68,7 +67,7 @@ def test_it_is_refused_with_one_hidden_layer(write):
 
 class OwnNetworks(DQNModule):
     def make_network(self, outputs, **_):
-        return Mlp((4, 8, 8, outputs), "relu", self._initial_rng)
+        return torch.nn.Linear(4, outputs)
 
 
 def test_it_is_refused_where_a_module_builds_its_own_networks(build):

@@ -5,24 +5,25 @@ import pytest
 import torch
 from configs import learner_of, small
 from numpy.testing import assert_allclose
-from reference import as_sequential, flat
+from reference import as_sequential, assert_same_weights
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 from torch.testing import assert_close
 
 
-def test_it_acts_as_rllibs_own_distribution(build):
+def test_it_acts_with_the_distribution_that_it_trains(build):
     algorithm = build(small("sac", "Pendulum-v1"))
     algorithm.train()
     module, observation = learner_of(algorithm).nets, np.full((20_000, 3), 0.5, np.float32)
-    inputs = module.forward_inference({"obs": torch.tensor(observation)})["action_dist_inputs"].detach()
-    distribution = module.get_inference_action_dist_cls().from_logits(inputs)
+    with torch.no_grad():
+        trained = module.forward_train({"obs": torch.tensor(observation)})
     policy = algorithm.policy()
-    assert_allclose(policy.choose(observation), inputs[:, :1].tanh(), atol=1e-5)
-    ours = policy.choose(observation, np.random.default_rng(0))
-    assert_allclose(np.percentile(ours, [20, 50, 80]), np.percentile(distribution.sample(), [20, 50, 80]), atol=0.04)
+    assert_allclose(policy.choose(observation), trained["action_dist_inputs"][:, :1].tanh(), atol=1e-5)
+    explored = policy.choose(observation, np.random.default_rng(0))
+    assert_allclose(*(np.percentile(each, [20, 50, 80]) for each in (explored, trained["policy_actions"])), atol=0.04)
 
 
 def test_updates_match_plain_torch(build):
+    """Where they differ from Stable-Baselines3's: a Huber loss, and all networks moved at once."""
     algorithm = build(small("sac", "Hopper-v5", lr=1e-2, tau=0.1, warmup_steps=5000, initial_alpha=0.5))
     algorithm.train()
     learner = learner_of(algorithm)
@@ -64,8 +65,10 @@ def test_updates_match_plain_torch(build):
         for old, new in zip(targets.parameters(), critics.parameters(), strict=True):
             old.data = 0.9 * old.data + 0.1 * new.data
 
-    for ours, plain in ((nets.actor, [actor]), (nets.critics, critics), (nets.target_critics, targets)):
-        assert_close(ours.weights.data, flat(*plain), atol=1e-4, rtol=0)
+    assert_same_weights(nets.actor, actor)
+    for member in range(2):
+        assert_same_weights(nets.critics, critics[member], member)
+        assert_same_weights(nets.target_critics, targets[member], member)
     assert_close(nets.log_temperature.data, log_alpha.data)
 
 

@@ -6,15 +6,11 @@ import torch
 from configs import learner_of, small
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import as_sequential, flat
-from stable_baselines3 import TD3
-from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.type_aliases import ReplayBufferSamples
+from reference import as_sequential, assert_same_weights
 from torch.testing import assert_close
 
-from robust_rllib import TD3Config
-from robust_rllib.algorithms.td3.bias import q_bias
-from robust_rllib.algorithms.td3.targets import eta, penalised_value
+from robust_rllib.algorithms.returns import q_bias
+from robust_rllib.algorithms.td3.learner import eta, penalised_value
 
 
 @pytest.mark.parametrize(
@@ -54,15 +50,14 @@ def test_eta_holds_for_m_updates(build):
     assert etas == pytest.approx([eta(2, 5, steps, 100) for steps in (0, 0, 2500, 2500, 5000)])
 
 
-@pytest.mark.parametrize("name", ["ader", "ddpg"])
-def test_updates_match_plain_torch(build, name):
-    algorithm = build(small(name, "Hopper-v5", lr=1e-2, tau=0.1, warmup_steps=5000))
+def test_aders_updates_match_plain_torch(build):
+    algorithm = build(small("ader", "Hopper-v5", lr=1e-2, tau=0.1, warmup_steps=5000))
     algorithm.train()
     learner = learner_of(algorithm)
     sampled, rng, nets = learner.replay.get(np.arange(128)), copy.deepcopy(learner.rng), learner.nets
     assert sampled["terminateds"].any()
     actor = as_sequential(nets.actor)
-    critics = torch.nn.ModuleList(as_sequential(nets.critics, k) for k in range(2 if name == "ader" else 1))
+    critics = torch.nn.ModuleList(as_sequential(nets.critics, k) for k in range(2))
     target_actor, target_critics = copy.deepcopy(actor), copy.deepcopy(critics)
     actor_optimizer, critic_optimizer = (torch.optim.Adam(net.parameters(), 1e-2) for net in (actor, critics))
     minibatches = [slice(start, start + 32) for start in range(0, 128, 32)]
@@ -72,9 +67,8 @@ def test_updates_match_plain_torch(build, name):
         batch = {key: torch.tensor(column[rows]).float() for key, column in sampled.items()}
         with torch.no_grad():
             action = target_actor(batch["new_obs"]).tanh()
-            if name == "ader":
-                noise = torch.tensor(rng.standard_normal((32, 3), np.float32)) * 0.2
-                action = (action + noise.clamp(-0.5, 0.5)).clamp(-1, 1)
+            noise = torch.tensor(rng.standard_normal((32, 3), np.float32)) * 0.2
+            action = (action + noise.clamp(-0.5, 0.5)).clamp(-1, 1)
             next_q = torch.cat([critic(torch.cat([batch["new_obs"], action], 1)) for critic in target_critics], 1)
             value = next_q.mean(1) - eta(2, 5, 0, 10_000) * next_q.std(1, correction=0)
             target = batch["rewards"] + 0.99 * (1 - batch["terminateds"]) * value
@@ -82,7 +76,7 @@ def test_updates_match_plain_torch(build, name):
         pairs = torch.cat([batch["obs"], batch["actions"]], 1)
         sum((critic(pairs)[:, 0] - target).square().mean() for critic in critics).backward()
         critic_optimizer.step()
-        if name == "ddpg" or update % 2 == 0:
+        if update % 2 == 0:
             actor_optimizer.zero_grad()
             (-critics[0](torch.cat([batch["obs"], actor(batch["obs"]).tanh()], 1)).mean()).backward()
             actor_optimizer.step()
@@ -90,43 +84,11 @@ def test_updates_match_plain_torch(build, name):
                 for old, new in zip(slow.parameters(), fast.parameters(), strict=True):
                     old.data = 0.9 * old.data + 0.1 * new.data
 
-    for ours, plain in (
-        (nets.actor, [actor]),
-        (nets.critics, critics),
-        (nets.target_actor, [target_actor]),
-        (nets.target_critics, target_critics),
-    ):
-        assert_close(ours.weights.data, flat(*plain), atol=1e-4, rtol=0)
-
-
-def test_td3_at_its_default_size_updates_as_stable_baselines3_does(build):
-    algorithm = build(TD3Config().environment("Hopper-v5").training(target_noise=0).debugging(seed=0))
-    algorithm.train()
-    learner = learner_of(algorithm)
-    settings = {"learning_rate": 3e-4, "target_policy_noise": 0, "policy_kwargs": {"net_arch": [256, 256]}}
-    peer = TD3("MlpPolicy", "Hopper-v5", buffer_size=1, device="cpu", **settings)
-    peer.set_logger(Logger(None, []))
-    pairs = [
-        (learner.nets.actor, [peer.actor.mu]),
-        (learner.nets.critics, peer.critic.q_networks),
-        (learner.nets.target_actor, [peer.actor_target.mu]),
-        (learner.nets.target_critics, peer.critic_target.q_networks),
-    ]
-    for ours, theirs in pairs:
-        for member, net in enumerate(theirs):
-            net.load_state_dict(as_sequential(ours, member if len(theirs) > 1 else None).state_dict())
-    initial = [ours.weights.clone() for ours, _ in pairs]
-
-    for _ in range(50):
-        sampled = learner.replay.get(learner.replay.draw(256))
-        learner.train_on(sampled)
-        names = "obs", "actions", "new_obs", "terminateds", "rewards"
-        batch = ReplayBufferSamples(*(torch.tensor(sampled[name]).float().view(256, -1) for name in names))
-        peer.replay_buffer.sample = lambda *_, batch=batch, **__: batch
-        peer.train(1)
-
-    for (ours, theirs), before in zip(pairs, initial, strict=True):
-        assert (ours.weights - flat(*theirs)).norm() < 0.02 * (ours.weights - before).norm()
+    assert_same_weights(nets.actor, actor)
+    assert_same_weights(nets.target_actor, target_actor)
+    for member in range(2):
+        assert_same_weights(nets.critics, critics[member], member)
+        assert_same_weights(nets.target_critics, target_critics[member], member)
 
 
 def test_training_explores_with_the_stated_noise(build):

@@ -12,8 +12,7 @@ from trials import train, trial
 from typer.testing import CliRunner
 
 from robust_rllib import with_rewards
-from robust_rllib.algorithms.learner import LearnerReport
-from robust_rllib.algorithms.ledger import Ledger
+from robust_rllib.algorithms.metrics import LearnerReport, RewardMetrics
 from robust_rllib.cli.app import app
 from robust_rllib.errors import InputError, NonFiniteError
 from robust_rllib.runner.trial.run import TrialRun
@@ -36,7 +35,7 @@ def test_a_rate_shows_that_share_of_true_rewards_to_the_corrector_alone(build, n
     learner, columns = learner_of(algorithm), set()
     tensors = learner.tensors
     learner.tensors = lambda batch: (columns.update(batch), tensors(batch))[1]
-    while algorithm.ledger.env_steps < 2000:
+    while algorithm.reward_metrics.env_steps < 2000:
         metrics = algorithm.train()["metrics"]
     trusted = shown(algorithm, "trusted")
     known = ~np.isnan(trusted)
@@ -85,7 +84,7 @@ def test_auto_with_trusted_rewards_and_a_delay_resumes_exactly(build, name, tmp_
     rewards = AUTO | {"perturbation": {"type": "chain", "steps": steps}, "trusted": {"rate": 0.05}}
     config = small(name, "Pendulum-v1", rewards=rewards)
     original = build(config)
-    while original.ledger.env_steps < 1200:
+    while original.reward_metrics.env_steps < 1200:
         original.train()
     assert_restored_copies_continue_exactly(original, lambda: build(config), tmp_path)
 
@@ -131,7 +130,7 @@ def test_labels_on_last_steps_give_no_estimate_even_across_a_resume(tmp_path, ra
 
 @pytest.mark.parametrize(("until", "uneven"), [(10_000, ""), (9000, "0% of them fell on the later half")])
 def test_labels_that_stop_within_the_last_fifth_give_no_estimate(until, uneven):
-    ledger = Ledger(RewardSettings(trusted={"info": "checked", "random": True}), False, 0, 1)
+    reward_metrics = RewardMetrics(RewardSettings(trusted={"info": "checked", "random": True}), False, 0, 1)
     draw, rewards, steps = np.random.default_rng(0), np.ones(1000), np.arange(1000) % 10
     batch = {
         "rewards": rewards,
@@ -141,11 +140,11 @@ def test_labels_that_stop_within_the_last_fifth_give_no_estimate(until, uneven):
         "truncateds": steps < 0,
     }
     for _ in range(10):
-        ledger.record(rewards)
-        trusted = np.where(draw.random(1000) < 0.1 * (ledger.env_steps <= until), 0, np.nan)
-        ledger.settle(batch | {"trusted": trusted}, rewards, LearnerReport({}, rewards, guessed=rewards))
-    assert ledger.unevenness(8000).partition(" of the last")[0] == uneven
-    assert (ledger.estimated_return(8000) is None) == bool(uneven)
+        reward_metrics.record(rewards)
+        trusted = np.where(draw.random(1000) < 0.1 * (reward_metrics.env_steps <= until), 0, np.nan)
+        reward_metrics.measure(batch | {"trusted": trusted}, rewards, LearnerReport({}, rewards, guessed=rewards))
+    assert reward_metrics.unevenness(8000).partition(" of the last")[0] == uneven
+    assert (reward_metrics.estimated_return(8000) is None) == bool(uneven)
 
 
 def test_without_a_corrector_that_fills_them_they_fail_with_the_remedy(build):

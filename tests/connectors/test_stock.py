@@ -38,7 +38,7 @@ def test_steps_are_perturbed_once_corrected_for_the_loss_and_evaluated_clean(bui
     assert result["env_runners"]["episode_return_mean"] == 728
     assert result["env_runners"]["clean_return_mean"] == 28
     assert result["evaluation"]["env_runners"]["episode_return_mean"] == 28
-    for fresh in learner.corrector.shown:  # none of PPO's fake last steps
+    for fresh in learner.correction.corrector.shown:  # none of PPO's fake last steps
         assert_array_equal(fresh.rewards, fresh.observations[:, 0] + 101)
         assert_array_equal(fresh.next_observations, fresh.observations + 1)
         assert np.abs(fresh.actions).max() <= 1
@@ -49,7 +49,7 @@ def test_steps_are_perturbed_once_corrected_for_the_loss_and_evaluated_clean(bui
     algorithm.save_to_path(tmp_path)
     restored = build(with_rewards(config, **PARTS))
     restored.restore_from_path(tmp_path)
-    assert len(learner_of(restored).corrector.shown) == len(learner.corrector.shown) > 0
+    assert len(learner_of(restored).correction.corrector.shown) == len(learner.correction.corrector.shown) > 0
 
 
 @pytest.mark.parametrize("terminates", [True, False])
@@ -60,7 +60,7 @@ def test_a_corrector_sees_real_ends_and_no_cut_of_a_fragment(build, kind, replay
         config.training(replay_buffer_config={"type": replay, "capacity": 1000})
     algorithm = build(with_rewards(config, **PARTS | {"corrector": {"type": "toys:Watcher"}}))
     algorithm.train()
-    corrector = learner_of(algorithm).corrector
+    corrector = learner_of(algorithm).correction.corrector
     assert corrector.shown[0].ends.any()
     for batch in corrector.shown + corrector.asked:
         step = batch.next_observations[:, 0]

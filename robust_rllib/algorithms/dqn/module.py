@@ -6,8 +6,7 @@ from gymnasium.spaces import flatdim
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import InferenceOnlyAPI
 
-from robust_rllib.algorithms.module import PolicyModule
-from robust_rllib.algorithms.outputs import QF_PREDS, Outputs
+from robust_rllib.algorithms.module import QF_PREDS, LazyOutputs, PolicyModule
 from robust_rllib.networks.targets import target_copy
 from robust_rllib.policy.policy import Policy
 
@@ -29,8 +28,8 @@ class DQNModule(PolicyModule, InferenceOnlyAPI):
     def get_non_inference_attributes(self) -> list[str]:
         return ["target_q"]
 
-    def _forward_train(self, batch: dict[str, Any], **_: Any) -> Outputs:
-        return Outputs(
+    def _forward_train(self, batch: dict[str, Any], **_: Any) -> LazyOutputs:
+        return LazyOutputs(
             {
                 "q_values": lambda _: self.q(batch[Columns.OBS]),
                 QF_PREDS: lambda out: out["q_values"].gather(1, batch[Columns.ACTIONS][:, None]).squeeze(1),

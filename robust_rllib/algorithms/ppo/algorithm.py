@@ -7,6 +7,23 @@ from robust_rllib.algorithms.ppo.module import PPOModule
 
 
 class PaperPPOConfig(ArrayConfig):
+    """PPO as in the reward-critic paper, which follows Spinning Up. It takes continuous or discrete actions.
+
+    `training` takes `gamma`, `network`, `hidden`, `precision`, `train_batch_size`, `num_envs`, `gae_lambda`,
+    `clip_param`, `lr`, `policy_steps`, `max_kl`, `value_lr`, `value_steps`, `minibatch_size`, `entropy_coeff`,
+    `initial_log_std`, `clip_actions` and `bootstrap_time_limits`. docs/algorithms.md explains them.
+
+    Args:
+        algo_class: The Algorithm that it builds, if that is a subclass of your own.
+
+    Example:
+        >>> from robust_rllib import PaperPPOConfig
+        >>> config = PaperPPOConfig().environment("CartPole-v1").training(hidden=[64, 64], gae_lambda=0.95)
+        >>> config.train_batch_size
+        4000
+        >>> config.build_algo().train()["metrics"]  # doctest: +SKIP
+    """
+
     name = "ppo"
     module_class = PPOModule
     default_learner_class = PPOLearner

@@ -1,27 +1,63 @@
-"""PPO's update."""
+"""PPO's update (Schulman et al., 2017). A ratio is of an action's new chance to its old one."""
 
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import torch
-from ray.rllib.connectors.connector_pipeline_v2 import ConnectorPipelineV2
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.columns import Columns
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 from torch import Tensor
+from torch.nn import functional
 
-from robust_rllib.algorithms.gradient_steps import Tensors
-from robust_rllib.algorithms.learner import ArrayLearner
-from robust_rllib.algorithms.ppo import losses
-from robust_rllib.algorithms.ppo.advantages import EstimateAdvantages
+from robust_rllib.algorithms.learner import ArrayLearner, Tensors
 from robust_rllib.algorithms.ppo.module import ENTROPY
-from robust_rllib.connectors.columns import Batch, take
+from robust_rllib.algorithms.returns import discounted_sums, rewards_to_go
+from robust_rllib.connectors.columns import Batch, segment_ends, take
 from robust_rllib.networks.targets import predict
 from robust_rllib.spec.seeding import stream
 
 PREDICTED_ROWS = 2000  # at a time
+
+
+def with_advantages(
+    batch: Batch,
+    values: np.ndarray,
+    next_values: np.ndarray,
+    gamma: float,
+    gae_lambda: float,
+    bootstrap_time_limits: bool = True,
+) -> Batch:
+    """Adds standardised advantages (Schulman et al., 2016), the values, and rewards-to-go as their targets.
+
+    The end of the fragment bootstraps from the next state's value, and termination does not.
+    """
+    rewards, ends = batch[Columns.REWARDS], segment_ends(batch)
+    terminal = batch[Columns.TERMINATEDS] | (batch[Columns.TRUNCATEDS] & (not bootstrap_time_limits))
+    next_values = next_values * ~terminal
+    advantages = discounted_sums(rewards + gamma * next_values - values, ends, gamma * gae_lambda)
+    return batch | {
+        Columns.VF_PREDS: values,
+        Columns.ADVANTAGES: (advantages - advantages.mean()) / (advantages.std() or 1),
+        Columns.VALUE_TARGETS: rewards_to_go(rewards, next_values, ends, gamma),
+    }
+
+
+def clipped_surrogate(log_ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
+    """The paper's equation 7, negated. Both arguments have shape (rows,)."""
+    ratios = log_ratios.exp()
+    return -torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages).mean()
+
+
+def approximate_kl(log_ratios: Tensor, *, few_rows: bool) -> Tensor:
+    """From the old policy. Spinning Up's estimate is too noisy on few rows, so those add a term whose mean is zero."""
+    return (log_ratios.expm1() - log_ratios).mean() if few_rows else -log_ratios.mean()
+
+
+def clip_fraction(log_ratios: Tensor, clip: float) -> Tensor:
+    return (log_ratios.expm1().abs() > clip).float().mean()
 
 
 def _log_ratios(batch: Tensors, fwd_out: Tensors) -> Tensor:
@@ -29,47 +65,95 @@ def _log_ratios(batch: Tensors, fwd_out: Tensors) -> Tensor:
 
 
 class PPOLearner(ArrayLearner):
-    """Updates the corrector, corrects, normalises and estimates advantages. Its phases are "policy", then "value"."""
+    """The learner of `PaperPPOConfig`. RLlib builds it from the config. Derive from it for a loss of your own.
+
+    Attributes:
+        phase: "policy" for up to `policy_steps` steps on each batch, and then "value" for `value_steps`.
+
+    Example:
+        >>> from robust_rllib import PaperPPOConfig, PPOLearner
+        >>> class AbsoluteError(PPOLearner):
+        ...     def compute_loss_for_module(self, *, batch, fwd_out, **others):
+        ...         if self.phase == "value":
+        ...             return (fwd_out["vf_preds"] - batch["value_targets"]).abs().mean()
+        ...         return super().compute_loss_for_module(batch=batch, fwd_out=fwd_out, **others)
+        >>> config = PaperPPOConfig().environment("CartPole-v1").learners(learner_class=AbsoluteError)
+    """
 
     reward_powers = {"value_loss": 2}
 
-    def build(self) -> None:
-        super().build()
-        settings = self.settings
-        advantages = EstimateAdvantages(
-            self._value_of, settings.gamma, settings.gae_lambda, settings.bootstrap_time_limits
-        )
-        self._prepare = ConnectorPipelineV2(connectors=[self.correct_rewards, self.normalise_batch, advantages])
-
-    def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
+    def configure_optimizers_for_module(self, module_id: str, config: AlgorithmConfig | None = None) -> None:
+        """Registers an Adam each as "policy" and "value"."""
         phases = self.module[module_id].phases()
         self.add_optimizer("policy", phases["policy"], self.settings.lr)
         self.add_optimizer("value", phases["value"], self.settings.value_lr)
 
-    def compute_loss_for_module(self, *, module_id: str, config: Any, batch: Tensors, fwd_out: Tensors) -> Tensor:
-        if self.phase == "value":
-            return losses.value_loss(fwd_out[Columns.VF_PREDS], batch[Columns.VALUE_TARGETS])
-        loss = losses.clipped_surrogate(_log_ratios(batch, fwd_out), batch[Columns.ADVANTAGES], config.clip_param)
-        return loss - config.entropy_coeff * fwd_out[ENTROPY].mean() if config.entropy_coeff else loss
-
-    def _value_of(self, observations: np.ndarray) -> np.ndarray:
-        return predict(self.nets.value, self.tensor(observations), chunk=PREDICTED_ROWS)[:, 0].cpu().numpy()
-
     def learn(self, fresh: Batch) -> None:
-        self.iteration_metrics |= self.update_corrector(fresh)
+        settings = self.settings
+        self.update_corrector(fresh)
         self.update_normaliser(fresh)
-        prepared = self._prepare(rl_module=self.module, batch=self.with_masks(fresh), episodes=[])
-        batch = self.tensors(prepared)
+        steps = self.in_network_units(self.correction.correct(fresh))
+        values, next_values = self._value_of(steps[Columns.OBS]), self._value_of(steps[Columns.NEXT_OBS])
+        steps = with_advantages(
+            steps, values, next_values, settings.gamma, settings.gae_lambda, settings.bootstrap_time_limits
+        )
+
+        batch = self.tensors(steps)
         with self.gradient_based_update():
             batch[Columns.ACTION_LOGP] = self._log_probs(batch)
             minibatches = self._minibatches(batch)
             self._improve_policy(minibatches)
-            for minibatch in itertools.islice(minibatches, self.settings.value_steps):
-                self.descend(minibatch, self.forward("value", minibatch))
-        values, targets = self.tensor(self._value_of(prepared[Columns.OBS])), prepared[Columns.VALUE_TARGETS]
-        self.iteration_metrics["value_loss"] = losses.value_loss(values, batch[Columns.VALUE_TARGETS])
+            for minibatch in itertools.islice(minibatches, settings.value_steps):
+                self.gradient_step(minibatch, self.forward("value", minibatch))
+
+        fitted, targets = self.tensor(self._value_of(steps[Columns.OBS])), steps[Columns.VALUE_TARGETS]
+        self.iteration_metrics["value_loss"] = functional.mse_loss(fitted, batch[Columns.VALUE_TARGETS])
         if variance := targets.var():
-            self.iteration_metrics["explained_variance"] = 1 - np.var(targets - prepared[Columns.VF_PREDS]) / variance
+            self.iteration_metrics["explained_variance"] = 1 - np.var(targets - values) / variance
+
+    def _improve_policy(self, minibatches: Iterator[Tensors]) -> None:
+        settings, taken = self.settings, 0
+        for batch in itertools.islice(minibatches, settings.policy_steps):
+            fwd_out = self.forward("policy", batch)
+            with torch.no_grad():
+                log_ratios = _log_ratios(batch, fwd_out)
+                kl = float(approximate_kl(log_ratios, few_rows=settings.minibatch_size is not None))
+            if settings.max_kl is not None and kl > settings.max_kl:
+                break
+            self.gradient_step(batch, fwd_out)
+            taken += 1
+        self.iteration_metrics |= {
+            "policy_loss": clipped_surrogate(log_ratios, batch[Columns.ADVANTAGES], settings.clip_param),
+            "kl": kl,
+            "policy_steps": taken,
+            "entropy": fwd_out[ENTROPY].detach().mean(),
+            "clip_fraction": clip_fraction(log_ratios, settings.clip_param),
+        }
+
+    def compute_loss_for_module(
+        self, *, module_id: str, config: AlgorithmConfig, batch: Tensors, fwd_out: Tensors
+    ) -> Tensor:
+        """The loss of one gradient step. Override it to change what is learnt.
+
+        Args:
+            module_id: RLlib's name for the only module.
+            config: The algorithm's config, with any keys that your subclass declares.
+            batch: `obs` and `new_obs` of shape (rows, inputs); `actions`; and, of shape (rows,), `rewards`,
+                `terminateds`, `advantages`, `value_targets`, and the `action_logp` and `vf_preds` from before the
+                update. Rewards are corrected, and all is in the networks' units.
+            fwd_out: `action_dist_inputs`, the means or logits, of shape (rows, outputs); and `action_logp`, `entropy`
+                and `vf_preds` of shape (rows,).
+
+        Returns:
+            A tensor that holds one number.
+        """
+        if self.phase == "value":
+            return functional.mse_loss(fwd_out[Columns.VF_PREDS], batch[Columns.VALUE_TARGETS])
+        loss = clipped_surrogate(_log_ratios(batch, fwd_out), batch[Columns.ADVANTAGES], config.clip_param)
+        return loss - config.entropy_coeff * fwd_out[ENTROPY].mean() if config.entropy_coeff else loss
+
+    def _value_of(self, observations: np.ndarray) -> np.ndarray:
+        return predict(self.nets.value, self.tensor(observations), chunk=PREDICTED_ROWS)[:, 0].cpu().numpy()
 
     @torch.no_grad()
     def _log_probs(self, batch: dict[str, Tensor]) -> Tensor:
@@ -88,22 +172,3 @@ class PPOLearner(ArrayLearner):
         while True:
             for rows in self._parts(torch.from_numpy(rng.permutation(len(batch[Columns.OBS])))):
                 yield take(batch, rows)
-
-    def _improve_policy(self, minibatches: Iterator[Tensors]) -> None:
-        settings, taken = self.settings, 0
-        for batch in itertools.islice(minibatches, settings.policy_steps):
-            fwd_out = self.forward("policy", batch)
-            with torch.no_grad():
-                log_ratios = _log_ratios(batch, fwd_out)
-                kl = float(losses.approximate_kl(log_ratios, few_rows=settings.minibatch_size is not None))
-            if settings.max_kl is not None and kl > settings.max_kl:
-                break
-            self.descend(batch, fwd_out)
-            taken += 1
-        self.iteration_metrics |= {
-            "policy_loss": losses.clipped_surrogate(log_ratios, batch[Columns.ADVANTAGES], settings.clip_param),
-            "kl": kl,
-            "policy_steps": taken,
-            "entropy": fwd_out[ENTROPY].detach().mean(),
-            "clip_fraction": losses.clip_fraction(log_ratios, settings.clip_param),
-        }

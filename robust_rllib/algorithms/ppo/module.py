@@ -1,19 +1,49 @@
-"""PPO's networks."""
+"""PPO's networks, and the chances of its choices, from outputs of shape (rows, outputs)."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium.spaces import flatdim
 from ray.rllib.core.columns import Columns
+from torch import Tensor
 
-from robust_rllib.algorithms.module import PolicyModule
-from robust_rllib.algorithms.outputs import Maker, Outputs
-from robust_rllib.algorithms.ppo import distributions
+from robust_rllib.algorithms.module import LazyOutputs, Maker, PolicyModule
 from robust_rllib.environments.layout import MASK_KEY
 from robust_rllib.policy.policy import Policy
 
 ENTROPY, _LOG_CHANCES = "entropy", "log_chances"
+_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+_IMPOSSIBLE = -1e30  # finite, so that a chance of zero times its logarithm is zero
+
+
+def gaussian_log_prob(means: Tensor, log_std: Tensor, choices: Tensor) -> Tensor:
+    errors = means - choices
+    return (errors * errors) @ (-0.5 * (-2 * log_std).exp()) - (log_std + _LOG_ROOT_TWO_PI).sum()
+
+
+def gaussian_entropy(log_std: Tensor) -> Tensor:
+    return (log_std + _LOG_ROOT_TWO_PI + 0.5).sum()
+
+
+def log_chances(logits: Tensor, counts: Sequence[int], allowed: Tensor | None) -> Tensor:
+    """Of every value of every entry, side by side. An entry has `counts` values, and is independent of the others."""
+    if allowed is not None:
+        logits = logits.masked_fill(~allowed, _IMPOSSIBLE)
+    # Transposed, since a reduction over a short last axis is not vectorised.
+    return torch.cat([entry.log_softmax(0) for entry in logits.T.split(list(counts))]).T
+
+
+def categorical_log_prob(chances: Tensor, counts: Sequence[int], choices: Tensor) -> Tensor:
+    """`chances` are `log_chances`."""
+    sizes = torch.tensor(counts, device=choices.device)
+    return chances.gather(1, choices.reshape(len(choices), -1) + sizes.cumsum(0) - sizes).sum(1)
+
+
+def categorical_entropy(chances: Tensor) -> Tensor:
+    return -(chances.exp() * chances).sum(1)
 
 
 class PPOModule(PolicyModule):
@@ -32,30 +62,28 @@ class PPOModule(PolicyModule):
     def phases(self) -> dict[str, list[torch.nn.Parameter]]:
         return {"policy": [*self.actor.parameters(), self.log_std], "value": [*self.value.parameters()]}
 
-    def _forward_train(self, batch: dict[str, Any], **_: Any) -> Outputs:
+    def _forward_train(self, batch: dict[str, Any], **_: Any) -> LazyOutputs:
         networks: dict[str, Maker] = {
             Columns.ACTION_DIST_INPUTS: lambda _: self.actor(batch[Columns.OBS]),
             Columns.VF_PREDS: lambda _: self.value(batch[Columns.OBS]).squeeze(1),
         }
-        return Outputs(networks | (self._categorical(batch) if self._counts else self._gaussian(batch)))
+        return LazyOutputs(networks | (self._categorical(batch) if self._counts else self._gaussian(batch)))
 
     def _gaussian(self, batch: dict[str, Any]) -> dict[str, Maker]:
         return {
-            Columns.ACTION_LOGP: lambda out: distributions.gaussian_log_prob(
+            Columns.ACTION_LOGP: lambda out: gaussian_log_prob(
                 out[Columns.ACTION_DIST_INPUTS], self.log_std, batch[Columns.ACTIONS]
             ),
-            ENTROPY: lambda _: distributions.gaussian_entropy(self.log_std).expand(len(batch[Columns.OBS])),
+            ENTROPY: lambda _: gaussian_entropy(self.log_std).expand(len(batch[Columns.OBS])),
         }
 
     def _categorical(self, batch: dict[str, Any]) -> dict[str, Maker]:
         return {
-            _LOG_CHANCES: lambda out: distributions.log_chances(
-                out[Columns.ACTION_DIST_INPUTS], self._counts, batch.get(MASK_KEY)
-            ),
-            Columns.ACTION_LOGP: lambda out: distributions.categorical_log_prob(
+            _LOG_CHANCES: lambda out: log_chances(out[Columns.ACTION_DIST_INPUTS], self._counts, batch.get(MASK_KEY)),
+            Columns.ACTION_LOGP: lambda out: categorical_log_prob(
                 out[_LOG_CHANCES], self._counts, batch[Columns.ACTIONS]
             ),
-            ENTROPY: lambda out: distributions.categorical_entropy(out[_LOG_CHANCES]),
+            ENTROPY: lambda out: categorical_entropy(out[_LOG_CHANCES]),
         }
 
     def policy(self, env_steps: int | None = None) -> Policy:

@@ -8,6 +8,23 @@ from robust_rllib.algorithms.td3.module import TD3Module
 
 
 class TD3Config(ReplayConfig):
+    """TD3: twin critics, delayed policy updates and target smoothing. It takes actions in a bounded Box.
+
+    `training` takes `gamma`, `network`, `hidden`, `precision`, `lr`, `train_batch_size`, `buffer_capacity`,
+    `warmup_steps`, `train_every`, `gradient_steps`, `corrector_interval`, `corrector_rehearsal`, `critic_lr`, `tau`,
+    `exploration_noise`, `target_noise`, `target_noise_clip` and `policy_delay`. docs/algorithms.md explains them.
+
+    Args:
+        algo_class: The Algorithm that it builds, if that is a subclass of your own.
+
+    Example:
+        >>> from robust_rllib import TD3Config
+        >>> config = TD3Config().environment("Pendulum-v1").training(warmup_steps=500)
+        >>> config.policy_delay
+        2
+        >>> config.build_algo().train()["metrics"]  # doctest: +SKIP
+    """
+
     name = "td3"
     module_class = TD3Module
     default_learner_class = TD3Learner
@@ -22,6 +39,21 @@ class TD3Config(ReplayConfig):
 
 
 class DDPGConfig(TD3Config):
+    """DDPG: TD3 with one critic, no delay and no smoothing.
+
+    `training` takes the keys of `TD3Config`.
+
+    Args:
+        algo_class: The Algorithm that it builds, if that is a subclass of your own.
+
+    Example:
+        >>> from robust_rllib import DDPGConfig
+        >>> config = DDPGConfig().environment("Pendulum-v1").training(warmup_steps=500)
+        >>> config.policy_delay
+        1
+        >>> config.build_algo().train()["metrics"]  # doctest: +SKIP
+    """
+
     name = "ddpg"
     critic_count = 1
 
@@ -30,6 +62,21 @@ class DDPGConfig(TD3Config):
 
 
 class ADERConfig(TD3Config):
+    """ADER: TD3 whose penalty on the critics' disagreement starts as a bonus.
+
+    `training` takes the keys of `TD3Config`, and the penalty's schedule: `alpha`, `kappa`, `eta_steps` and `eta_hold`.
+
+    Args:
+        algo_class: The Algorithm that it builds, if that is a subclass of your own.
+
+    Example:
+        >>> from robust_rllib import ADERConfig
+        >>> config = ADERConfig().environment("Pendulum-v1").training(eta_steps=1000, eta_hold=10_000)
+        >>> config.kappa
+        5
+        >>> config.build_algo().train()["metrics"]  # doctest: +SKIP
+    """
+
     name = "ader"
 
     def __init__(self, algo_class: type | None = None) -> None:

@@ -7,8 +7,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import InferenceOnlyAPI
 from torch import Tensor, nn
 
-from robust_rllib.algorithms.module import PolicyModule
-from robust_rllib.algorithms.outputs import POLICY_ACTIONS, POLICY_Q, QF_PREDS, Outputs
+from robust_rllib.algorithms.module import POLICY_ACTIONS, POLICY_Q, QF_PREDS, LazyOutputs, PolicyModule
 from robust_rllib.networks.targets import frozen, target_copy
 from robust_rllib.policy.policy import Policy
 
@@ -30,14 +29,14 @@ class TD3Module(PolicyModule, InferenceOnlyAPI):
     def phases(self) -> dict[str, list[nn.Parameter]]:
         return {"critics": [*self.critics.parameters()], "actor": [*self.actor.parameters()]}
 
-    def _forward_train(self, batch: dict[str, Any], **_: Any) -> Outputs:
+    def _forward_train(self, batch: dict[str, Any], **_: Any) -> LazyOutputs:
         observations = batch[Columns.OBS]
 
-        def first_critics_value(out: Outputs) -> Tensor:
+        def first_critics_value(out: LazyOutputs) -> Tensor:
             with frozen(self.critics):
                 return self.critics(observations, out[POLICY_ACTIONS], member=0).squeeze(-1)
 
-        return Outputs(
+        return LazyOutputs(
             {
                 QF_PREDS: lambda _: self.critics(observations, batch[Columns.ACTIONS]).squeeze(-1),
                 POLICY_ACTIONS: lambda _: self.actor(observations).tanh(),

@@ -1,7 +1,10 @@
-"""What the connectors read from an RLlib config."""
+"""The settings of rewards and units, as they are read from any RLlib config."""
+
+from collections.abc import Callable
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
+from robust_rllib.environments.scales import REWARDS
 from robust_rllib.spec.environment import Normalize, parse_normalize
 from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.settings import parse, under
@@ -18,6 +21,16 @@ def normalize_settings(config: AlgorithmConfig) -> Normalize:
     """RLlib's own configs have no such key. There it is `auto`, and reaches the reward critics alone."""
     with under("normalize"):
         return parse_normalize(getattr(config, "normalize", "auto"))
+
+
+def unit_switches(config: AlgorithmConfig, features: str, settle: Callable[[str, bool], bool]) -> Normalize:
+    """The switches of `normalize`, with each `auto` left to `settle(subject, what the steps say)`.
+
+    `features` is the subject that stands for the observations: the networks' or the corrector's.
+    """
+    given, subjects = normalize_settings(config), {"observations": features, "rewards": REWARDS}
+    left = [key for key in subjects if getattr(given, key) == "auto"]
+    return given.model_copy(update={key: lambda own, key=key: settle(subjects[key], own) for key in left})
 
 
 def reward_seed(config: AlgorithmConfig) -> int | None:

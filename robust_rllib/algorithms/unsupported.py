@@ -40,14 +40,14 @@ _ACTING_HOOKS = (
     "get_initial_state",
 )
 
-USE_A_WRAPPER = (
+_USE_A_WRAPPER = (
     "Training samples into arrays, with no episodes. Use a Gymnasium wrapper around the environment instead, "
     "or compute_loss_for_module for the train batch."
 )
 _USE_NETWORK = "Choose the networks with training(network={...}, hidden=[...])."
 _REMEDIES = {
     "model|model_config|rl_module_spec": _USE_NETWORK,
-    ".*connector.*|callbacks_.*|clip_rewards": USE_A_WRAPPER,
+    ".*connector.*|callbacks_.*|clip_rewards": _USE_A_WRAPPER,
     "observation_filter|normalize_actions": "Use environment(normalize=...).",
     "rollout_fragment_length|batch_mode": "Use train_batch_size for PPO, and train_every for the others.",
     "explore": "Set it in evaluation_config.",
@@ -56,11 +56,11 @@ _REMEDIES = {
 
 
 @functools.cache
-def idle_defaults() -> dict[str, Any]:
+def unsupported_defaults() -> dict[str, Any]:
     """RLlib's settings that have no effect here, by attribute, with their defaults."""
     defaults = vars(AlgorithmConfig()) | {"normalize_actions": False}
-    idle = [name for name in defaults if not (name.startswith("_") or _IN_EFFECT.fullmatch(name))]
-    return {name: defaults[name] for name in (*idle, *ray_private.SETTINGS.values())}
+    names = [name for name in defaults if not (name.startswith("_") or _IN_EFFECT.fullmatch(name))]
+    return {name: defaults[name] for name in (*names, *ray_private.SETTINGS.values())}
 
 
 def _no_effect(what: str, config: Any, remedy: str) -> InputError:
@@ -76,10 +76,10 @@ def _overridden(own: type, base: type, names: Iterable[str]) -> list[str]:
     return [f"{own.__name__}.{name}" for name in names if getattr(own, name, None) is not getattr(base, name, None)]
 
 
-def _check_class(config: Any, own: Any, base: type, idle_hooks: Iterable[str], remedy: str) -> None:
+def _check_class(config: Any, own: Any, base: type, unused_hooks: Iterable[str], remedy: str) -> None:
     if not (isinstance(own, type) and issubclass(own, base)):
         raise InputError(f"{type(config).__name__} cannot train with {own}. Derive it from {base.__name__}.")
-    for hook in _overridden(own, base, idle_hooks):
+    for hook in _overridden(own, base, unused_hooks):
         raise _no_effect(hook, config, remedy)
 
 
@@ -91,26 +91,26 @@ def _check_callbacks(config: Any) -> None:
             raise _no_effect(hook, config, "Only RLlib's old API stack calls it. Remove it.")
         for hook in _overridden(own, RLlibCallback, _EPISODE_EVENTS):
             if not (config.evaluation_interval or config.evaluation_num_env_runners):
-                raise _no_effect(hook, config, USE_A_WRAPPER)
-            _LOGGER.warning("%s runs in evaluation only. %s", hook, USE_A_WRAPPER)
+                raise _no_effect(hook, config, _USE_A_WRAPPER)
+            _LOGGER.warning("%s runs in evaluation only. %s", hook, _USE_A_WRAPPER)
 
 
-def refuse_idle(config: Any, keys: Collection[str], built_in: Any) -> None:
+def refuse_unsupported_config(config: Any, keys: Collection[str], built_in: Any) -> None:
     """`keys` are the algorithm's own, and `built_in` is the config of this package's that it derives from."""
     if config.num_learners > 1:
         raise InputError(f"num_learners: {SEVERAL_LEARNERS} Use 0 or 1.")
     if config.is_multi_agent:
         raise InputError(f"{config.name} trains a single agent. Remove the multi_agent settings.")
-    for name, default in idle_defaults().items():
+    for name, default in unsupported_defaults().items():
         if name not in keys and getattr(config, name) != default:
             raise _setting_refused(name.lstrip("_"), config)
     spec = config.rl_module_spec
     if not isinstance(spec, RLModuleSpec) or spec.model_config or spec.catalog_class:
         raise _setting_refused("rl_module_spec", config)
     _check_callbacks(config)
-    _check_class(config, type(config), built_in, _CONNECTOR_HOOKS, USE_A_WRAPPER)
+    _check_class(config, type(config), built_in, _CONNECTOR_HOOKS, _USE_A_WRAPPER)
     _check_class(config, spec.module_class, built_in.module_class, _ACTING_HOOKS, _USE_NETWORK)
-    _check_class(config, config.env_runner_cls, ArrayEnvRunner, ("sample", *ray_private.SAMPLE_METHODS), USE_A_WRAPPER)
+    _check_class(config, config.env_runner_cls, ArrayEnvRunner, ("sample", *ray_private.SAMPLE_METHODS), _USE_A_WRAPPER)
     _check_class(
         config,
         config.learner_class,
@@ -118,3 +118,22 @@ def refuse_idle(config: Any, keys: Collection[str], built_in: Any) -> None:
         ("should_module_be_updated", *ray_private.UPDATE_METHODS),
         "Override compute_loss_for_module, compute_gradients or apply_gradients.",
     )
+
+
+def refuse_unsupported_learner(learner: Any) -> None:
+    """What shows only once a subclass's `build` is done."""
+    name, nets = type(learner).__name__, learner.nets
+    if len(ray_private.learner_pipeline(learner)) != learner.default_connectors:
+        raise InputError(f"{name} adds a learner connector, which would have no effect. {_USE_A_WRAPPER}")
+    if learner.config.precision != "float32" and nets.made_networks.isdisjoint(nets.modules()):
+        raise InputError(
+            f"precision would have no effect, since {type(nets).__name__} builds no network with "
+            "make_network. Remove it, and use torch.autocast in your own networks."
+        )
+    optimised = {id(parameter) for _, parameters in learner.optimised for parameter in parameters}
+    for key, parameter in nets.named_parameters():
+        if parameter.requires_grad and id(parameter) not in optimised:
+            raise InputError(
+                f"no optimiser of {name} has the parameter {key}, so it would never train. Register one in "
+                "configure_optimizers_for_module, or turn its requires_grad off."
+            )

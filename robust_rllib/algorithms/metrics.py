@@ -1,25 +1,71 @@
-"""The metrics of rewards and episodes. Clean rewards are used only here, and for a trusted sample."""
+"""The metrics of an iteration. Clean rewards are used only here, and for a trusted sample."""
 
 import copy
 from collections import deque
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
+from ray.rllib.core.learner.learner import LR_KEY
+from ray.rllib.utils.metrics import NUM_NON_TRAINABLE_PARAMETERS, NUM_TRAINABLE_PARAMETERS
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from robust_rllib.algorithms.learner import LearnerReport
 from robust_rllib.connectors.columns import ENVIRONMENT, TRUSTED, Batch, segment_ends
+from robust_rllib.errors import InputError
 from robust_rllib.rewards.bins import Bins
 from robust_rllib.rewards.checks import randomness as placing
 from robust_rllib.rewards.checks import true_return
 from robust_rllib.spec.rewards import RewardSettings
+from robust_rllib.spec.settings import dotted
 
+NO_GRADIENT = "steps_without_gradient"
 CHANGE_THRESHOLD = 0.01  # of the observed rewards' standard deviation
 _SUMS = ("clean_return", "observed_return", "corrected_return", "episode_length")
+_RLLIBS_METRICS = (LR_KEY, NUM_TRAINABLE_PARAMETERS, NUM_NON_TRAINABLE_PARAMETERS)
 
 
-class Ledger:
-    """Without a perturbation or a true reward, the environment's may itself be noisy, so nothing is called clean."""
+class IterationMeans(MetricsLogger):
+    """A learner's `self.metrics`. RLlib's moving average would lag by many iterations, and look like another number."""
+
+    def log_value(self, key: Any, value: Any, *, reduce: str | None = None, **others: Any) -> None:
+        super().log_value(key, value, reduce=reduce or ("ema" if others.get("ema_coeff") else "mean"), **others)
+
+    def logged(self) -> dict[str, float]:
+        """What has been logged since the last call. RLlib gives NaN for the rest."""
+        compiled = self.compile()
+        named = dotted({**compiled.pop(DEFAULT_MODULE_ID, {}), **compiled})
+        own = {name: value for name, value in named.items() if not name.endswith(_RLLIBS_METRICS)}
+        for name, value in own.items():
+            if np.size(value) != 1:
+                raise InputError(f"the learner's metric '{name}' must be one number. Log its mean.")
+        return {name: float(value) for name, value in own.items() if not np.isnan(value)}
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """The rewards that were sampled from replay, with the number of the step each came from."""
+
+    steps: np.ndarray
+    observed: np.ndarray
+    corrected: np.ndarray
+
+
+@dataclass(frozen=True)
+class LearnerReport:
+    metrics: dict[str, float]
+    corrected: np.ndarray  # of the iteration's fresh steps
+    replayed: Replayed | None = None
+    #: With trusted rewards: each fresh step, in the order of arrival, as corrected before it was learnt from.
+    guessed: np.ndarray | None = None
+
+
+class RewardMetrics:
+    """Measures rewards and episodes, away from the learner, which must not see the clean rewards.
+
+    Without a perturbation or a true reward, the environment's may itself be noisy, so nothing is called clean.
+    """
 
     def __init__(self, settings: RewardSettings, has_true_reward: bool, replay_capacity: int, smoothing: int) -> None:
         self._settings, self._knows_clean = settings, has_true_reward or bool(settings.perturbation)
@@ -40,7 +86,7 @@ class Ledger:
         if self._replay_capacity and self._knows_clean:
             self._clean_history = np.concatenate([self._clean_history[-self._replay_capacity :], clean])
 
-    def settle(self, fresh: Batch, clean: np.ndarray, report: LearnerReport) -> dict[str, float]:
+    def measure(self, fresh: Batch, clean: np.ndarray, report: LearnerReport) -> dict[str, float]:
         """An iteration's metrics, from its steps grouped by environment."""
         readings, corrected = fresh[Columns.REWARDS], report.corrected
         missing = np.isnan(readings)
