@@ -8,7 +8,7 @@ x-service: &service
   security_opt: ["no-new-privileges:true"]
 
 x-image: &image
-  image: robust-rllib:0.1.0
+  image: robust-rllib:0.2.0
   pull_policy: never
 
 x-ray-node: &ray-node

@@ -6,4 +6,7 @@ bring in Ray, and the command line starts quickly.
 
 import lazy_loader
 
+from robust_rllib.version import VERSION
+
+__version__ = VERSION
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

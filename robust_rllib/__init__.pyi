@@ -24,3 +24,5 @@ from .rewards.interfaces import Perturbation as Perturbation
 from .rewards.transitions import Transitions as Transitions
 from .wrappers.corrected_env import CorrectedEnv as CorrectedEnv
 from .wrappers.perturbed_env import PerturbedEnv as PerturbedEnv
+
+__version__: str

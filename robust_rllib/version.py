@@ -1,3 +1,3 @@
-"""Kept in the source, because a package that a job uploads has no metadata."""
+"""Kept in the source, because a package that a job uploads has no metadata. It is no part of a trial's id."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
