@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, flatdim
 
 from robust_rllib.errors import ContractError
 from robust_rllib.spec.algorithms import ALGORITHMS
-from robust_rllib.spec.environment import Switch
+from robust_rllib.spec.trial import Switch
 
 NO_BOUND = 1e15  # a bound beyond this stands for infinity, as the largest float32 often does
 WELL_SCALED_HALF_WIDTHS = (0.25, 4)  # of bounds that PPO's first samples, 0 ± 0.6, explore well

@@ -10,7 +10,7 @@ from gymnasium.spaces import Box
 from robust_rllib.environments.actions import ActionMap
 from robust_rllib.environments.observations import columns_of, has_wide_bounds
 from robust_rllib.environments.scales import FeatureScale, RewardScale, Standard
-from robust_rllib.spec.environment import Normalize
+from robust_rllib.spec.trial import Normalize
 
 
 class Normaliser:

@@ -12,17 +12,15 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from robust_rllib.environments.actions import ActionMap
-from robust_rllib.environments.adapter import Environment, trusted_reward_in
-from robust_rllib.environments.layout import allowed_in, mask_columns
-from robust_rllib.environments.making import make_env, make_wrapped, why_not_made
-from robust_rllib.environments.observations import source_of
-from robust_rllib.environments.stalls import StallError, watching
+from robust_rllib.environments.checked_env import CheckedEnv, trusted_reward_in
+from robust_rllib.environments.factory import make_env, make_wrapped, why_not_made
+from robust_rllib.environments.observations import random_policy, source_of
 from robust_rllib.environments.true_rewards import follow_true_reward
-from robust_rllib.environments.vector import VectorEnvironment
+from robust_rllib.environments.vector import CheckedVectorEnv
+from robust_rllib.environments.watchdog import StallError, watching
 from robust_rllib.errors import ContractError, NonFiniteError, require_finite
-from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.seeding import draw_seed, stream
+from robust_rllib.spec.trial import EnvironmentSettings
 
 STEPS = 200
 SECONDS = 5  # a slow environment takes fewer steps
@@ -30,7 +28,7 @@ PATIENCE_SECONDS = 20  # before the user is told what is taking so long
 
 
 @dataclass(frozen=True)
-class Request:
+class ProbeRequest:
     settings: EnvironmentSettings
     several: bool  # whether trials will have more than one instance at a time
     on_this_machine: bool = True  # whether they run here; a simulator may be within reach of other nodes only
@@ -55,8 +53,8 @@ class Probe:
     fault: str | None = None
 
 
-def _play(env: Environment, found: Probe, request: Request) -> None:
-    rng, actions = stream(0, "probe"), ActionMap.of(env.action_space, scales=True)
+def _play(env: CheckedEnv, found: Probe, request: ProbeRequest) -> None:
+    rng = stream(0, "probe")
     seed, deadline = draw_seed(rng), time.monotonic() + SECONDS
     for key in request.trusted_keys:
         follow_true_reward(env.env, key)
@@ -64,9 +62,9 @@ def _play(env: Environment, found: Probe, request: Request) -> None:
     require_finite("observation", first)
     found.action_space, found.may_be_endless = env.action_space, env.time_limit is None
     found.observation_space = source_of(env.observation_space)
-    observation, mask = first, mask_columns(source_of(env.observation_space), env.action_space)
+    observation, act = first, random_policy(env.observation_space, env.action_space, rng)
     for _ in range(STEPS):
-        action = actions(actions.choose_randomly(1, rng, allowed_in(observation[None], mask)))[0]
+        action = act(observation[None])[0]
         before, (observation, reward, terminated, truncated, info) = observation, env.step(action)
         found.info_keys |= set(info or {})
         for key in request.trusted_keys:
@@ -85,7 +83,7 @@ def _play(env: Environment, found: Probe, request: Request) -> None:
     found.repeats = np.array_equal(first, env.reset(seed=seed)[0])
 
 
-def _make(settings: EnvironmentSettings) -> Environment:
+def _make(settings: EnvironmentSettings) -> CheckedEnv:
     try:
         return make_env(settings)
     except Exception as error:  # making an environment runs the user's code
@@ -103,20 +101,19 @@ def _try_a_second(settings: EnvironmentSettings) -> None:
         ) from error
 
 
-def _try_a_pair(request: Request) -> None:
+def _try_a_pair(request: ProbeRequest) -> None:
     """In a vector of one, a single true or trusted reward for all instances looks like each one's own."""
     settings, rng = request.settings, stream(0, "probe")
-    with contextlib.closing(VectorEnvironment(make_wrapped(settings, 2), settings.true_reward, scoring=False)) as pair:
-        actions = ActionMap.of(pair.single_action_space, scales=True)
-        mask = mask_columns(source_of(pair.single_observation_space), pair.single_action_space)
+    with contextlib.closing(CheckedVectorEnv(make_wrapped(settings, 2), settings.true_reward, scoring=False)) as pair:
+        act = random_policy(pair.single_observation_space, pair.single_action_space, rng)
         for key in request.trusted_keys or [None]:
             if key:
                 pair.trust(key)
             observations, _ = pair.reset(seed=draw_seed(rng))
-            pair.step(actions(actions.choose_randomly(2, rng, allowed_in(observations, mask))))
+            pair.step(act(observations))
 
 
-def probe(request: Request, stall_seconds: float) -> Probe:
+def probe(request: ProbeRequest, stall_seconds: float) -> Probe:
     found, settings = Probe(), request.settings
     try:
         with watching(stall_seconds):
@@ -144,13 +141,15 @@ def probe(request: Request, stall_seconds: float) -> Probe:
     return found
 
 
-def _serve(requests: Sequence[Request], stall_seconds: float, answers: Connection) -> None:
+def _serve(requests: Sequence[ProbeRequest], stall_seconds: float, answers: Connection) -> None:
     with warnings.catch_warnings(action="ignore"), contextlib.suppress(KeyboardInterrupt, BrokenPipeError):
         for request in requests:
             answers.send(probe(request, stall_seconds))
 
 
-def probe_apart(requests: Sequence[Request], stall_seconds: float, on_slow: Callable[[str], None]) -> Iterator[Probe]:
+def probe_apart(
+    requests: Sequence[ProbeRequest], stall_seconds: float, on_slow: Callable[[str], None]
+) -> Iterator[Probe]:
     """A probe for each. A simulator that crashes takes only that process with it, and leaves nothing in this one."""
     context, waiting = multiprocessing.get_context("spawn"), list(requests)
     while waiting:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from robust_rllib.spec.environment import Switch
 from robust_rllib.spec.seeding import stream
+from robust_rllib.spec.trial import Switch
 
 #: What `auto` decides on: the networks' observations, a reward critic's inputs, and the rewards for both.
 OBSERVATIONS, INPUTS, REWARDS = "observations", "inputs", "rewards"

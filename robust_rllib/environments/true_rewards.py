@@ -40,7 +40,7 @@ def _watched(env: Any, key: str) -> "_WatchedStep":
             env.call("_follow_in_worker", key)
         for copy in env.envs if isinstance(env, SyncVectorEnv) else ():
             _watched(copy, key)
-    elif isinstance(vector := getattr(env, "vector", None), VectorEnv):  # as `OneOfVector` has
+    elif isinstance(vector := getattr(env, "vector", None), VectorEnv):  # as `VectorAsSingleEnv` has
         _watched(vector, key)
     return step
 

@@ -9,10 +9,10 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from gymnasium.vector.utils import batch_space, iterate
 from gymnasium.wrappers.vector import DictInfoToList
 
-from robust_rllib.environments.adapter import COEXISTS_KEY, close_on_error, true_reward_in, trusted_reward_in
+from robust_rllib.environments.checked_env import COEXISTS_KEY, close_on_error, true_reward_in, trusted_reward_in
 from robust_rllib.environments.observations import Flatten, RowSpace, flattener
-from robust_rllib.environments.stalls import note_progress
 from robust_rllib.environments.true_rewards import follow_true_reward
+from robust_rllib.environments.watchdog import note_progress
 from robust_rllib.errors import ContractError
 
 
@@ -57,7 +57,7 @@ class SpreadInfo(VectorWrapper):
         return observations, rewards, terminated, truncated, _spread(info, self.num_envs)
 
 
-class OneOfVector(gym.Env):
+class VectorAsSingleEnv(gym.Env):
     """A vector environment of one, for checks and evaluation. It need have no other entry point."""
 
     def __init__(self, env: VectorEnv) -> None:
@@ -137,8 +137,8 @@ def in_infos(
     return rewards
 
 
-class VectorEnvironment(VectorWrapper):
-    """What `Environment` is to a single one. `step` gives the observation that each step reached.
+class CheckedVectorEnv(VectorWrapper):
+    """What `CheckedEnv` is to a single one. `step` gives the observation that each step reached.
 
     After it, `observations` are those to act on, and `resetting` marks the environments whose next step only resets.
     """

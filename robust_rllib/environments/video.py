@@ -1,4 +1,4 @@
-"""Filming an episode, with or without a screen."""
+"""Recording a video of an episode, with or without a screen."""
 
 import contextlib
 import ctypes.util
@@ -39,7 +39,7 @@ def check_video_path(path: Path) -> None:
         raise InputError(f"--video {path} cannot be written. Name a file in a folder that exists and is writable.")
 
 
-class Film(contextlib.AbstractContextManager):
+class VideoRecorder(contextlib.AbstractContextManager):
     """Call `add_frame` after each step of an environment that was made with `render_mode="rgb_array"`."""
 
     def __init__(self, env: gym.Env, path: Path) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from robust_rllib.environments.adapter import Environment
+from robust_rllib.environments.checked_env import CheckedEnv
 from robust_rllib.errors import ContractError, require_finite
 from robust_rllib.policy.policy import Policy
 from robust_rllib.spec.seeding import draw_seed, stream
@@ -31,7 +31,7 @@ def _filled(returns: list[float]) -> list[float]:
 
 def evaluate(
     policy: Policy,
-    env: Environment,
+    env: CheckedEnv,
     *,
     episodes: int,
     deterministic: bool,

@@ -7,12 +7,22 @@ from typing import Literal
 import numpy as np
 
 from robust_rllib.environments.actions import ActionMap
-from robust_rllib.environments.layout import allowed_in
+from robust_rllib.environments.observations import allowed_in
 from robust_rllib.environments.scales import Standard
 from robust_rllib.errors import NonFiniteError, require_finite
-from robust_rllib.policy.encoder import Encoder, StoredEncoder
-from robust_rllib.policy.heads import SQUASHED_HEADS, Head
+from robust_rllib.policy.encoder import Encoder, StoredEncoder, require_self_contained
 
+#: How the network's outputs become a choice:
+#: gaussian: the mean; `noise` is the standard deviation (PPO).
+#: softmax: logits, for each entry of an action in turn (PPO).
+#: greedy: Q-values; `noise` is the chance of a random action (DQN).
+#: tanh: squashed to [-1, 1]; `noise` is the standard deviation added after that (TD3).
+#: tanh_gaussian: a mean and a log standard deviation; the sample is squashed (SAC).
+Head = Literal["gaussian", "softmax", "greedy", "tanh", "tanh_gaussian"]
+
+SQUASHED_HEADS = ("tanh", "tanh_gaussian")
+#: They tell a policy of PPO's, or of any subclass, which is scored on its samples.
+SAMPLED_HEADS = ("gaussian", "softmax")
 LOG_STD_LIMITS = (-20, 2)
 
 
@@ -110,3 +120,16 @@ def _jitter(values: np.ndarray, std: np.ndarray | float, rng: np.random.Generato
     if rng is None:
         return values
     return values + np.float32(std) * rng.standard_normal(values.shape, np.float32)
+
+
+def checked_policy(arrays: dict[str, np.ndarray]) -> Policy:
+    """A stored policy, which someone else may have written. It raises whatever acting with these arrays would."""
+    if "encoder" in arrays:
+        require_self_contained(arrays["encoder"].tobytes())
+    policy = Policy.from_arrays(arrays)
+    if policy.activation not in ("tanh", "relu"):
+        raise ValueError("its activation is unknown")
+    for rng in (None, np.random.default_rng(0)):
+        if policy.act(np.ones((2, policy.inputs), np.float32), rng).shape != (2, *(policy.actions.space.shape or ())):
+            raise ValueError("its actions have the wrong shape")
+    return policy

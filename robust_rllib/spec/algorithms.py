@@ -1,4 +1,4 @@
-"""The built-in algorithms: their keys, for experiment files and RLlib configs, and the table that declares them."""
+"""The built-in algorithms and networks: their keys, for experiment files and RLlib configs, and their tables."""
 
 import math
 from collections.abc import Mapping
@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
-from robust_rllib.spec.networks import PERCEPTRON, NetworkSection
 from robust_rllib.spec.part import Change, Part, parse_part
 from robust_rllib.spec.settings import (
     Count,
@@ -20,6 +19,32 @@ from robust_rllib.spec.settings import (
     Typed,
     Widths,
 )
+
+NetworkSection = Annotated[SerializeAsAny[Typed], BeforeValidator(lambda section: parse_part(section, NETWORKS))]
+PERCEPTRON = Typed(type="mlp")
+
+
+class CnnSettings(Typed):
+    channels: Widths = (16, 32, 32)
+
+
+@dataclass(frozen=True)
+class NetworkPart(Part):
+    #: Whether a step on it is long enough, at any width, to outweigh the cost of launching a GPU's kernels.
+    suits_gpu: bool = False
+
+
+NETWORKS = {
+    "mlp": NetworkPart(Typed, "networks.mlp:Mlp", "A perceptron over the flattened observation."),
+    "cnn": NetworkPart(
+        CnnSettings,
+        "networks.cnn:Cnn",
+        "Convolutions over each image, then that perceptron.",
+        ("observation_space",),
+        suits_gpu=True,
+    ),
+}
+
 
 AlgorithmSection = Annotated[SerializeAsAny[Typed], BeforeValidator(lambda section: parse_part(section, ALGORITHMS))]
 BatchSize = Annotated[Count, Field(ge=2, le=10_000_000)]

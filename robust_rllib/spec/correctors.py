@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, mo
 
 from robust_rllib.spec.part import Change, Part, parse_part
 from robust_rllib.spec.perturbations import BinCount
-from robust_rllib.spec.settings import Count, CountOrZero, KeyProblem, Positive, Share, Typed, Widths
+from robust_rllib.spec.settings import Count, CountOrZero, Ends, KeyProblem, Listed, Positive, Share, Typed, Widths
 
 MAX_IMAGE_VALUES = 1024  # the critics are small perceptrons, and MRC keeps 32,000 transitions as floats
 CorrectorSection = Annotated[SerializeAsAny[Typed], BeforeValidator(lambda section: parse_part(section, CORRECTORS))]
@@ -33,14 +33,7 @@ class RESettings(CriticSettings):
 
 
 class ClipSettings(Typed):
-    quantiles: tuple[Share, Share] = (0.01, 0.99)
-
-    @field_validator("quantiles")
-    @classmethod
-    def _low_then_high(cls, ends: tuple[float, float]) -> tuple[float, float]:
-        if ends[0] >= ends[1]:
-            raise ValueError(f"[{ends[0]:g}, {ends[1]:g}] is reversed or empty. Write [low, high] with low < high")
-        return ends
+    quantiles: Ends[Share] = (0.01, 0.99)
 
 
 class DRCSettings(CriticSettings):
@@ -67,7 +60,7 @@ class SurrogateSettings(Typed):
 
 class SRSettings(SurrogateSettings):
     bins: BinCount | None = None
-    state_cells: Count | tuple[Count, ...] = 20
+    state_cells: Count | tuple[Annotated[Listed, Field(ge=1, le=10**12)], ...] = 20
     action_cells: BinCount = 20
     warmup_steps: Count = 1000
 

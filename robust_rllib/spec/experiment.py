@@ -10,15 +10,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from robust_rllib.errors import InputError, suggest
-from robust_rllib.spec.bundled import bundled_experiments
-from robust_rllib.spec.document import Document
+from robust_rllib.spec.experiment_file import Document, bundled_experiments
 from robust_rllib.spec.grid import Cell, check_sweep, expand, extra_values, refuse_beyond_limit, refuse_beyond_size
-from robust_rllib.spec.labels import refuse_merging_search, refuse_merging_sets, warn_of_replaced_keys
-from robust_rllib.spec.reading import MAX_BYTES, read_yaml
+from robust_rllib.spec.overrides import (
+    SET,
+    apply_sets,
+    check_overrides,
+    refuse_merging_search,
+    refuse_merging_sets,
+    select,
+    warn_of_replaced_keys,
+)
 from robust_rllib.spec.search import Search
 from robust_rllib.spec.secrets import has_mask, masked, scrubbed
-from robust_rllib.spec.selection import SET, apply_sets, check_overrides, select
 from robust_rllib.spec.settings import KeyProblem, parse, require_mapping
+from robust_rllib.spec.yaml_loader import MAX_BYTES, read_yaml
 
 
 @dataclass(frozen=True)

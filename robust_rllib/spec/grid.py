@@ -12,11 +12,10 @@ from functools import cached_property, reduce
 from typing import Any
 
 from robust_rllib.errors import suggest
-from robust_rllib.spec.document import MAX_TRIALS, Document
-from robust_rllib.spec.environment import Normalize
+from robust_rllib.spec.experiment_file import MAX_TRIALS, Document
 from robust_rllib.spec.secrets import masked
-from robust_rllib.spec.settings import KeyProblem, Path, parse, require_mapping, under
-from robust_rllib.spec.trial import Label, Setting, Trial, describe
+from robust_rllib.spec.settings import KeyProblem, Path, parse, require_mapping, under, user_data
+from robust_rllib.spec.trial import Label, Normalize, Setting, Trial, describe
 
 #: Every cell is validated and stored with its own copy of each value. An ordinary cell stays within the first figure,
 #: and the second bounds what all cells together hold beyond that.
@@ -124,7 +123,9 @@ def _label(value: Any) -> Label:
         return ".inf" if value > 0 else "-.inf"
     if isinstance(value, str):
         return str(value)
-    return value if isinstance(value, int | float) else json.dumps(value)
+    if isinstance(value, bool):
+        return value
+    return value.real if isinstance(value, int | float) else json.dumps(value)  # `real` is of the plain type
 
 
 def check_sweep(values: Any, where: Path) -> None:
@@ -132,6 +133,8 @@ def check_sweep(values: Any, where: Path) -> None:
         raise KeyProblem(where, "a sweep is {grid: [value, ...]}, with at least one value and no other key.")
     labels = [_label(value) for value in values]
     if len(set(labels)) < len(labels):
+        with under(*where):
+            user_data(values)  # [1,500, 2,500] is better told of its commas
         raise KeyProblem(where, "a repeated value would count the same trials twice. List each once.")
 
 

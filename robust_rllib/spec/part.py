@@ -7,7 +7,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from robust_rllib.errors import InputError, suggest
-from robust_rllib.spec.settings import CLASS_NAME, Custom, KeyProblem, Typed, parse, require_mapping
+from robust_rllib.spec.settings import (
+    CLASS_NAME,
+    Ambiguous,
+    Custom,
+    KeyProblem,
+    Typed,
+    listed,
+    parse,
+    require_mapping,
+    under,
+)
 
 _FROM_THE_RANGE = {"bins", "low", "high"}
 
@@ -51,6 +61,12 @@ def parse_part(section: Any, table: Mapping[str, Part]) -> Typed:
     if not isinstance(name, str):
         raise KeyProblem(("type",), f"must be one of {', '.join(table)}, or package.module:Class.")
     if CLASS_NAME.fullmatch(name):
+        if isinstance(widths := section.get("hidden"), list):  # as the built-in parts that it may derive from take it
+            with under("hidden"):
+                section = {
+                    **section,
+                    "hidden": [listed(each) if isinstance(each, Ambiguous) else each for each in widths],
+                }
         return parse(Custom, section)
     name = name.strip().lower()
     if name not in table:

@@ -6,10 +6,20 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
 from robust_rllib.spec.part import Part, parse_part
-from robust_rllib.spec.settings import Count, CountOrZero, NonNegative, Number, Positive, Share, Typed, Whole
+from robust_rllib.spec.settings import (
+    Count,
+    CountOrZero,
+    Listed,
+    NonNegative,
+    Number,
+    Positive,
+    Share,
+    Typed,
+    step_count,
+)
 
 MAX_BINS = 1000
-BinCount = Annotated[Whole, Field(ge=2, le=MAX_BINS)]
+BinCount = Annotated[Listed, Field(ge=2, le=MAX_BINS)]
 PerturbationSection = Annotated[
     SerializeAsAny[Typed], BeforeValidator(lambda section: parse_part(section, PERTURBATIONS))
 ]
@@ -92,6 +102,11 @@ class ConfinedSettings(ChainSettings):
     observations: dict[CountOrZero, Interval] = {}
     actions: dict[CountOrZero, Interval] = {}
     env_steps: Interval | None = None
+
+    @field_validator("env_steps", mode="before")
+    @classmethod
+    def _counts_steps(cls, span: Any) -> Any:
+        return [step_count(end) for end in span] if isinstance(span, list) else step_count(span)
 
     @model_validator(mode="after")
     def _confines(self) -> "ConfinedSettings":

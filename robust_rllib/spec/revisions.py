@@ -4,10 +4,8 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from robust_rllib.spec.algorithms import ALGORITHMS
+from robust_rllib.spec.algorithms import ALGORITHMS, NETWORKS
 from robust_rllib.spec.correctors import CORRECTORS
-from robust_rllib.spec.environment import REWARD_CHANGING_WRAPPERS
-from robust_rllib.spec.networks import NETWORKS
 from robust_rllib.spec.part import Change, Part
 from robust_rllib.spec.perturbations import PERTURBATIONS
 
@@ -23,7 +21,13 @@ TABLES: dict[str, Mapping[str, Part]] = {
 #: Stands for how every trial makes, normalises, steps and scores its environment.
 ENVIRONMENT = "environment"
 _RAW_OR_ENDLESS = ("HumanoidStandup", "CarRacing", "CliffWalking")  # of Gymnasium's own
-
+#: Those of Gymnasium's own that give another reward than the environment inside them, and leave `info` as it is.
+_REWARD_CHANGING_WRAPPERS = frozenset(
+    {
+        *("AtariPreprocessing", "MaxAndSkipObservation"),
+        *("ClipReward", "NormalizeReward", "TransformReward", "VectorizeTransformReward"),
+    }
+)
 _LOUD_NOISE = 30  # the size of reward above which `normalize: auto` came to act
 
 
@@ -48,7 +52,7 @@ def _may_be_raw(setting: Keys) -> bool:
 
 def _may_change_rewards(wrapper: str) -> bool:
     module, _, name = wrapper.rpartition(":")
-    return name in REWARD_CHANGING_WRAPPERS or module.partition(".")[0] not in ("", "gymnasium")
+    return name in _REWARD_CHANGING_WRAPPERS or module.partition(".")[0] not in ("", "gymnasium")
 
 
 def _may_part_from_the_true_reward(setting: Keys) -> bool:

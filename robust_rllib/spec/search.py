@@ -3,9 +3,20 @@
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from robust_rllib.spec.settings import Count, Data, KeyProblem, Number, Settings, Whole, parse, require_mapping, under
+from robust_rllib.spec.settings import (
+    Count,
+    Ends,
+    KeyProblem,
+    Number,
+    Settings,
+    Untyped,
+    Whole,
+    parse,
+    require_mapping,
+    under,
+)
 
 #: Each objective, and whether more of it is better (1) or less (-1).
 OBJECTIVES = {"return": 1, "observed_return": 1, "corrected_return": 1, "estimated_return": 1, "reward_error": -1}
@@ -14,10 +25,10 @@ OBJECTIVES = {"return": 1, "observed_return": 1, "corrected_return": 1, "estimat
 class Range(Settings):
     """The values that one key may take. Exactly one field is set."""
 
-    grid: Annotated[tuple[Data, ...], Field(min_length=1)] | None = None
-    uniform: tuple[Number, Number] | None = None
-    log_uniform: tuple[Number, Number] | None = None
-    integer: tuple[Whole, Whole] | None = None
+    grid: Annotated[tuple[Untyped, ...], Field(min_length=1)] | None = None
+    uniform: Ends[Number] | None = None
+    log_uniform: Ends[Number] | None = None
+    integer: Ends[Whole] | None = None
 
     @property
     def ends(self) -> tuple[Any, ...]:
@@ -36,8 +47,6 @@ class Range(Settings):
     def _one_kind(self) -> "Range":
         if sum(value is not None for value in vars(self).values()) != 1:
             raise ValueError("give exactly one of grid, uniform, log_uniform and integer")
-        if self.grid is None and self.ends[0] >= self.ends[1]:
-            raise ValueError("the range is reversed or empty. Write [low, high] with low < high")
         if self.log_uniform and self.log_uniform[0] <= 0:
             raise ValueError("a log_uniform range must be positive. Raise its low end above 0")
         return self
@@ -60,7 +69,7 @@ class Search(Settings):
     method: Literal["grid", "optuna"] = "grid"
     objective: Literal["return", "observed_return", "corrected_return", "estimated_return", "reward_error"] = "return"
     candidates: Annotated[Count, Field(le=2000)] | None = None
-    early_stopping: Annotated[EarlyStopping, BeforeValidator(lambda keys: parse(EarlyStopping, keys))] | None = None
+    early_stopping: EarlyStopping | None = None
     confirm_seeds: Annotated[Count, Field(ge=2, le=1000)] = 5
 
     def holds(self, values: dict[str, Any]) -> bool:

@@ -56,7 +56,8 @@ def masked(value: Any, key: str = "") -> Any:
         return {name: masked(inner, key if name == "grid" else str(name)) for name, inner in value.items()}
     if isinstance(value, list | tuple):
         return [masked(inner, key) for inner in value]
-    is_code = type(value) is int and ("pass" in key.lower() or (value >= _LEAST_CODE and not key.endswith("s")))
+    is_whole = isinstance(value, int) and not isinstance(value, bool)
+    is_code = is_whole and ("pass" in key.lower() or (value >= _LEAST_CODE and not key.endswith("s")))
     if (isinstance(value, str) or is_code) and _names_a_secret(key):
         return _mask(str(value))
     for pattern in _SECRET_TEXTS if isinstance(value, str) else ():

@@ -1,25 +1,231 @@
-"""One fully resolved run, and its identity."""
+"""The keys of one fully resolved trial, checked against each other, and its identity."""
 
 import hashlib
 import json
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from robust_rllib.spec.algorithms import ALGORITHMS, AlgorithmSection
-from robust_rllib.spec.environment import EnvironmentSettings, Normalize, parse_normalize
-from robust_rllib.spec.rewards import RewardSettings
+from robust_rllib.spec.correctors import CORRECTORS, CorrectorSection, is_given
+from robust_rllib.spec.perturbations import PERTURBATIONS, ChainSettings, PerturbationSection, bins_of
 from robust_rllib.spec.secrets import masked
-from robust_rllib.spec.settings import Count, CountOrZero, Data, KeyProblem, Settings, parse
+from robust_rllib.spec.settings import (
+    Budget,
+    Count,
+    CountOrZero,
+    Custom,
+    Data,
+    Ends,
+    KeyProblem,
+    Number,
+    Settings,
+    Share,
+    Typed,
+    parse,
+    require_mapping,
+)
 
 #: Part of every trial's id. Raising it would hide every stored result, so it stays.
 SEMANTICS_VERSION = 1
 #: Where an environment sets no time limit, a policy could loop for ever. A year of 5-minute steps fits.
 UNLIMITED_EPISODE_STEPS = 200_000
+MAX_BINS_MEASURED = 32  # curves hold no per-bin metrics beyond this
+_BOOLEAN = TypeAdapter(bool)
 
 Label = str | int | float | bool
+#: A function is `auto` with a last word: it gets what the first values say, and returns what to do.
+Switch = bool | Literal["auto"] | Callable[[bool], bool]
+
+
+def _switch(value: Any) -> Switch:
+    if callable(value):  # as a learner gives its corrector
+        return value
+    if isinstance(value, str) and value.lower() == "auto":
+        return "auto"
+    try:
+        return _BOOLEAN.validate_python(value)
+    except ValueError:
+        raise ValueError(f"{value!r:.60} is not valid. Write auto, true or false") from None
+
+
+SwitchKey = Annotated[Switch, PlainValidator(_switch)]
+
+
+class Normalize(Settings):
+    """What is done about an environment's units."""
+
+    observations: SwitchKey = "auto"
+    actions: SwitchKey = "auto"
+    rewards: SwitchKey = "auto"
+
+
+def parse_normalize(section: Any) -> Normalize:
+    """One word stands for all three keys."""
+    if isinstance(section, Normalize):
+        return section
+    if isinstance(section, Mapping):
+        return parse(Normalize, section)
+    try:
+        return parse(Normalize, dict.fromkeys(Normalize.model_fields, section))
+    except KeyProblem as error:
+        raise KeyProblem((), error.problem) from None
+
+
+def _wrapper(section: Any) -> Custom:
+    name = require_mapping(section, "{type: FlattenObservation}").get("type")
+    if not (isinstance(name, str) and re.fullmatch(r"(\w[\w.]*:)?\w+", name)):
+        raise KeyProblem(("type",), "must name one of Gymnasium's wrappers, or package.module:Class.")
+    return parse(Custom, section)
+
+
+def merged(keywords: Mapping[str, Any], patch: Mapping[str, Any]) -> dict[str, Any]:
+    """Key by key at every depth, as an axis patches `base`."""
+    result = dict(keywords)
+    for key, value in patch.items():
+        both_nest = isinstance(value, dict) and isinstance(result.get(key), dict)
+        result[key] = merged(result[key], value) if both_nest else value
+    return result
+
+
+class EnvironmentSettings(Settings):
+    """The keys that say which environment a trial has."""
+
+    env: Annotated[str, Field(min_length=1)]
+    env_kwargs: dict[str, Data] = {}
+    wrappers: Annotated[tuple[Annotated[Custom, BeforeValidator(_wrapper)], ...], Field(max_length=100)] = ()
+    true_reward: Annotated[str, Field(min_length=1)] | None = None
+    vectorized: bool = False
+
+    @field_validator("env")
+    @classmethod
+    def _trimmed(cls, env: str) -> str:
+        return env.strip()
+
+    def environment(self, env_kwargs: Mapping[str, Any] | None = None) -> "EnvironmentSettings":
+        """These keys alone, with more `env_kwargs` over their own."""
+        keys = {name: getattr(self, name) for name in EnvironmentSettings.model_fields}
+        keys["env_kwargs"] = merged(self.env_kwargs, env_kwargs or {})
+        return EnvironmentSettings.model_construct(**keys)
+
+
+def _with_steps(part: Typed | None) -> list[Typed]:
+    if isinstance(part, ChainSettings):
+        return [part, *(inner for step in part.steps for inner in _with_steps(step))]
+    return [part] if part else []
+
+
+def _needs_range(part: Typed) -> bool:
+    row = PERTURBATIONS.get(part.type) or CORRECTORS.get(part.type)
+    return row is not None and row.needs_range
+
+
+class Trusted(Settings):
+    """Which steps' true rewards a corrector is shown."""
+
+    rate: Annotated[Share, Field(gt=0)] | None = None
+    info: Annotated[str, Field(min_length=1)] | None = None
+    #: With `info`: whether every step has the same chance of being checked.
+    random: bool = False
+
+    @property
+    def is_random(self) -> bool:
+        return self.random or self.rate is not None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> "Trusted":
+        if (self.rate is None) == (self.info is None):
+            raise ValueError("give exactly one of rate and info, such as {rate: 0.01}")
+        if self.rate and self.random:
+            raise KeyProblem(("random",), "belongs to `info`, since a rate is always random. Remove it.")
+        return self
+
+
+class RewardSettings(Settings):
+    """A perturbation, a corrector and a reward range, checked against each other."""
+
+    reward_range: Ends[Number] | None = None
+    perturbation: PerturbationSection | None = None
+    corrector: CorrectorSection | None = None
+    trusted: Trusted | None = None
+
+    @property
+    def parts(self) -> list[Typed]:
+        return _with_steps(self.perturbation) + _with_steps(self.corrector)
+
+    @property
+    def noise_bins(self) -> int | None:
+        return bins_of(self.perturbation)
+
+    @property
+    def bins_are_measured(self) -> bool:
+        return 0 < (self.noise_bins or 0) <= MAX_BINS_MEASURED
+
+    @property
+    def uses_range(self) -> bool:
+        return any(_needs_range(part) or isinstance(part, Custom) for part in self.parts)
+
+    @field_validator("corrector")
+    @classmethod
+    def _knows_enough(cls, corrector: Typed | None, info: ValidationInfo) -> Typed | None:
+        bins = bins_of(info.data.get("perturbation"))
+        or_restrict = "or keep this option away from other noise with `only`."
+        if corrector and is_given(corrector, "matrix") and bins is None:
+            raise KeyProblem(
+                ("type",),
+                f"{corrector.type} needs a confusion matrix. Use a gcm or confusion perturbation, {or_restrict}",
+            )
+        if corrector and is_given(corrector, "bins") and getattr(corrector, "bins", bins) is None:
+            if bins is None:
+                raise KeyProblem(
+                    ("type",),
+                    f"{corrector.type} needs a number of bins, and the perturbation has none. "
+                    f"Set corrector.bins, use gdrc or mrc, {or_restrict}",
+                )
+            return corrector.model_copy(update={"bins": bins})
+        return corrector
+
+    @model_validator(mode="after")
+    def _has_range(self) -> "RewardSettings":
+        for part in self.parts:
+            if _needs_range(part) and self.reward_range is None:
+                raise KeyProblem(("reward_range",), f"{part.type} needs it. Add `reward_range: [low, high]`.")
+        return self
+
+    def require_trainable(self, has_true_reward: bool) -> None:
+        """What a trainer needs of these keys, and a bare perturbation does not."""
+        trusted, custom = self.trusted, isinstance(self.corrector, Custom)
+        row = CORRECTORS.get(self.corrector.type) if self.corrector else None
+        if trusted and trusted.rate and not (self.perturbation or has_true_reward):
+            raise KeyProblem(
+                ("trusted", "rate"),
+                "draws from the true rewards, which are unknown. Add a perturbation or true_reward, or write "
+                "`trusted: {info: KEY}` if the environment gives one on some steps.",
+            )
+        if trusted and not (trusted.is_random or custom or (row and row.reads_trusted)):
+            raise KeyProblem(
+                ("trusted",),
+                "nothing would use these. Set `corrector: {type: auto}`; or, if the checked steps are a random "
+                "sample, add `random: true` to have the true return estimated.",
+            )
+        if self.corrector and self.corrector.type == "trusted_only" and not trusted:
+            raise KeyProblem(("corrector", "type"), "trusted_only needs trusted rewards. Add `trusted: {rate: 0.01}`.")
+        if any(part.type == "missing" for part in self.parts) and not (custom or (row and row.fills_missing)):
+            raise KeyProblem(
+                ("perturbation",), "missing gives NaN, which only auto and mrc fill. Use one of them, or dropout."
+            )
 
 
 def fingerprint(value: Any) -> str:
@@ -49,9 +255,9 @@ class Setting(EnvironmentSettings, RewardSettings):
     """Everything about a trial but its seed."""
 
     algorithm: AlgorithmSection
-    env_steps: Count
+    env_steps: Budget
     normalize: Annotated[Normalize, BeforeValidator(parse_normalize)] = Normalize()
-    evaluation: Annotated[Evaluation, BeforeValidator(lambda section: parse(Evaluation, section))] = Evaluation()
+    evaluation: Evaluation = Evaluation()
     keep_states: Annotated[CountOrZero, Field(le=100_000)] = 0
 
     @model_validator(mode="after")

@@ -19,7 +19,6 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
-from robust_rllib.spec.data_files import find_file, trace_files
 from robust_rllib.spec.revisions import Keys, sections
 from robust_rllib.spec.trial import fingerprint
 
@@ -39,6 +38,16 @@ def user_modules(setting: Keys) -> list[str]:
     """Those that it names as `module:Name`."""
     names = [setting["env"], *(str(section.get("type")) for _, section in sections(setting))]
     return sorted({name.partition(":")[0] for name in names if ":" in name})
+
+
+def trace_files(setting: Keys) -> list[str]:
+    return [each["file"] for kind, each in sections(setting) if kind == "perturbation" and each["type"] == "trace"]
+
+
+def find_file(file: str, folders: Iterable[str]) -> Path | None:
+    """A data file is looked for where the user's modules are. It may be any text, for which only `os.path` is safe."""
+    places = (Path(folder, os.path.expanduser(file)) for folder in (".", *folders))  # noqa: PTH111
+    return next(filter(os.path.isfile, places), None)
 
 
 def named_by(setting: Keys) -> list[str]:

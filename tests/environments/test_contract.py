@@ -6,12 +6,12 @@ from command import cli
 from numpy.testing import assert_array_equal
 from trials import environment, train, trial
 
-from robust_rllib.environments.probe import Request, probe
+from robust_rllib.environments.probe import ProbeRequest, probe
 from robust_rllib.errors import InputError
 from robust_rllib.runner.checks import environments as check
 from robust_rllib.runner.checks.preflight import preflight
-from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import load_experiment
+from robust_rllib.spec.trial import EnvironmentSettings
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store
 
@@ -124,7 +124,7 @@ def test_findings(checked, keys, finding):
 
 def test_an_error_on_the_driver_does_not_stop_a_cluster_from_trying():
     settings = EnvironmentSettings(env="plants:Odd-v0", env_kwargs={"quirk": "raises"})
-    found = probe(Request(settings, several=False, on_this_machine=False), 1000)
+    found = probe(ProbeRequest(settings, several=False, on_this_machine=False), 1000)
     assert found.refusal is None and "the valve is stuck" in found.fault
 
 

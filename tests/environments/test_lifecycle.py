@@ -11,7 +11,7 @@ from configs import small
 from numpy.testing import assert_array_equal
 from trials import train, trial
 
-from robust_rllib.environments import episode
+from robust_rllib.environments import episodes as episode
 from robust_rllib.policy import evaluation
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.store.store import Store

@@ -10,8 +10,8 @@ from plants import Cart
 from trials import environment
 
 from robust_rllib.environments.actions import ActionMap
-from robust_rllib.environments.adapter import Environment
-from robust_rllib.environments.episode import RunningEpisode
+from robust_rllib.environments.checked_env import CheckedEnv
+from robust_rllib.environments.episodes import RunningEpisode
 
 MARK = np.float32([0.125])  # the policy's action, which no random one equals
 
@@ -60,34 +60,34 @@ def as_released(state):
 @pytest.mark.parametrize("steps", [100, 500])  # within an episode, and between two
 @pytest.mark.parametrize(("noisy", "noisy_from"), [("sensor", 1), ("meter", 1), ("sensor", 25)])
 def test_a_machine_is_never_given_the_policys_actions_again(form, steps, noisy, noisy_from):
-    state = running(Environment(Machine(noisy, noisy_from)), steps).get_state()
-    episode, cause = resumed(form(state), Environment(machine := Machine(noisy, noisy_from)))
+    state = running(CheckedEnv(Machine(noisy, noisy_from)), steps).get_state()
+    episode, cause = resumed(form(state), CheckedEnv(machine := Machine(noisy, noisy_from)))
     assert machine.replayed == 0
     assert len(machine.actions) <= (2 if noisy_from == 1 else 66)
     assert episode.t == 0 and "does not repeat" in cause and "A new episode began" in cause
 
 
 def test_a_replay_stops_at_the_first_step_that_differs_and_is_not_tried_again():
-    state = running(Environment(Machine("sensor", 60)), 100).get_state()
-    episode, cause = resumed(state, Environment(machine := Machine("sensor", 60)))
+    state = running(CheckedEnv(Machine("sensor", 60)), 100).get_state()
+    episode, cause = resumed(state, CheckedEnv(machine := Machine("sensor", 60)))
     assert (machine.replayed, episode.t) == (60, 0) and "does not repeat" in cause
     episode.step(MARK)
-    assert "does not repeat" in resumed(episode.get_state(), Environment(machine := Machine("sensor", 60)))[1]
+    assert "does not repeat" in resumed(episode.get_state(), CheckedEnv(machine := Machine("sensor", 60)))[1]
     assert machine.actions == []
 
 
 def test_an_environment_that_now_starts_elsewhere_gets_no_action():
-    state = running(Environment(Machine()), 100).get_state()
+    state = running(CheckedEnv(Machine()), 100).get_state()
     moved = gym.wrappers.TransformObservation(machine := Machine(), lambda position: position + 1, None)
-    assert resumed(state, Environment(moved))[1] and machine.replayed == 0
+    assert resumed(state, CheckedEnv(moved))[1] and machine.replayed == 0
 
 
 @pytest.mark.parametrize("form", [dict, as_released])
 def test_a_simulator_resumes_exactly_time_after_time(form):
-    original = running(Environment(Machine()), 100)
+    original = running(CheckedEnv(Machine()), 100)
     state = form(original.get_state())
     for _ in range(2):
-        episode, cause = resumed(state, Environment(Machine()))
+        episode, cause = resumed(state, CheckedEnv(Machine()))
         state = episode.get_state()
         assert (cause, episode.t) == (None, 100)
         assert_array_equal(episode.observation, original.observation)

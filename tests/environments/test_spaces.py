@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from robust_rllib.environments.actions import ActionMap, action_space_problem
-from robust_rllib.environments.adapter import Environment
+from robust_rllib.environments.checked_env import CheckedEnv
 from robust_rllib.environments.scales import Standard
 from robust_rllib.policy.export import to_onnx
 from robust_rllib.policy.policy import SQUASHED_HEADS, Policy
@@ -73,7 +73,7 @@ def test_actions_are_legal_and_onnx_agrees(observation_space, space, normalize, 
     heads = ["gaussian", *(SQUASHED_HEADS if action_space_problem(space, "td3") is None else ())]
     head = data.draw(st.sampled_from(["softmax", "greedy"] if isinstance(space, spaces.Discrete) else heads))
     rng, actions = np.random.default_rng(0), ActionMap.of(space, head in SQUASHED_HEADS or normalize)
-    env, rows, raw = Environment(Sampler(observation_space, space)), [], []
+    env, rows, raw = CheckedEnv(Sampler(observation_space, space)), [], []
     for action in actions(actions.choose_randomly(40, rng)):
         rows.append(env.step(action)[0])
         raw.append(spaces.flatten(observation_space, env.unwrapped.shown))

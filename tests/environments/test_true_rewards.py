@@ -14,11 +14,11 @@ from toys import Watcher
 from trials import train, trial
 
 from robust_rllib import CorrectedEnv, PerturbedEnv
-from robust_rllib.environments.adapter import Environment
-from robust_rllib.environments.probe import Request, probe
-from robust_rllib.environments.vector import VectorEnvironment, autoreset_mode
+from robust_rllib.environments.checked_env import CheckedEnv
+from robust_rllib.environments.probe import ProbeRequest, probe
+from robust_rllib.environments.vector import CheckedVectorEnv, autoreset_mode
 from robust_rllib.errors import ContractError
-from robust_rllib.spec.environment import EnvironmentSettings
+from robust_rllib.spec.trial import EnvironmentSettings
 from robust_rllib.store.store import Store
 
 STILL = np.zeros(1, np.float32)
@@ -76,7 +76,7 @@ def skipping(env, skip=3):
 
 def true_rewards(env):
     """Of one episode, whose inner steps truly pay 1 to 7."""
-    env, rewards, ended = Environment(env, "true"), [], False
+    env, rewards, ended = CheckedEnv(env, "true"), [], False
     env.reset()
     while not ended:
         ended = env.step(STILL)[2]
@@ -125,7 +125,7 @@ def test_a_wrapper_that_changes_only_the_reward_is_refused(make):
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
 def test_a_copy_steps_its_own_environment_and_still_sums(duplicate):
-    original = Environment(skipping(Checked()), "true").env
+    original = CheckedEnv(skipping(Checked()), "true").env
     original.reset()
     assert [env.step(STILL)[4]["true"] for env in (duplicate(original), original)] == [6, 6]
 
@@ -135,13 +135,13 @@ def test_a_copy_steps_its_own_environment_and_still_sums(duplicate):
 def test_check_refuses_it_too(keys, vectorized):
     clipped = [{"type": "ClipReward", "max_reward": 1}]
     settings = EnvironmentSettings(env="sensors:Checked-v0", wrappers=clipped, vectorized=vectorized, **keys)
-    request = Request(settings, several=False, trusted_keys=frozenset([] if keys else ["checked"]))
+    request = ProbeRequest(settings, several=False, trusted_keys=frozenset([] if keys else ["checked"]))
     assert "ClipReward changes the reward" in probe(request, 60).refusal
 
 
 def test_a_sum_of_which_only_some_steps_were_checked_is_refused():
     settings = EnvironmentSettings(env="sensors:Checked-v0", wrappers=[SKIP])
-    refusal = probe(Request(settings, several=False, trusted_keys=frozenset(["checked"])), 60).refusal
+    refusal = probe(ProbeRequest(settings, several=False, trusted_keys=frozenset(["checked"])), 60).refusal
     assert "sums the rewards of 3 steps, and only some of them give info['checked']" in refusal
 
 
@@ -203,7 +203,7 @@ def test_no_copys_trusted_reward_takes_the_type_of_the_first(kind, trues):
 
 
 def test_nor_does_a_trials_true_reward():
-    env = VectorEnvironment(SyncVectorEnv([lambda: Says(0), lambda: Says(0.7)]), "true", scoring=True)
+    env = CheckedVectorEnv(SyncVectorEnv([lambda: Says(0), lambda: Says(0.7)]), "true", scoring=True)
     env.reset()
     assert env.step(np.zeros((2, 1)))[1].tolist() == [0, 0.7]
 

@@ -9,12 +9,12 @@ from numpy.testing import assert_array_equal
 from trials import environment, train, trial
 
 from robust_rllib.environments.observations import has_wide_bounds
-from robust_rllib.environments.probe import Request, probe
+from robust_rllib.environments.probe import ProbeRequest, probe
 from robust_rllib.environments.scales import reward_size, why_raw
 from robust_rllib.policy.evaluation import evaluate
 from robust_rllib.policy.export import to_onnx
 from robust_rllib.policy.policy import Policy
-from robust_rllib.spec.environment import LARGE_REWARD, TINY_REWARD, EnvironmentSettings
+from robust_rllib.spec.trial import LARGE_REWARD, TINY_REWARD, EnvironmentSettings
 from robust_rllib.store.store import Store
 
 pytestmark = pytest.mark.usefixtures("ray_session")
@@ -120,7 +120,7 @@ def test_auto_changes_nothing_on_a_well_scaled_task(build, name, task):
 
 @pytest.mark.parametrize("task", ["CartPole-v1", "HalfCheetah-v5", "Walker2d-v5", "Swimmer-v5", "Humanoid-v5"])
 def test_bundled_tasks_are_well_clear_of_autos_limits(task):
-    found = probe(Request(EnvironmentSettings(env=task), several=False), 1000)
+    found = probe(ProbeRequest(EnvironmentSettings(env=task), several=False), 1000)
     for factor in (1.5, 1 / 1.5):
         assert why_raw(np.array(found.observations) * factor, has_wide_bounds(found.observation_space)) is None
         assert TINY_REWARD < reward_size(np.abs(found.rewards) * factor) < LARGE_REWARD

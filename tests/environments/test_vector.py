@@ -9,12 +9,12 @@ from toys import Watcher
 from trials import train, trial
 
 from robust_rllib import CorrectedEnv
-from robust_rllib.environments.making import make_env
-from robust_rllib.environments.probe import Request, probe
+from robust_rllib.environments.factory import make_env
+from robust_rllib.environments.probe import ProbeRequest, probe
 from robust_rllib.errors import ContractError, InputError
 from robust_rllib.runner.checks.preflight import preflight
-from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import load_experiment
+from robust_rllib.spec.trial import EnvironmentSettings
 from robust_rllib.store.store import Store
 
 pytestmark = pytest.mark.usefixtures("ray_session")
@@ -89,7 +89,7 @@ def test_what_cannot_be_stepped_as_one_is_refused(write, keys, message):
 @pytest.mark.parametrize(("name", "key", "score"), [("ppo", "own", 6), ("td3", "number", 1.5), ("td3", "array", 1.5)])
 def test_an_info_may_hold_one_value_for_all_instances(tmp_path, mode, name, key, score):
     keys = {"env": "plants:Fleet-v0", "env_kwargs": {"mode": mode}, "true_reward": key, "vectorized": True}
-    found = probe(Request(EnvironmentSettings(**keys), several=name == "ppo"), 1000)
+    found = probe(ProbeRequest(EnvironmentSettings(**keys), several=name == "ppo"), 1000)
     assert (found.refusal, found.fault) == (None, None)
     assert train(trial(name, **keys, env_steps=400), Store(str(tmp_path))).score == score
 
@@ -123,6 +123,6 @@ def test_one_true_or_trusted_reward_for_several_instances_is_refused(build, key)
     with pytest.raises(ContractError, match=unclear):
         build(small("ppo", "plants:Fleet-v0").environment(true_reward=key).env_runners(**NATIVE)).train()
     fleet = {"env": "plants:Fleet-v0", "vectorized": True}
-    true = Request(EnvironmentSettings(**fleet, true_reward=key), several=True)
-    trusted = Request(EnvironmentSettings(**fleet), several=True, trusted_keys=frozenset([key]))
+    true = ProbeRequest(EnvironmentSettings(**fleet, true_reward=key), several=True)
+    trusted = ProbeRequest(EnvironmentSettings(**fleet), several=True, trusted_keys=frozenset([key]))
     assert all("unclear" in probe(request, 1000).refusal for request in (true, trusted))

@@ -4,11 +4,10 @@ import pytest
 
 from robust_rllib.errors import InputError
 from robust_rllib.runner.checks.preflight import preflight
-from robust_rllib.spec.algorithms import ALGORITHMS
-from robust_rllib.spec.bundled import bundled_experiments
+from robust_rllib.spec.algorithms import ALGORITHMS, NETWORKS
 from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.experiment import load_experiment
-from robust_rllib.spec.networks import NETWORKS
+from robust_rllib.spec.experiment_file import bundled_experiments
 from robust_rllib.spec.perturbations import PERTURBATIONS
 from robust_rllib.spec.trial import fingerprint
 from robust_rllib.store.plan import Plan

@@ -1,11 +1,11 @@
 """Input that would be read as something other than what its writer meant."""
 
 import pytest
+import yaml
 
 from robust_rllib.errors import InputError
 from robust_rllib.spec.experiment import load_experiment
-from robust_rllib.spec.reading import read_yaml
-from robust_rllib.spec.selection import keywords_of
+from robust_rllib.spec.overrides import keywords_of
 
 BASE = """\
 seeds: 2
@@ -22,6 +22,13 @@ axes:
     A: {}
 """
 FAST = "    B: {algorithm: {lr: 1e-2}}\n"
+
+
+def with_key(key, value):
+    """An experiment whose line 13 gives that key, by its dotted path."""
+    for name in reversed(key.split(".")):
+        value = f"{{{name}: {value}}}"
+    return f"{BASE}    B: {value}\n"
 
 
 def refusal(path, **options):
@@ -95,9 +102,7 @@ def test_a_set_that_leaves_options_distinct_says_which_labels_to_check(write, ca
 )
 def test_an_empty_mapping_over_something_is_refused_and_null_clears_it(write, key, cleared):
     def option(value):
-        for name in reversed(key.split(".")):
-            value = f"{{{name}: {value}}}"
-        return write(f"{BASE}    B: {value}\n")
+        return write(with_key(key, value))
 
     message = refusal(option("{}"))
     assert f"line 13: axes.method.B.{key}: {{}} changes nothing, so base.{key}." in message
@@ -129,50 +134,94 @@ def test_an_empty_mapping_over_nothing_stays_valid(write, none):
     ("key", "value", "number"),
     [
         ("env_steps", "{grid: [12,500, 25,250]}", "12,500"),
-        ("env_steps", "{grid: [125,500,\n    250,250]}", "125,500"),
+        ("env_steps", "{grid: [125,500,\n      250,250]}", "125,500"),
         ("env_steps", "{grid: [500, 1,500]}", "1,500"),
+        ("env_steps", "{grid: [1,5e6, 2e6]}", "1,5e6"),
         ("env_steps", "{grid: [12,500]}", "12,500"),
-        ("env_steps", "{grid: [12,500,25,250]}", "12,500,25,250"),
+        ("env_steps", "{grid: [12,500,25,250]}", "12,500"),
         ("env_steps", "{grid: [500, 10.000]}", "10.000"),
+        ("env_steps", "{grid: [10.000,500]}", "10.000"),
         ("env_steps", "10.000", "10.000"),
-        ("sizes", "[10,000]", "10,000"),
-        ("sizes", "[1,00,000]", "1,00,000"),
-        ("sizes", "[1,250,500, 2,500,750]", "1,250,500"),
-        ("rates", "[0,1, 0,5]", "0,1"),
-        ("rates", "[0,05]", "0,05"),
-        ("rates", "[[1, 2], [2,5e-3, 1]]", "2,5e-3"),
-        ("rates", "{mass: 1,5}", "1,5"),
+        ("evaluation.every", "10.000", "10.000"),
+        ("algorithm.train_batch_size", "4.000", "4.000"),
+        ("algorithm.hidden", "[1,024]", "1,024"),
+        ("algorithm.hidden", "[1,500, 300]", "1,500"),
+        ("algorithm.hidden", "[1.000, 300]", "1.000"),
+        ("algorithm.gamma", "{grid: [0,9, 0,99]}", "0,9"),
+        ("corrector.blend_epochs", "{grid: [0,5, 1]}", "0,5"),
         ("reward_range", "[-12,5, 0]", "-12,5"),
-        ("hidden", "[1,024]", "1,024"),
-        ("hidden", "[1,500, 300]", "1,500"),
+        ("env_kwargs.sizes", "[10,000]", "10,000"),
+        ("env_kwargs.sizes", "[1,00,000]", "1,00,000"),
+        ("env_kwargs.sizes", "[1,250,500, 2,500,750]", "1,250,500"),
+        ("env_kwargs.rates", "[0,1, 0,5]", "0,1"),
+        ("env_kwargs.rates", "[0,05]", "0,05"),
+        ("env_kwargs.rates", "[[1, 2], [2,5e-3, 1]]", "2,5e-3"),
+        ("env_kwargs.rates", "{mass: 1,5}", "1,5"),
     ],
 )
 def test_a_separator_inside_a_number_is_refused(write, key, value, number):
+    swept = value if value.startswith("{grid") else f"{{grid: [{value}]}}"
     for message, place in (
-        (refusal(write(f"seeds: 2\nbase:\n  {key}: {value}\n")), f"line 3: base.{key}"),
-        (refusal(write(f"search:\n space:\n  a.{key}: {value}\n")), f"line 3: search.space.a.{key}"),
-        (refusal(write(BASE), sets=[f"{key}={value}"]), f"--set {key}="),
+        (refusal(write(with_key(key, value))), f"line 13: axes.method.B.{key}"),
+        (refusal(write(f"{BASE}search:\n space:\n  {key}: {swept}\n")), f"search.space.{key}"),
+        (refusal(write(BASE), sets=[f"{key}={value}"]), f"--set {key}"),
     ):
         assert place in message
+        assert "--set" in place or ": line " in message
         assert f": {number} would be" in message
         assert "Write" in message
-    with pytest.raises(InputError, match="would be"):
-        keywords_of("--env-kwargs", [f"{key}={value}"])
+    if key.startswith("env_kwargs"):
+        with pytest.raises(InputError, match=f"{number} would be"):
+            keywords_of("--env-kwargs", [f"{key}={value}"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("seeds: 2", "seeds: 1.000", "line 1: seeds: 1.000 would be read as 1"),
+        ("seeds: 2", "seeds: [12,345, 7]", "line 1: seeds.0: 12,345 would be split"),
+        ("seeds: 2", "seeds: 2\nsearch: {space: {env_steps: {integer: [1.000, 9.000]}}}", "1.000 would be read"),
+        ("env_steps: 4000", "env_steps: 12,500", "line 4: base.env_steps: '12,500' is not valid"),
+        ("type: gaussian, sigma: 1", "type: confined, steps: [{type: clean}], env_steps: [5.000, null]", "5.000 would"),
+        ("type: gaussian, sigma: 1", "type: confined, steps: [{type: clean}], env_steps: [12,500]", "12,500 would"),
+        ("type: ppo", "type: sac, target_entropy: {grid: [-0,5, -1]}", "-0,5 would be split"),
+        ("type: ppo", "type: 'my:Config', hidden: [1,500, 300]", "line 6: base.algorithm.hidden: 1,500 would"),
+    ],
+)
+def test_and_so_under_the_keys_that_have_a_form_of_their_own(write, old, new, message):
+    assert message in refusal(write(BASE.replace(old, new)))
 
 
 @pytest.mark.parametrize(
     ("key", "value"),
     [
-        *(("any", value) for value in ("[64,64]", "[256,256]", "[64,128]", "[0,1,2]", "[100,200,300]", "[-12,0]")),
-        *(("any", value) for value in ("[0,100]", "[0.1,0.5, 0.7]", "[[1,0], [0,1]]", "[0,1,2, 3,4]", "[1,0.5]")),
-        *(("any", value) for value in ("[01,02,03]", "['1,000', '2,000']", "{a: 1,2: 3}", "[10.000]")),
+        *(
+            ("env_kwargs.any", value)
+            for value in (
+                *("[64,64]", "[256,256]", "[64,128]", "[0,1,2]", "[100,200,300]", "[-12,0]", "[0,100]", "[1,0.5]"),
+                *("[0.1,0.5, 0.7]", "[[1,0], [0,1]]", "[0,1,2, 3,4]", "[01,02,03]", "{a: 1,2: 3}", "[10.000]"),
+            )
+        ),
         ("env_steps", "{grid: [100,200,300]}"),
         ("env_steps", "{grid: [500,1000,20000]}"),
-        ("hidden", "[256,256, 128]"),
-        ("hidden", "{grid: [[64,64, 32], [8,8]]}"),
-        ("seeds", "[0,1, 2]"),
+        ("perturbation.sigma", "{grid: [10.000,200]}"),
+        ("algorithm.train_batch_size", "{grid: [64,128]}"),
+        ("algorithm.hidden", "[256,256, 128]"),
+        ("algorithm.hidden", "{grid: [[64,64, 32], [8,8]]}"),
+        ("algorithm.network.channels", "[16,32, 32]"),
+        ("algorithm", "{type: 'my:Config', hidden: [256,256, 128]}"),
+        ("corrector", "{type: gdrc, candidates: [2,4, 6]}"),
     ],
 )
-def test_lists_without_spaces_keep_their_meaning(key, value):
-    spaced = value if "'" in value else value.replace(",", ", ")
-    assert read_yaml(f"{key}: {value}")[0] == read_yaml(f"{key}: {spaced}")[0]
+def test_lists_without_spaces_keep_their_meaning(write, key, value):
+    def read(value):
+        cells = load_experiment(write(with_key(key, value))).cells
+        # The safe dumper takes nothing but Python's own numbers.
+        return yaml.safe_dump([(cell.labels, cell.setting.model_dump(), cell.setting.identity) for cell in cells])
+
+    assert read(value) == read(value.replace(",", ", "))
+
+
+def test_so_do_seeds_and_quoted_text(write):
+    assert load_experiment(write(BASE.replace("seeds: 2", "seeds: [0,1, 2]"))).seeds == (0, 1, 2)
+    assert keywords_of("--env-kwargs", ["sizes=['1,000', '2,000']"]) == {"sizes": ["1,000", "2,000"]}

@@ -1,7 +1,8 @@
-"""The top level of an experiment file."""
+"""An experiment file: its top-level keys, and the files that ship with the package."""
 
 import re
 import unicodedata
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -9,15 +10,16 @@ from pydantic import BeforeValidator, Field, field_validator
 from robust_rllib.spec.search import Search
 from robust_rllib.spec.settings import (
     Count,
-    Data,
     KeyProblem,
     NonNegative,
     Positive,
     Settings,
+    Untyped,
     Whole,
-    parse,
+    listed,
     require_mapping,
     under,
+    whole,
 )
 
 MAX_TRIALS = 200_000
@@ -25,6 +27,8 @@ MAX_SEED = 2**31 - 1
 MEASURES = ("env_steps", "cpu_seconds", "return", "reward_error")
 #: Columns of the results, which an axis may not be named after.
 RESULT_COLUMNS = ("trial_id", "seed", *MEASURES)
+
+Seed = Annotated[int, BeforeValidator(lambda seed: listed(seed, MAX_SEED)), Field(ge=0, le=MAX_SEED)]
 
 
 class ReportSettings(Settings):
@@ -41,14 +45,12 @@ class Resources(Settings):
 
 class Document(Settings):
     name: Annotated[str, Field(coerce_numbers_to_str=True)]
-    seeds: tuple[Annotated[Whole, Field(ge=0, le=MAX_SEED)], ...] = (0,)
-    base: dict[str, Data] = {}
-    axes: dict[str, dict[str, dict[str, Data]]] = {}
-    report: Annotated[ReportSettings, BeforeValidator(lambda section: parse(ReportSettings, section or {}))] = (
-        ReportSettings()
-    )
-    search: Annotated[Search, BeforeValidator(lambda section: parse(Search, section))] | None = None
-    resources: Annotated[Resources, BeforeValidator(lambda section: parse(Resources, section))] = Resources()
+    seeds: tuple[Seed, ...] = (0,)
+    base: dict[str, Untyped] = {}
+    axes: dict[str, dict[str, dict[str, Untyped]]] = {}
+    report: Annotated[ReportSettings, BeforeValidator(lambda section: section or {})] = ReportSettings()
+    search: Search | None = None
+    resources: Resources = Resources()
     checkpoint_seconds: NonNegative = 30
     keep_checkpoints: bool = False
     stall_seconds: Annotated[Positive, Field(le=10_000_000)] = 3600
@@ -69,8 +71,9 @@ class Document(Settings):
     def _count_or_list(cls, seeds: Any) -> Any:
         if isinstance(seeds, list) and seeds:
             return seeds
-        if type(seeds) in (int, float) and 1 <= seeds <= MAX_TRIALS and seeds == int(seeds):
-            return list(range(int(seeds)))
+        count = None if isinstance(seeds, bool) else whole(seeds)
+        if isinstance(count, int | float) and 1 <= count <= MAX_TRIALS and count == int(count):
+            return list(range(int(count)))
         raise ValueError(f"{seeds!r:.60} is not valid. Give a count from 1 to {MAX_TRIALS:,}, or a list of seeds")
 
     @field_validator("seeds")
@@ -92,3 +95,15 @@ class Document(Settings):
                     raise KeyProblem((), "has no options. Add one, or remove the axis.")
                 checked[axis] = {label: {} if patch is None else patch for label, patch in options.items()}
         return checked
+
+
+def bundled_experiments() -> dict[str, Path]:
+    package = Path(__file__).resolve().parents[1]
+    # A wheel holds the folder inside the package; a checkout, beside it.
+    folder = next(parent / "tune_configs" for parent in (package, package.parent) if (parent / "tune_configs").is_dir())
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def summary_of(path: Path) -> str:
+    """The comment on a bundled file's first line."""
+    return path.read_text("utf-8").partition("\n")[0].removeprefix("# ")

@@ -1,23 +1,26 @@
-"""One environment's running episode, in a form that outlives the environment."""
+"""The running episodes of a runner's environments: stepping them together, saving them, and replaying them."""
 
 import math
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from robust_rllib.environments.actions import ActionMap
-from robust_rllib.environments.adapter import REPLAYS_KEY, Environment
-from robust_rllib.environments.layout import allowed_in, mask_columns
-from robust_rllib.environments.observations import source_of
+from robust_rllib.environments.checked_env import REPLAYS_KEY, CheckedEnv
+from robust_rllib.environments.observations import random_policy
+from robust_rllib.environments.vector import CheckedVectorEnv
 from robust_rllib.spec.seeding import draw_seed, stream
 
 MAX_REPLAYED_STEPS = 200_000
 #: The lengths of the tests of whether an environment repeats itself. A real machine fails one of the short ones.
 TEST_STEPS = (0, 1, 32)
+
+#: A value for each environment: its step's number in the episode, the observation reached, the reward,
+#: the clean reward, the trusted one, terminated and truncated.
+Steps = tuple[Any, ...]
 
 _DIFFERS = "the environment does not repeat itself: the same seed and actions gave other observations or rewards"
 
@@ -26,22 +29,21 @@ def _digest(observation: np.ndarray, reward: float = 0, terminated: bool = False
     return zlib.crc32(observation.tobytes() + struct.pack("d??", reward, terminated, truncated))
 
 
-def _random_play(env: Environment, steps: int) -> Iterator[int]:
+def _random_play(env: CheckedEnv, steps: int) -> Iterator[int]:
     """A digest of each reset and step, under seeds and random actions that are the same at every call."""
-    rng, actions = stream(0, "repeating"), ActionMap.of(env.action_space, scales=True)
-    mask = mask_columns(source_of(env.observation_space), env.action_space)
+    rng = stream(0, "repeating")
+    act = random_policy(env.observation_space, env.action_space, rng)
     observation, _ = env.reset(seed=draw_seed(rng))
     yield _digest(observation)
     for _ in range(steps):
-        action = actions(actions.choose_randomly(1, rng, allowed_in(observation[None], mask)))[0]
-        observation, reward, terminated, truncated, _ = env.step(action)
+        observation, reward, terminated, truncated, _ = env.step(act(observation[None])[0])
         yield _digest(observation, reward, terminated, truncated)
         if terminated or truncated:
             observation, _ = env.reset(seed=draw_seed(rng))
             yield _digest(observation)
 
 
-def repeats_itself(env: Environment) -> bool:
+def repeats_itself(env: CheckedEnv) -> bool:
     """Takes the same random steps twice, and stops at the first difference."""
     plays = (zip(list(_random_play(env, steps)), _random_play(env, steps), strict=True) for steps in TEST_STEPS)
     return all(first == second for play in plays for first, second in play)
@@ -53,7 +55,7 @@ class _Trace:
 
     seed: int
     observation: np.ndarray
-    digests: list[int]  # of the reset and of each step; before format 6 there were none
+    digests: list[int]  # of the reset and of each step; formats 1 and 5 have none
     actions: list[Any] = field(default_factory=list)
     steps: int = 0
     reward_sum: float | None = 0  # format 1 did not keep it
@@ -89,7 +91,7 @@ class RunningEpisode:
     def observation(self) -> np.ndarray:
         return self._trace.observation
 
-    def enter(self, env: Environment) -> str | None:
+    def enter(self, env: CheckedEnv) -> str | None:
         """Goes on in `env`. Returns why, if that is seen not to be exactly where it left off."""
         self._env = env
         if not self._begun:
@@ -166,3 +168,80 @@ class RunningEpisode:
         self._begun, self._repeats = "seed" in state, False if state.get("differs") else None
         if self._begun:
             self._trace = _Trace.from_state(state)
+
+
+class Episodes(Protocol):
+    @property
+    def observations(self) -> np.ndarray: ...
+
+    @property
+    def resetting(self) -> np.ndarray | None:
+        """Marks the environments whose next step is only a reset, and no transition."""
+
+    def enter(self, environments: Sequence[Any]) -> set[str]:
+        """Goes on in these. Returns why, for any episode that is not as it was left."""
+
+    def step(self, actions: np.ndarray) -> Steps: ...
+
+    def get_state(self) -> list[dict[str, Any]]: ...
+
+    def set_state(self, state: list[dict[str, Any]]) -> None: ...
+
+
+class SeparateEpisodes:
+    resetting = None
+
+    def __init__(self, streams: Sequence[np.random.Generator]) -> None:
+        self._episodes = [RunningEpisode(rng) for rng in streams]
+
+    @property
+    def observations(self) -> np.ndarray:
+        return np.array([episode.observation for episode in self._episodes])
+
+    def enter(self, environments: Sequence[CheckedEnv]) -> set[str]:
+        causes = [episode.enter(env) for episode, env in zip(self._episodes, environments, strict=True)]
+        return {cause for cause in causes if cause}
+
+    def step(self, actions: np.ndarray) -> Steps:
+        rows = [(episode.t, *episode.step(action)) for episode, action in zip(self._episodes, actions, strict=True)]
+        return tuple(zip(*rows, strict=True))
+
+    def get_state(self) -> list[dict[str, Any]]:
+        return [episode.get_state() for episode in self._episodes]
+
+    def set_state(self, state: list[dict[str, Any]]) -> None:
+        for episode, saved in zip(self._episodes, state, strict=True):
+            episode.set_state(saved)
+
+
+class VectorEpisodes:
+    """They share one random stream inside the environment, so none can be replayed on its own."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng, self._begun = rng, False
+
+    @property
+    def observations(self) -> np.ndarray:
+        return self._env.observations
+
+    @property
+    def resetting(self) -> np.ndarray:
+        return self._env.resetting
+
+    def enter(self, environments: Sequence[CheckedVectorEnv]) -> set[str]:
+        (self._env,), resumes, self._begun = environments, self._begun, True
+        self._env.reset(seed=draw_seed(self._rng))
+        self._t = np.zeros(self._env.num_envs, int)
+        return {"a vector environment's episodes cannot be replayed. New ones began"} if resumes else set()
+
+    def step(self, actions: np.ndarray) -> Steps:
+        t, resetting = self._t, self.resetting
+        reached, rewards, terminated, truncated, _ = self._env.step(actions)
+        self._t = np.where(resetting | terminated | truncated, 0, t + 1)
+        return t, reached, rewards, self._env.clean_rewards, self._env.trusted_rewards, terminated, truncated
+
+    def get_state(self) -> list[dict[str, Any]]:
+        return [{"rng": self._rng.bit_generator.state, "begun": self._begun}]
+
+    def set_state(self, state: list[dict[str, Any]]) -> None:
+        self._rng.bit_generator.state, self._begun = state[0]["rng"], state[0]["begun"]

@@ -3,17 +3,17 @@
 import contextlib
 import math
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NoReturn
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Discrete
 
 from robust_rllib.environments.observations import RowSpace, flattener
-from robust_rllib.environments.stalls import note_progress
 from robust_rllib.environments.true_rewards import follow_true_reward
-from robust_rllib.errors import ContractError, suggest
+from robust_rllib.environments.watchdog import note_progress
+from robust_rllib.errors import ContractError, InputError, suggest
 
 #: Keys of an environment's `metadata`.
 REPLAYS_KEY, COEXISTS_KEY = "replay_episodes", "instances_coexist"
@@ -88,7 +88,7 @@ def trusted_reward_in(info: Mapping[str, Any], key: str) -> float:
     return math.nan if info.get(key) is None else one_number(info[key], f"info['{key}']")
 
 
-class Environment(gym.Wrapper):
+class CheckedEnv(gym.Wrapper):
     """Gives flat float32 observations and float rewards, and closes `env` once.
 
     After a step, `clean_reward` is `info[true_reward]`, or else the reward. A `scoring` one returns that instead.
@@ -175,7 +175,25 @@ def _blame_old_api(error: Exception) -> None:
         raise ContractError(f"it has the old Gym API ({error}). {_NEW_API}") from error
 
 
-def adapted(env: gym.Env, true_reward: str | None, *, scoring: bool) -> Environment:
-    """The adapter that `env` already has, or else a new one."""
-    found = next((layer for layer in layers(env) if isinstance(layer, Environment)), None)
-    return found or Environment(env, true_reward, scoring=scoring)
+def as_checked_env(env: gym.Env, true_reward: str | None, *, scoring: bool) -> CheckedEnv:
+    """The CheckedEnv that `env` already has, or else a new one."""
+    found = next((layer for layer in layers(env) if isinstance(layer, CheckedEnv)), None)
+    return found or CheckedEnv(env, true_reward, scoring=scoring)
+
+
+def refused_compute_reward(wrapper: gym.Wrapper, outcome: str, remedy: str) -> Callable[..., NoReturn]:
+    """A wrapper's `compute_reward`, which it has only around an environment that has one.
+
+    Hindsight replay calls that directly, past the `step` of every wrapper.
+    """
+    if not wrapper.env.has_wrapper_attr("compute_reward"):
+        raise AttributeError(f"the environment in this {type(wrapper).__name__} has no compute_reward")
+
+    def refuse(*_: Any, **__: Any) -> NoReturn:
+        raise InputError(
+            f"compute_reward was called through a {type(wrapper).__name__}, as hindsight replay does. It is given "
+            f"goals and not whole steps, so its rewards would reach the learner {outcome}. Use a replay buffer without "
+            f"hindsight, or {remedy}."
+        )
+
+    return refuse

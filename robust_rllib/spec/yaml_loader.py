@@ -1,14 +1,22 @@
 """Reading YAML as people type it, within stated limits."""
 
+import itertools
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, ClassVar
 
 import yaml
 
 from robust_rllib.errors import InputError
-from robust_rllib.spec.separators import separator_problem
-from robust_rllib.spec.settings import BareWord, KeyProblem, Path
+from robust_rllib.spec.settings import (
+    THOUSANDS,
+    AmbiguousFloat,
+    AmbiguousInt,
+    BareWord,
+    KeyProblem,
+    Path,
+    split_at_comma,
+)
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 24
@@ -23,6 +31,10 @@ _SCALARS = {
     "merge": r"<<",
     "word": r"(?i:y|n|yes|no|on|off|true|false)",
 }
+#: One number as people also write it: 12,500 or 0,5.
+_WITH_COMMA = re.compile(rf"{THOUSANDS}|[-+]?(\d+|[1-9]\d{{0,2}}(\.\d{{3}})+),\d+([eE][-+]?\d+)?")
+#: A comma before a leading zero, as in 10,000 or 0,05. A list such as [01,02] pads its first value too.
+_BEFORE_ZERO = re.compile(r"(?!0\d)(.*,)?[-+]?\d+,0\d")
 
 
 class _Loader(yaml.SafeLoader):
@@ -39,12 +51,66 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _text(node: yaml.Node) -> str:
+    """A number as it was typed, or `?` for any other value."""
+    is_plain = isinstance(node, yaml.ScalarNode) and node.style is None
+    return node.value if is_plain and node.tag in (_TAG + "int", _TAG + "float") else "?"
+
+
+def _words(nodes: Iterable[yaml.Node]) -> list[str]:
+    """The values as they were typed. Those that have only a comma between them make one word."""
+    words: list[list[str]] = []
+    end = None
+    for node in nodes:
+        if node.start_mark.index - 1 != end:
+            words.append([])
+        words[-1].append(_text(node))
+        end = node.end_mark.index
+    return [",".join(word) for word in words]
+
+
+def _ambiguous(value: Any, text: str, among_spaces: bool = False) -> Any:
+    marked = AmbiguousInt(value) if isinstance(value, int) else AmbiguousFloat(value)
+    marked.text, marked.among_spaces = text, among_spaces
+    return marked
+
+
+def _float(loader: _Loader, node: yaml.ScalarNode) -> float:
+    value = loader.construct_yaml_float(node)
+    return _ambiguous(value, node.value) if re.fullmatch(r"[1-9]\d{0,2}\.000", node.value) else value
+
+
+def _list(loader: _Loader, node: yaml.SequenceNode) -> list[Any]:
+    """Every comma ends a value. A number is marked where the comma beside it could also be part of it."""
+    values, words = loader.construct_sequence(node, deep=True), _words(node.value)
+    among_spaces = len(words) > 1 and all(_WITH_COMMA.fullmatch(word) for word in words if "," in word)
+    pieces = ((word, ",".join(pair)) for word in words for pair in itertools.pairwise([*word.split(","), ""]))
+    for index, (word, with_next) in enumerate(pieces):
+        if among_spaces and "," in word:
+            values[index] = _ambiguous(values[index], word, among_spaces=True)
+        elif re.fullmatch(THOUSANDS, with_next):
+            values[index] = _ambiguous(values[index], with_next)
+    return values
+
+
 _Loader.add_constructor(_TAG + "int", lambda loader, node: int(node.value))
+_Loader.add_constructor(_TAG + "float", _float)
 _Loader.add_constructor(_TAG + "word", lambda loader, node: BareWord(node.value))
+_Loader.add_constructor(_TAG + "seq", _list)
+
+
+def _split_numbers(node: yaml.Node) -> Iterator[str]:
+    """Those that no key could take in pieces: `[10,000]`, and `{rate: 0,5}`, whose key 5 has no value."""
+    if isinstance(node, yaml.SequenceNode):
+        yield from filter(_BEFORE_ZERO.match, _words(node.value))
+    elif isinstance(node, yaml.MappingNode):
+        for (_, value), (key, its_value) in itertools.pairwise(node.value):
+            if its_value.value == "" and re.fullmatch(r"[-+]?[\d.]+,\d[\d.eE+-]*", word := _words([value, key])[0]):
+                yield word
 
 
 def _survey(root: yaml.Node, key_above: Path) -> dict[Path, int]:
-    """The line of each key. Refuses repeated keys, misread numbers, and documents too deep or large to expand."""
+    """The line of each key. Refuses repeated keys, split numbers, and documents too deep or large to expand."""
     lines: dict[Path, int] = {}
     pending: list[tuple[Path, yaml.Node]] = [((), root)]
     for _ in range(MAX_VALUES):
@@ -53,10 +119,9 @@ def _survey(root: yaml.Node, key_above: Path) -> dict[Path, int]:
         path, node = pending.pop()
         if len(path) > MAX_DEPTH:
             raise RecursionError
-        if misread := separator_problem(node, (*key_above, *path)):
-            at, where, problem = misread
-            place = "" if key_above else f"line {at.start_mark.line + 1}: "
-            raise InputError(f"{place}{KeyProblem(where, problem)}")
+        for text in _split_numbers(node):
+            place = "" if key_above else f"line {node.start_mark.line + 1}: "
+            raise InputError(f"{place}{KeyProblem((*key_above, *path), split_at_comma(text))}")
         if isinstance(node, yaml.SequenceNode):
             pending += [((*path, str(index)), item) for index, item in enumerate(node.value)]
         elif isinstance(node, yaml.MappingNode):

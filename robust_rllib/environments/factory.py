@@ -13,13 +13,12 @@ from gymnasium import wrappers
 from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import VectorEnv
 
-from robust_rllib.environments.adapter import Environment, closed_on_error, layers
-from robust_rllib.environments.layout import mask_columns
-from robust_rllib.environments.observations import source_of
-from robust_rllib.environments.vector import OneOfVector, autoreset_mode
+from robust_rllib.environments.checked_env import CheckedEnv, closed_on_error, layers
+from robust_rllib.environments.observations import mask_columns, source_of
+from robust_rllib.environments.vector import VectorAsSingleEnv, autoreset_mode
 from robust_rllib.errors import ContractError, InputError, suggest
-from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.secrets import revealed
+from robust_rllib.spec.trial import EnvironmentSettings
 
 _LOGGER = logging.getLogger("robust_rllib.mujoco")
 _RUNNING_STATISTICS = (
@@ -94,10 +93,10 @@ def _wrap(env: Any, name: str, keywords: dict[str, Any]) -> Any:
     return wrapped
 
 
-def make_env(settings: EnvironmentSettings) -> Environment:
+def make_env(settings: EnvironmentSettings) -> CheckedEnv:
     with closed_on_error():
         env = make_wrapped(settings)
-        return Environment(OneOfVector(env) if settings.vectorized else env, settings.true_reward)
+        return CheckedEnv(VectorAsSingleEnv(env) if settings.vectorized else env, settings.true_reward)
 
 
 @dataclass(frozen=True)
@@ -112,7 +111,9 @@ class Outline:
 def constructor_of(env: gym.Env) -> Callable[..., Any]:
     """What was called with its `env_kwargs`."""
     inner, spec = env.unwrapped, env.unwrapped.spec
-    entry = (spec and (spec.vector_entry_point if isinstance(inner, OneOfVector) else spec.entry_point)) or type(inner)
+    entry = (spec and (spec.vector_entry_point if isinstance(inner, VectorAsSingleEnv) else spec.entry_point)) or type(
+        inner
+    )
     return load_env_creator(entry) if isinstance(entry, str) else entry
 
 
