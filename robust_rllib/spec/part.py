@@ -61,12 +61,10 @@ def parse_part(section: Any, table: Mapping[str, Part]) -> Typed:
     if not isinstance(name, str):
         raise KeyProblem(("type",), f"must be one of {', '.join(table)}, or package.module:Class.")
     if CLASS_NAME.fullmatch(name):
-        if isinstance(widths := section.get("hidden"), list):  # as the built-in parts that it may derive from take it
+        if isinstance(hidden := section.get("hidden"), list):  # it may be meant for a built-in parent class
             with under("hidden"):
-                section = {
-                    **section,
-                    "hidden": [listed(each) if isinstance(each, Ambiguous) else each for each in widths],
-                }
+                widths = [listed(each) if isinstance(each, Ambiguous) else each for each in hidden]
+            section = {**section, "hidden": widths}
         return parse(Custom, section)
     name = name.strip().lower()
     if name not in table:

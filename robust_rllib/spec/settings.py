@@ -90,7 +90,7 @@ def whole(value: Any) -> Any:
 
 
 def listed(value: Any, most: int = 9999) -> Any:
-    """For whole numbers that come in lists, such as widths. `256,256` is two of them, since no one is so large."""
+    """For whole numbers that come in lists, such as widths. `256,256` is two of them, since none is so large."""
     if isinstance(value, Ambiguous) and "," in (text := value.text):
         is_one = re.fullmatch(THOUSANDS, text) and 0 <= float(text.replace(",", "")) <= most
         return whole(value if is_one else value.real)

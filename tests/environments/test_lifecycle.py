@@ -171,9 +171,9 @@ axes:
 
 def test_a_hang_that_python_cannot_interrupt_ends_the_process():
     script = """
-from robust_rllib.environments import stalls
-stalls.GRACE_SECONDS = 0.1
-with stalls.watching(0.1):
+from robust_rllib.environments import watchdog
+watchdog.GRACE_SECONDS = 0.1
+with watchdog.watching(0.1):
     sum(range(10**18))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)

@@ -10,11 +10,11 @@ from trials import environment, train, trial
 
 from robust_rllib.environments.observations import has_wide_bounds
 from robust_rllib.environments.probe import ProbeRequest, probe
-from robust_rllib.environments.scales import reward_size, why_raw
+from robust_rllib.environments.scales import LARGE_REWARD, TINY_REWARD, reward_size, why_raw
 from robust_rllib.policy.evaluation import evaluate
 from robust_rllib.policy.export import to_onnx
 from robust_rllib.policy.policy import Policy
-from robust_rllib.spec.trial import LARGE_REWARD, TINY_REWARD, EnvironmentSettings
+from robust_rllib.spec.trial import EnvironmentSettings
 from robust_rllib.store.store import Store
 
 pytestmark = pytest.mark.usefixtures("ray_session")
