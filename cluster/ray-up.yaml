@@ -12,7 +12,7 @@ auth:
   ssh_private_key: ~/.ssh/robust-rllib # it is copied to the head, so make one for this cluster
 
 docker:
-  image: robust-rllib:0.1.0
+  image: robust-rllib:0.2.0
   container_name: robust-rllib
   pull_before_run: false # pulls only an image that the machine lacks
   run_options:

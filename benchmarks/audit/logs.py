@@ -21,7 +21,7 @@ from benchmarks.audit.mixed_faults import with_mixed_faults
 from benchmarks.correctors.unseen_tasks import TASKS, Task, recording
 from robust_rllib import audit_log
 from robust_rllib.errors import InputError
-from robust_rllib.networks.kernels import limit_threads
+from robust_rllib.networks.devices import limit_threads
 from robust_rllib.spec.seeding import stream
 
 LOGS = TASKS | {"Hopper": Task("Hopper-v5"), "Walker2d": Task("Walker2d-v5")}

@@ -16,7 +16,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize
 
 from robust_rllib import AutoCorrector, CorrectedEnv
-from robust_rllib.networks.kernels import limit_threads
+from robust_rllib.networks.devices import limit_threads
 
 REWARDS = ("clean", "noisy", "corrected")
 

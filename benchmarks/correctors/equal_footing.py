@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.correctors.reward_error import NOISES, RANGES, recording, replay
-from robust_rllib.networks.kernels import limit_threads
+from robust_rllib.networks.devices import limit_threads
 from robust_rllib.rewards.correctors.drc import DRC
 from robust_rllib.rewards.correctors.gdrc import GDRC
 from robust_rllib.rewards.correctors.mrc import MRC

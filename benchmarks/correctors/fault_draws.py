@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.correctors.trust import corrected_online, print_table
 from benchmarks.correctors.unseen_tasks import recording
 from robust_rllib import AutoCorrector, Transitions
-from robust_rllib.networks.kernels import limit_threads
+from robust_rllib.networks.devices import limit_threads
 from robust_rllib.spec.seeding import stream
 
 ROWS = 16_000

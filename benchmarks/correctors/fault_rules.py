@@ -18,7 +18,7 @@ import numpy as np
 from benchmarks.correctors import regret, unseen_tasks
 from benchmarks.correctors.trust import print_table
 from robust_rllib import AutoCorrector, Transitions
-from robust_rllib.networks.kernels import limit_threads
+from robust_rllib.networks.devices import limit_threads
 from robust_rllib.rewards.faults.findings import DETECTORS, Findings
 from robust_rllib.spec.seeding import stream
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.correctors import reward_error, unseen_tasks
 from robust_rllib import MRC, Transitions
-from robust_rllib.networks.kernels import limit_threads
+from robust_rllib.networks.devices import limit_threads
 from robust_rllib.rewards.bins import Bins
 from robust_rllib.rewards.perturbations.noise import GCM, Gaussian, Uniform, random_confusion_matrix
 from robust_rllib.rewards.perturbations.sensor_faults import Dropout

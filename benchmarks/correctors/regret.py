@@ -19,7 +19,7 @@ import pandas as pd
 from benchmarks.correctors.trust import corrected_online, print_table
 from benchmarks.learning.luck_tasks import STEPS, TASKS, Episodes
 from robust_rllib import MRC, AutoCorrector, Transitions, audit_log
-from robust_rllib.networks.kernels import limit_threads
+from robust_rllib.networks.devices import limit_threads
 from robust_rllib.spec.seeding import stream
 
 ROWS, DRAWS = 16_000, 5

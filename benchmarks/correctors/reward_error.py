@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from robust_rllib.networks.kernels import limit_threads
+from robust_rllib.networks.devices import limit_threads
 from robust_rllib.rewards.bins import Bins
 from robust_rllib.rewards.correctors.auto import AutoCorrector
 from robust_rllib.rewards.correctors.drc import DRC

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robust_rllib.environments.actions import action_features
-from robust_rllib.environments.adapter import Environment
+from robust_rllib.environments.checked_env import CheckedEnv
 from robust_rllib.rewards.bins import Bins
 from robust_rllib.rewards.context import Context
 from robust_rllib.rewards.interfaces import apply
@@ -54,7 +54,7 @@ TASKS = {
 
 
 def play_randomly(task):
-    env = Environment(gym.make(task.env, **task.kwargs))
+    env = CheckedEnv(gym.make(task.env, **task.kwargs))
     env.action_space.seed(0)
     observation, rows = env.reset(seed=0)[0], []
     for _ in range(ROWS):

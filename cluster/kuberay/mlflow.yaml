@@ -36,7 +36,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: mlflow
-          image: robust-rllib:0.1.0
+          image: robust-rllib:0.2.0
           command:
             - mlflow
             - server

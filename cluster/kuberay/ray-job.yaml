@@ -37,7 +37,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: head
-              image: &image robust-rllib:0.1.0
+              image: &image robust-rllib:0.2.0
               env:
                 - {name: MLFLOW_TRACKING_URI, value: "http://robust-rllib-mlflow:5000"}
               envFrom: &secrets

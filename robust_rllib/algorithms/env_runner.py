@@ -16,11 +16,11 @@ from robust_rllib.connectors.perturb import PerturbedEnvRunner
 from robust_rllib.connectors.ray_private import is_wanted
 from robust_rllib.connectors.settings import reward_settings
 from robust_rllib.environments.actions import action_space_problem
-from robust_rllib.environments.adapter import adapted, closed_on_error
-from robust_rllib.environments.layout import allowed_in
-from robust_rllib.environments.making import running_statistics_problem
-from robust_rllib.environments.stepping import Episodes, SeparateEpisodes, VectorEpisodes
-from robust_rllib.environments.vector import SpreadInfo, VectorEnvironment
+from robust_rllib.environments.checked_env import as_checked_env, closed_on_error
+from robust_rllib.environments.episodes import Episodes, SeparateEpisodes, VectorEpisodes
+from robust_rllib.environments.factory import running_statistics_problem
+from robust_rllib.environments.observations import allowed_in
+from robust_rllib.environments.vector import CheckedVectorEnv, SpreadInfo
 from robust_rllib.errors import ContractError, InputError, require_finite
 from robust_rllib.rewards.context import Context
 from robust_rllib.spec.seeding import stream
@@ -85,7 +85,7 @@ class ArrayEnvRunner(PerturbedEnvRunner):
         self.env.env = vector  # inside RLlib's own wrapper, which would close what it holds if it were freed
 
     def _adapt_whole(self, made: VectorEnv) -> VectorEnv:
-        vector = VectorEnvironment(made, self.config.true_reward, scoring=self.config.in_evaluation)
+        vector = CheckedVectorEnv(made, self.config.true_reward, scoring=self.config.in_evaluation)
         self.environments: list[Any] = [vector]
         if self.config.in_evaluation and vector.mode is not AutoresetMode.NEXT_STEP:
             raise InputError("RLlib's evaluation needs next-step autoreset. Evaluate `algorithm.policy()` instead.")
@@ -95,7 +95,7 @@ class ArrayEnvRunner(PerturbedEnvRunner):
         if not isinstance(made, SyncVectorEnv):
             raise InputError("gym_env_vectorize_mode must be 'sync', or 'vector_entry_point' for a native one.")
         config = self.config
-        self.environments = [adapted(env, config.true_reward, scoring=config.in_evaluation) for env in made.envs]
+        self.environments = [as_checked_env(env, config.true_reward, scoring=config.in_evaluation) for env in made.envs]
         made.closed = True  # they have a new owner, and the old one would close them as it is freed
         return SyncVectorEnv([lambda env=env: env for env in self.environments])
 

@@ -1,6 +1,7 @@
 """The Learner that every algorithm here derives from: corrected rewards, units, and RLlib's gradient step."""
 
 import contextlib
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -18,11 +19,12 @@ from robust_rllib.connectors.correct import CORRECTOR_STATE, RewardCorrection
 from robust_rllib.connectors.ray_private import is_wanted, learner_pipeline, on_visible_gpu
 from robust_rllib.connectors.settings import unit_switches
 from robust_rllib.environments.actions import action_features
-from robust_rllib.environments.layout import MASK_KEY, allowed_in, require_bytes
 from robust_rllib.environments.normaliser import Normaliser
+from robust_rllib.environments.observations import MASK_KEY, allowed_in, require_bytes
 from robust_rllib.environments.scales import OBSERVATIONS
 from robust_rllib.errors import InputError, require_finite
-from robust_rllib.networks.kernels import as_tensor, make_convolutions_repeat
+from robust_rllib.networks import shortcuts
+from robust_rllib.networks.devices import as_tensor, make_convolutions_repeat
 from robust_rllib.networks.training import adam
 from robust_rllib.spec.seeding import draw_seed, stream
 
@@ -224,7 +226,7 @@ class ArrayLearner(TorchLearner):
     ) -> Gradients:
         """Clips their joint norm, where the algorithm has the key `grad_clip`."""
         if limit := self.config.grad_clip:
-            norm = float(torch.nn.utils.get_total_norm([*module_gradients_dict.values()]))
+            norm = math.sqrt(sum(float(each.dot(each)) for each in map(torch.flatten, module_gradients_dict.values())))
             if norm > limit:
                 return {each: gradient * (limit / norm) for each, gradient in module_gradients_dict.items()}
         return module_gradients_dict
@@ -239,7 +241,7 @@ class ArrayLearner(TorchLearner):
                 parameter.grad = None if gradient is None else _laid_out_as(parameter, gradient)
                 moves |= gradient is not None
             if moves:
-                optimizer.step()
+                shortcuts.step(optimizer)
                 for parameter in parameters:
                     parameter.grad = None
 

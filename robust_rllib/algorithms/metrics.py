@@ -17,8 +17,8 @@ from robust_rllib.errors import InputError
 from robust_rllib.rewards.bins import Bins
 from robust_rllib.rewards.checks import randomness as placing
 from robust_rllib.rewards.checks import true_return
-from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.settings import dotted
+from robust_rllib.spec.trial import RewardSettings
 
 NO_GRADIENT = "steps_without_gradient"
 CHANGE_THRESHOLD = 0.01  # of the observed rewards' standard deviation

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterator, MutableMapping
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,14 +13,15 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor, nn
 
 from robust_rllib.environments.actions import ActionMap
-from robust_rllib.environments.layout import image_columns, mask_columns
-from robust_rllib.environments.observations import source_of
+from robust_rllib.environments.observations import image_columns, mask_columns, source_of
 from robust_rllib.environments.scales import Standard
 from robust_rllib.errors import InputError
-from robust_rllib.networks.building import Encoded, build_network
-from robust_rllib.networks.kernels import Activation
+from robust_rllib.networks.building import build_network
+from robust_rllib.networks.devices import as_tensor
+from robust_rllib.networks.mlp import Activation
+from robust_rllib.networks.training import evaluating
 from robust_rllib.policy.policy import Head, Policy, units_from_arrays, units_to_arrays
-from robust_rllib.spec.networks import NETWORKS, PERCEPTRON
+from robust_rllib.spec.algorithms import NETWORKS, PERCEPTRON
 from robust_rllib.spec.part import parse_part
 from robust_rllib.spec.seeding import stream
 
@@ -119,10 +121,26 @@ class PolicyModule(TorchRLModule):
         return False
 
     def policy_of(self, net: Any, head: Head, noise: np.ndarray | float) -> Policy:
-        encoder, perceptron = (net.encoder, net.head) if isinstance(net, Encoded) else (None, net)
-        return Policy(
-            perceptron.arrays(), self.activation, head, noise, self.actions, self.standard, self.mask, encoder
-        )
+        """A policy acts in NumPy, by the `weight` and `bias` of each of the perceptron's layers."""
+        encoder, perceptron = (net.encoder, net.head) if hasattr(net, "encoder") else (None, net)
+        policy = partial(Policy, activation=self.activation, head=head, noise=noise, actions=self.actions)
+        if perceptron.is_as_built() and not net.has_hooks:
+            layers = perceptron.arrays()
+        else:
+            rows = np.random.default_rng(0).standard_normal((8, flatdim(self._source)), np.float32)
+            with evaluating(net):  # or spectral norm would take a step of its own at each reading
+                outputs, layers = net(as_tensor(rows, next(net.parameters()).device)), perceptron.arrays()
+            self._require_same(outputs.numpy(force=True), policy(layers, encoder=encoder).outputs(rows))
+        return policy(layers, standard=self.standard, mask=self.mask, encoder=encoder)
+
+    def _require_same(self, trained: np.ndarray, acted: np.ndarray) -> None:
+        tolerance = 0.05 if self.model_config.get("precision") == "bfloat16" else 1e-3
+        if np.abs(trained - acted).max() > tolerance * max(1, np.abs(trained).max()):
+            raise InputError(
+                "a hook or an added layer changes the outputs of the policy's perceptron. A policy acts and is stored "
+                "by that perceptron's weights alone, so it would not be the one that was trained. Use a "
+                "parametrisation, or move the change into a `network` of your own."
+            )
 
     def _forward_inference(self, batch: dict[str, Any], **_: Any) -> dict[str, Any]:
         return {Columns.ACTIONS: torch.from_numpy(self.policy().act(batch[Columns.OBS].cpu().numpy()))}

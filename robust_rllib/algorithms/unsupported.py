@@ -12,6 +12,7 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils import force_list
 
 from robust_rllib.algorithms.env_runner import ArrayEnvRunner
+from robust_rllib.algorithms.module import TARGET_PREFIX
 from robust_rllib.connectors import ray_private
 from robust_rllib.errors import InputError
 from robust_rllib.spec.algorithms import SEVERAL_LEARNERS
@@ -130,6 +131,13 @@ def refuse_unsupported_learner(learner: Any) -> None:
             f"precision would have no effect, since {type(nets).__name__} builds no network with "
             "make_network. Remove it, and use torch.autocast in your own networks."
         )
+    for key, target in nets.named_children():
+        followed = getattr(nets, key.removeprefix(TARGET_PREFIX), target)
+        if [*target.state_dict()] != [*followed.state_dict()]:
+            raise InputError(
+                f"{key} lacks a change that was made to the network that it follows. Make that change in the "
+                "module's make_network, which runs before the target is copied."
+            )
     optimised = {id(parameter) for _, parameters in learner.optimised for parameter in parameters}
     for key, parameter in nets.named_parameters():
         if parameter.requires_grad and id(parameter) not in optimised:

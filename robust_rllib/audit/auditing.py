@@ -15,7 +15,7 @@ from robust_rllib.audit.logs.contents import Contents, merged, read_contents, wi
 from robust_rllib.audit.logs.log import Log
 from robust_rllib.audit.logs.roles import Roles
 from robust_rllib.errors import InputError
-from robust_rllib.networks.kernels import one_thread
+from robust_rllib.networks.devices import one_thread
 from robust_rllib.rewards.correctors.auto.methods import Method
 from robust_rllib.rewards.faults.detector import Kind
 

@@ -22,9 +22,9 @@ from robust_rllib.cli.app import (
 from robust_rllib.errors import InputError, NonFiniteError
 
 if TYPE_CHECKING:
-    from robust_rllib.environments.adapter import Environment
+    from robust_rllib.environments.checked_env import CheckedEnv
     from robust_rllib.policy.policy import Policy
-    from robust_rllib.spec.environment import EnvironmentSettings
+    from robust_rllib.spec.trial import EnvironmentSettings
 
 TrialName = Annotated[
     str, typer.Argument(metavar="TRIAL", help="The start of a trial's id, or an EXPERIMENT for its best trial.")
@@ -32,8 +32,8 @@ TrialName = Annotated[
 UseBest = Annotated[bool, typer.Option("--best", help="The policy that evaluation.keep_best kept, not the last one.")]
 
 
-def _environment(policy: "Policy", settings: "EnvironmentSettings") -> "Environment":
-    from robust_rllib.environments.making import make_env
+def _environment(policy: "Policy", settings: "EnvironmentSettings") -> "CheckedEnv":
+    from robust_rllib.environments.factory import make_env
 
     try:
         env = make_env(settings)
@@ -74,7 +74,9 @@ def evaluate(
     max_steps: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Cut an episode here. By default, as in training.")
     ] = None,
-    video: Annotated[Path | None, typer.Option(metavar="FILE", help="Film the first episode, as .mp4 or .gif.")] = None,
+    video: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="VideoRecorder the first episode, as .mp4 or .gif.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every episode's return as JSON.")] = False,
     trust: Annotated[
         bool, typer.Option("--trust", help="Make the environment that a trial's record names, which may run code.")
@@ -88,16 +90,15 @@ def evaluate(
     """Score a trained policy on the environment's own reward, or its true one."""
     from robust_rllib.cli.trial_choice import choose_trial
     from robust_rllib.cli.trusting import trusted_environment
-    from robust_rllib.environments.making import constructor_of
-    from robust_rllib.environments.video import Film, check_video_path, prepare_headless_rendering
+    from robust_rllib.environments.factory import constructor_of
+    from robust_rllib.environments.video import VideoRecorder, check_video_path, prepare_headless_rendering
     from robust_rllib.policy.evaluation import evaluate as play
-    from robust_rllib.policy.heads import SAMPLED_HEADS
+    from robust_rllib.policy.policy import SAMPLED_HEADS
     from robust_rllib.report.text import counted, mean_and_error, number
+    from robust_rllib.spec.overrides import keywords_of
     from robust_rllib.spec.secrets import has_mask, masked
-    from robust_rllib.spec.selection import keywords_of
-    from robust_rllib.spec.settings import parse, under
+    from robust_rllib.spec.settings import parse, refuse_bare_words, under
     from robust_rllib.spec.trial import Setting
-    from robust_rllib.spec.words import refuse_bare_words
     from robust_rllib.store.records import CONTRADICTED, PARTLY_ESTIMATED, Record
     from robust_rllib.store.store import Store
 
@@ -139,7 +140,7 @@ def evaluate(
             )
         if video:
             env = _environment(policy, conditions.environment({"render_mode": "rgb_array"}))
-            with env, Film(env, video) as film:
+            with env, VideoRecorder(env, video) as film:
                 play(policy, env, episodes=1, max_steps=limit, missing=missing, after_step=film.add_frame, **manner)
     except NonFiniteError as error:
         raise InputError(f"'{setting.env}' gave a {error}. Mend the environment.") from None

@@ -31,10 +31,9 @@ if TYPE_CHECKING:
 @app.command("list")
 def list_names() -> None:
     """List the bundled experiments, algorithms, networks, perturbations and correctors."""
-    from robust_rllib.spec.algorithms import ALGORITHMS
-    from robust_rllib.spec.bundled import bundled_experiments, summary_of
+    from robust_rllib.spec.algorithms import ALGORITHMS, NETWORKS
     from robust_rllib.spec.correctors import CORRECTORS
-    from robust_rllib.spec.networks import NETWORKS
+    from robust_rllib.spec.experiment_file import bundled_experiments, summary_of
     from robust_rllib.spec.part import Part
     from robust_rllib.spec.perturbations import PERTURBATIONS
 

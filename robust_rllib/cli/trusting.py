@@ -8,12 +8,11 @@ from pathlib import Path
 
 from robust_rllib.errors import InputError
 from robust_rllib.report.text import plain
-from robust_rllib.spec.bundled import bundled_experiments
-from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import load_experiment
-from robust_rllib.spec.reading import MAX_BYTES
+from robust_rllib.spec.experiment_file import bundled_experiments
 from robust_rllib.spec.secrets import has_mask, masked
-from robust_rllib.spec.trial import Setting
+from robust_rllib.spec.trial import EnvironmentSettings, Setting
+from robust_rllib.spec.yaml_loader import MAX_BYTES
 from robust_rllib.store.plan import candidates_of
 from robust_rllib.store.store import Store
 

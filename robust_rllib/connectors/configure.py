@@ -16,9 +16,9 @@ from robust_rllib.connectors.stock import StockCorrectionHook
 from robust_rllib.errors import InputError
 from robust_rllib.spec.algorithms import SEVERAL_LEARNERS
 from robust_rllib.spec.correctors import GDRCSettings
-from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.seeding import draw_seed
 from robust_rllib.spec.settings import parse
+from robust_rllib.spec.trial import RewardSettings
 
 Config = TypeVar("Config", bound=AlgorithmConfig)
 

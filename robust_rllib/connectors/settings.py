@@ -5,9 +5,8 @@ from collections.abc import Callable
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from robust_rllib.environments.scales import REWARDS
-from robust_rllib.spec.environment import Normalize, parse_normalize
-from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.settings import parse, under
+from robust_rllib.spec.trial import Normalize, RewardSettings, parse_normalize
 
 #: The entry of `learner_config_dict` with the reward settings. Every RLlib config carries that dictionary.
 CONFIG_KEY = "robust_rllib"

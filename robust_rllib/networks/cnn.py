@@ -7,7 +7,7 @@ import gymnasium as gym
 import torch
 from torch import Tensor, nn
 
-from robust_rllib.environments.layout import is_image, leaves
+from robust_rllib.environments.observations import is_image, leaves
 from robust_rllib.errors import InputError
 
 MAX_UNSTRIDED_SIDE = 6

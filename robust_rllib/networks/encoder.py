@@ -14,11 +14,10 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from robust_rllib.environments.actions import NO_BOUND
-from robust_rllib.environments.layout import is_image
-from robust_rllib.environments.observations import fields_of
+from robust_rllib.environments.observations import fields_of, is_image
 from robust_rllib.errors import InputError
-from robust_rllib.networks.kernels import as_tensor
-from robust_rllib.networks.targets import predict
+from robust_rllib.networks.devices import as_tensor
+from robust_rllib.networks.training import predict
 
 OPSET = 18  # the oldest that torch writes
 

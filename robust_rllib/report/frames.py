@@ -9,8 +9,8 @@ from robust_rllib.errors import InputError, suggest
 from robust_rllib.report.caveats import basis_notes, coverage, damage, few_evaluations
 from robust_rllib.report.results import Results, marks_of, tallies
 from robust_rllib.report.text import listed
-from robust_rllib.spec.document import MEASURES
 from robust_rllib.spec.experiment import load_experiment
+from robust_rllib.spec.experiment_file import MEASURES
 from robust_rllib.spec.trial import Trial
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import Record

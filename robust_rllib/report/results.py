@@ -10,10 +10,9 @@ from typing import TypeVar
 
 from robust_rllib.report.text import counted, mean_and_error, plain
 from robust_rllib.spec.correctors import CORRECTORS
-from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.secrets import masked
-from robust_rllib.spec.trial import Label, Setting
+from robust_rllib.spec.trial import EnvironmentSettings, Label, Setting
 from robust_rllib.store.basis import Basis, basis_of, search_bases
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import TRUSTED, Record

@@ -10,7 +10,6 @@ from robust_rllib.rewards.perturbations.combinations import Chain
 from robust_rllib.rewards.perturbations.noise import random_confusion_matrix
 from robust_rllib.rewards.perturbations.traces import recorded_errors
 from robust_rllib.spec.correctors import CORRECTORS
-from robust_rllib.spec.environment import Normalize
 from robust_rllib.spec.part import build_part, import_class
 from robust_rllib.spec.perturbations import (
     PERTURBATIONS,
@@ -20,9 +19,9 @@ from robust_rllib.spec.perturbations import (
     bins_of,
     steps_of,
 )
-from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.seeding import stream
 from robust_rllib.spec.settings import Typed
+from robust_rllib.spec.trial import Normalize, RewardSettings
 
 
 def _range(settings: RewardSettings) -> tuple[float, float]:

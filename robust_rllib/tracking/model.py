@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 
 from robust_rllib.errors import InputError
-from robust_rllib.policy.onnx_runtime import without_telemetry
+from robust_rllib.policy.encoder import without_telemetry
 from robust_rllib.store.store import Store
 from robust_rllib.tracking.content import TRIAL_TAG
 from robust_rllib.tracking.ledger import STEPS_TAG

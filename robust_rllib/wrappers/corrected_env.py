@@ -7,8 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from robust_rllib.environments.adapter import layers, one_number, trusted_reward_in
-from robust_rllib.environments.hindsight import refused_compute_reward
+from robust_rllib.environments.checked_env import layers, one_number, refused_compute_reward, trusted_reward_in
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.wrappers.base import OBSERVED_KEY, UPDATE_EVERY, Correcting

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import iterate
 
-from robust_rllib.environments.adapter import trusted_reward_in
+from robust_rllib.environments.checked_env import trusted_reward_in
 from robust_rllib.environments.vector import autoreset_mode, in_infos, with_final_observations
 from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.wrappers.base import OBSERVED_KEY, UPDATE_EVERY, Correcting

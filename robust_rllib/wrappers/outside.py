@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from robust_rllib.environments.adapter import layers
+from robust_rllib.environments.checked_env import layers
 
 _WITHOUT_LEARN = ("stable_baselines3.", "gymnasium.")  # no wrapper of theirs has such an attribute of its own
 

@@ -16,9 +16,8 @@ from robust_rllib.algorithms.metrics import LearnerReport, RewardMetrics
 from robust_rllib.cli.app import app
 from robust_rllib.errors import InputError, NonFiniteError
 from robust_rllib.runner.trial.run import TrialRun
-from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.settings import parse
-from robust_rllib.spec.trial import Setting
+from robust_rllib.spec.trial import RewardSettings, Setting
 from robust_rllib.store.store import Store
 
 SPY, AUTO = {"corrector": {"type": "toys:Spy"}}, {"corrector": {"type": "auto"}}

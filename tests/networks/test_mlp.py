@@ -7,14 +7,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import as_sequential, flat
+from robust_rllib.networks.full_batch import FullBatch
 from torch.testing import assert_close
 
-from robust_rllib.networks import kernels
-from robust_rllib.networks.full_batch import FullBatch
+from robust_rllib.networks import devices as kernels
 from robust_rllib.networks.mlp import Mlp
-from robust_rllib.networks.targets import frozen
-from robust_rllib.networks.training import squared_error
-from robust_rllib.policy.onnx_runtime import TANH
+from robust_rllib.networks.training import frozen, squared_error
+from robust_rllib.policy.encoder import TANH
 
 SIZES = st.lists(st.integers(1, 9), min_size=2, max_size=4)
 ACTIVATIONS = st.sampled_from(["tanh", "relu"])

@@ -7,9 +7,9 @@ import pytest
 from robust_rllib.report.descriptions import legend_of, setup_of
 from robust_rllib.report.results import Results
 from robust_rllib.spec.algorithms import ALGORITHMS
-from robust_rllib.spec.bundled import bundled_experiments
 from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.experiment import load_experiment
+from robust_rllib.spec.experiment_file import bundled_experiments
 from robust_rllib.spec.perturbations import PERTURBATIONS
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store

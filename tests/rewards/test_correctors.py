@@ -16,7 +16,7 @@ from robust_rllib.rewards.correctors.drc import cross_entropy
 from robust_rllib.rewards.correctors.gdrc import vote
 from robust_rllib.rewards.correctors.sr import estimate_confusion_matrix
 from robust_rllib.spec.correctors import CORRECTORS
-from robust_rllib.spec.rewards import RewardSettings
+from robust_rllib.spec.trial import RewardSettings
 
 BINS = Bins(0, 4, 4)
 

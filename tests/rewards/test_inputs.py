@@ -12,7 +12,7 @@ from robust_rllib import DRC, MRC, RE, SR, SRW, Transitions
 from robust_rllib.errors import InputError, NonFiniteError
 from robust_rllib.rewards.building import build_corrector
 from robust_rllib.spec.correctors import CORRECTORS
-from robust_rllib.spec.rewards import RewardSettings
+from robust_rllib.spec.trial import RewardSettings
 
 
 def built(name):

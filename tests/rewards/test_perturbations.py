@@ -8,7 +8,7 @@ from robust_rllib import Bins
 from robust_rllib.rewards.building import build_perturbation
 from robust_rllib.rewards.perturbations.noise import GCM, random_confusion_matrix
 from robust_rllib.spec.perturbations import PERTURBATIONS
-from robust_rllib.spec.rewards import RewardSettings
+from robust_rllib.spec.trial import RewardSettings
 
 NOISES = [
     {"type": "gcm", "bins": 5, "rate": 0.5},

@@ -13,8 +13,8 @@ from command import cli, interrupt, trial_runs
 from numpy.testing import assert_array_equal
 
 from robust_rllib.runner.trial.run import TrialRun
-from robust_rllib.spec.bundled import bundled_experiments
 from robust_rllib.spec.experiment import load_experiment
+from robust_rllib.spec.experiment_file import bundled_experiments
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store
 

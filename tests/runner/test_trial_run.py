@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from trials import train, trial
 
-from robust_rllib.environments.making import make_env
+from robust_rllib.environments.factory import make_env
 from robust_rllib.errors import NonFiniteError
 from robust_rllib.policy.evaluation import evaluate
 from robust_rllib.policy.policy import Policy

@@ -108,7 +108,7 @@ def test_a_hostile_file_is_refused_and_changes_nothing(tmp_path, number):
 @pytest.mark.parametrize(
     ("module", "name"),
     [
-        ("robust_rllib.policy.onnx_runtime", "os.system"),
+        ("robust_rllib.policy.encoder", "os.system"),
         ("robust_rllib.rewards.perturbations.traces", "Path"),
         ("this", "s"),
     ],

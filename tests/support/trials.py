@@ -2,10 +2,9 @@
 
 from configs import SMALL
 
-from robust_rllib.environments.making import make_env
+from robust_rllib.environments.factory import make_env
 from robust_rllib.runner.trial.run import TrialRun
-from robust_rllib.spec.environment import EnvironmentSettings
-from robust_rllib.spec.trial import Setting, Trial
+from robust_rllib.spec.trial import EnvironmentSettings, Setting, Trial
 
 
 def environment(env, **keys):

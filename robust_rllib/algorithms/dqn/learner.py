@@ -11,7 +11,7 @@ from robust_rllib.algorithms.module import QF_PREDS
 from robust_rllib.algorithms.off_policy import ReplayLearner
 from robust_rllib.algorithms.returns import one_step_targets
 from robust_rllib.connectors.columns import Batch
-from robust_rllib.networks.targets import follow, predict
+from robust_rllib.networks.training import follow, predict
 
 
 def best_values(q_values: Tensor, allowed: Tensor | None) -> Tensor:

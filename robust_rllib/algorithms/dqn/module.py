@@ -7,7 +7,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import InferenceOnlyAPI
 
 from robust_rllib.algorithms.module import QF_PREDS, LazyOutputs, PolicyModule
-from robust_rllib.networks.targets import target_copy
+from robust_rllib.networks.training import target_copy
 from robust_rllib.policy.policy import Policy
 
 PAPER_BUDGET = 50_000

@@ -16,7 +16,7 @@ from robust_rllib.algorithms.learner import ArrayLearner, Tensors
 from robust_rllib.algorithms.ppo.module import ENTROPY
 from robust_rllib.algorithms.returns import discounted_sums, rewards_to_go
 from robust_rllib.connectors.columns import Batch, segment_ends, take
-from robust_rllib.networks.targets import predict
+from robust_rllib.networks.training import predict
 from robust_rllib.spec.seeding import stream
 
 PREDICTED_ROWS = 2000  # at a time

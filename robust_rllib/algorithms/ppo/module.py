@@ -11,7 +11,7 @@ from ray.rllib.core.columns import Columns
 from torch import Tensor
 
 from robust_rllib.algorithms.module import LazyOutputs, Maker, PolicyModule
-from robust_rllib.environments.layout import MASK_KEY
+from robust_rllib.environments.observations import MASK_KEY
 from robust_rllib.policy.policy import Policy
 
 ENTROPY, _LOG_CHANCES = "entropy", "log_chances"

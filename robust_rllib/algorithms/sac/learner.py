@@ -16,7 +16,7 @@ from robust_rllib.algorithms.off_policy import ReplayLearner
 from robust_rllib.algorithms.returns import one_step_targets
 from robust_rllib.algorithms.sac.earlier_formats import upgraded_learner_state
 from robust_rllib.connectors.columns import Batch
-from robust_rllib.networks.targets import follow
+from robust_rllib.networks.training import follow
 
 ADAM_EPSILON = 1e-7  # RLlib's
 

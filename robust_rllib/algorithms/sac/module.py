@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from robust_rllib.algorithms.module import POLICY_ACTIONS, POLICY_Q, QF_PREDS, LazyOutputs, PolicyModule
 from robust_rllib.algorithms.sac.earlier_formats import upgraded_model_config, upgraded_weights
-from robust_rllib.networks.targets import frozen, target_copy
+from robust_rllib.networks.training import frozen, target_copy
 from robust_rllib.policy.policy import LOG_STD_LIMITS, Policy
 
 _Catalog = None  # RLlib's checkpoints of format 1 name it

@@ -15,7 +15,7 @@ from robust_rllib.algorithms.module import POLICY_Q, QF_PREDS
 from robust_rllib.algorithms.off_policy import ReplayLearner
 from robust_rllib.algorithms.returns import one_step_targets, q_bias
 from robust_rllib.connectors.columns import Batch, segment_ends
-from robust_rllib.networks.targets import follow, predict
+from robust_rllib.networks.training import follow, predict
 from robust_rllib.spec.algorithms import ADERSettings
 
 

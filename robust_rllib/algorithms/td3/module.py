@@ -8,7 +8,7 @@ from ray.rllib.core.rl_module.apis import InferenceOnlyAPI
 from torch import Tensor, nn
 
 from robust_rllib.algorithms.module import POLICY_ACTIONS, POLICY_Q, QF_PREDS, LazyOutputs, PolicyModule
-from robust_rllib.networks.targets import frozen, target_copy
+from robust_rllib.networks.training import frozen, target_copy
 from robust_rllib.policy.policy import Policy
 
 

@@ -1,6 +1,6 @@
 """The network behind RE, DRC and GDRC."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,18 @@ from pydantic import field_validator
 
 from robust_rllib.environments.scales import FeatureScale
 from robust_rllib.errors import require_finite
-from robust_rllib.networks.full_batch import Loss
-from robust_rllib.networks.kernels import as_tensor
-from robust_rllib.networks.mlp import Mlp
-from robust_rllib.networks.training import adam, fit, load_training_state, training_state
+from robust_rllib.networks import shortcuts
+from robust_rllib.networks.devices import as_tensor
+from robust_rllib.networks.mlp import Mlp, load_vector, to_vector
+from robust_rllib.networks.training import MOMENTS, adam
 from robust_rllib.rewards.arguments import Seed
 from robust_rllib.rewards.transitions import Inputs, Transitions
-from robust_rllib.spec.environment import Switch, SwitchKey
 from robust_rllib.spec.seeding import stream
 from robust_rllib.spec.settings import Settings
+from robust_rllib.spec.trial import Switch, SwitchKey
+
+#: From the network's outputs for a batch, with shape (rows, outputs), to their mean loss.
+Loss = Callable[[torch.Tensor], torch.Tensor]
 
 
 class TrialArguments(Settings):
@@ -70,7 +73,7 @@ class Critic:
     def _build(self, width: int) -> None:
         self._width = width
         rng = stream(self._seed, "reward critic", self._sizes[-1])
-        self._net = Mlp((width, *self._sizes), "tanh", rng).requires_grad_(False).to(self.device)
+        self._net = Mlp((width, *self._sizes), "tanh", rng).to(self.device)
         self._optimizer = adam(self._net.parameters(), self._lr)
 
     def fit(self, fresh: Transitions, loss: Loss) -> float:
@@ -80,20 +83,42 @@ class Critic:
         features = as_tensor(self._scale(raw), self.device)
         if not self.trained:
             self._build(features.shape[1])
-        value = fit(self._net, self._optimizer, features, loss, self._steps)
+        parameters = [*self._net.parameters()]
+        for _ in range(self._steps):
+            loss(self._net(features)).backward()
+            shortcuts.step(self._optimizer)
+            for each in parameters:
+                each.grad = None
+        with torch.no_grad():
+            value = float(loss(self._net(features)))
         require_finite("reward critic loss", value)
         return value
 
+    @torch.no_grad()
     def predict(self, batch: Transitions) -> np.ndarray:
-        return self._net.trace(as_tensor(self._scale(batch.features(self.inputs)), self.device))[-1].cpu().numpy()
+        return self._net(as_tensor(self._scale(batch.features(self.inputs)), self.device)).cpu().numpy()
 
     def get_state(self) -> dict[str, Any]:
-        learnt = training_state(self._net, self._optimizer) if self.trained else {}
-        return {"width": self._width, "scale": self._scale.get_state()} | learnt
+        state = {"width": self._width, "scale": self._scale.get_state()}
+        if not self.trained:
+            return state
+        parameters = [*self._net.parameters()]
+        kept = [self._optimizer.state[each] for each in parameters]
+        moments = {name: to_vector([each[name] for each in kept]) for name in MOMENTS}
+        moments["step"] = kept[0]["step"].numpy(force=True).copy()
+        return state | {"weights": {"weights": to_vector(parameters)}, "moments": {0: moments}}
 
+    @torch.inference_mode(False)
     def set_state(self, state: dict[str, Any]) -> None:
         self._width = state["width"]
         self._scale.set_state(state.get("scale"))
-        if self._width is not None:
-            self._build(self._width)
-            load_training_state(self._net, self._optimizer, state)
+        if self._width is None:
+            return
+        self._build(self._width)
+        parameters, moments = [*self._net.parameters()], state["moments"][0]
+        load_vector(state["weights"]["weights"], parameters)
+        for each in parameters:
+            self._optimizer.state[each] = {name: torch.empty_like(each) for name in MOMENTS}
+            self._optimizer.state[each]["step"] = each.new_tensor(moments["step"])
+        for name in MOMENTS:
+            load_vector(moments[name], [self._optimizer.state[each][name] for each in parameters])

@@ -6,11 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robust_rllib.networks.full_batch import Loss
-from robust_rllib.networks.kernels import transposed
 from robust_rllib.rewards.arguments import validated
 from robust_rllib.rewards.bins import Bins, require_bins
-from robust_rllib.rewards.correctors.critic import Critic, TrialArguments
+from robust_rllib.rewards.correctors.critic import Critic, Loss, TrialArguments
 from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.spec.correctors import DRCSettings
@@ -19,26 +17,19 @@ LossName = Literal["ordinal", "plain"]
 
 
 def cross_entropy(labels: Tensor, count: int, ordinal: bool) -> Loss:
-    """Equation 1: each row's cross-entropy, times 1 + |predicted - label| / (count - 1) if `ordinal`."""
-    # Classes run along the first axis: reductions over a short last axis are not vectorised.
+    """Equation 1: the mean of each row's cross-entropy, times 1 + |predicted - label| / (count - 1) if `ordinal`."""
     classes = torch.arange(count, device=labels.device, dtype=torch.float32)[:, None]
-    one_hot, levels = (classes == labels).float(), labels.float()
 
-    def weights(scores: Tensor, rows: slice) -> Tensor:
-        predicted = scores.sub(scores.amax(0)).eq_(0).mul_(classes).amax(0)  # several times faster than argmax
-        return predicted.sub_(levels[rows]).abs_().div_(count - 1).add_(1)
+    def loss(logits: Tensor) -> Tensor:
+        scores = logits.T[None].contiguous()[0]  # torch reduces slowly over a short last axis
+        entropy = -scores.log_softmax(0).gather(0, labels[None])[0]
+        if not ordinal:
+            return entropy.mean()
+        with torch.no_grad():
+            predicted = scores.sub(scores.amax(0)).eq_(0).mul_(classes).amax(0)  # several times faster than argmax
+        return (entropy * (1 + (predicted - labels).abs() / (count - 1))).mean()
 
-    def value(logits: Tensor, rows: slice) -> Tensor:
-        scores = transposed(logits)
-        entropy = -scores.log_softmax(0).gather(0, labels[None, rows])[0]
-        return (entropy * weights(scores, rows) if ordinal else entropy).sum()
-
-    def gradient(logits: Tensor, rows: slice) -> Tensor:
-        scores = transposed(logits)
-        plain = scores.softmax(0).sub_(one_hot[:, rows])
-        return (plain.mul_(weights(scores, rows)) if ordinal else plain).T
-
-    return Loss(value, gradient)
+    return loss
 
 
 class _Arguments(TrialArguments, DRCSettings):
@@ -60,6 +51,7 @@ class DRC(Corrector):
         self._ordinal = critic.pop("loss") == "ordinal"
         self._critic = Critic(bins.count, **critic)
 
+    @torch.inference_mode(False)  # the caller may be acting, with gradients off
     def update(self, fresh: Transitions) -> dict[str, float]:
         fresh = self._checked(fresh, self._critic.inputs)
         labels = torch.from_numpy(self.bins.label(fresh.rewards)).to(self._critic.device)

@@ -1,18 +1,20 @@
 """Reward estimation, RE (Romoff et al., 2018)."""
 
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
+import torch
+from torch.nn.functional import huber_loss, l1_loss, mse_loss
 
 from robust_rllib.environments.scales import Reservoir, RewardScale, moments
-from robust_rllib.networks.kernels import as_tensor
-from robust_rllib.networks.training import absolute_error, huber_error, squared_error
+from robust_rllib.networks.devices import as_tensor
 from robust_rllib.rewards.arguments import validated
 from robust_rllib.rewards.correctors.critic import Critic, TrialArguments
 from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.spec.correctors import RESettings
-from robust_rllib.spec.environment import Switch, SwitchKey
+from robust_rllib.spec.trial import Switch, SwitchKey
 
 
 class _Arguments(TrialArguments, RESettings):
@@ -54,15 +56,16 @@ class RE(Corrector):
             mean, deviation = moments(self._sample.rows)
             self._centre, self._unit = float(mean), float(deviation) or self._scale.size  # sparse rewards show none
 
+    @torch.inference_mode(False)  # the caller may be acting, with gradients off
     def update(self, fresh: Transitions) -> dict[str, float]:
         fresh = self._checked(fresh, self._critic.inputs)
         self._epochs += 1
         self._measure(fresh.rewards)
-        targets = as_tensor((np.asarray(fresh.rewards) - self._centre) / self._unit, self._critic.device)
+        targets = as_tensor((fresh.rewards[:, None] - self._centre) / self._unit, self._critic.device)
         if self._loss == "median":
-            return {"loss": self._critic.fit(fresh, absolute_error(targets)) * self._unit}
-        loss = huber_error(targets, self._delta / self._unit) if self._loss == "huber" else squared_error(targets)
-        return {"loss": self._critic.fit(fresh, loss) * self._unit**2}
+            return {"loss": self._critic.fit(fresh, partial(l1_loss, target=targets)) * self._unit}
+        loss = partial(huber_loss, delta=self._delta / self._unit) if self._loss == "huber" else mse_loss
+        return {"loss": self._critic.fit(fresh, partial(loss, target=targets)) * self._unit**2}
 
     def correct(self, batch: Transitions) -> np.ndarray:
         batch = self._checked(batch, self._critic.inputs)

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from robust_rllib.errors import InputError, suggest
-from robust_rllib.spec.data_files import find_file
 from robust_rllib.spec.perturbations import TraceSettings
+from robust_rllib.spec.user_code import find_file
 
 MAX_BYTES = 500_000_000
 

@@ -6,13 +6,12 @@ from typing import Any
 
 import gymnasium as gym
 
-from robust_rllib.environments.layout import image_columns
+from robust_rllib.environments.observations import image_columns
+from robust_rllib.spec.algorithms import PERCEPTRON
 from robust_rllib.spec.correctors import images_problem
 from robust_rllib.spec.grid import Cell
-from robust_rllib.spec.networks import PERCEPTRON
 from robust_rllib.spec.part import import_class
-from robust_rllib.spec.settings import Custom, KeyProblem
-from robust_rllib.spec.words import refuse_bare_words
+from robust_rllib.spec.settings import Custom, KeyProblem, refuse_bare_words
 
 
 @contextmanager
@@ -47,7 +46,7 @@ def check_network(cell: Cell, settings: Any, space: gym.Space) -> None:
     network = settings.network
     if network == PERCEPTRON:
         return
-    from robust_rllib.networks import checking as check
+    from robust_rllib.networks import building as check
 
     key = network.model_dump_json(), cell.setting.environment().model_dump_json()
     with blaming(cell, "algorithm", "network", when=f"on {cell.setting.env}, "):

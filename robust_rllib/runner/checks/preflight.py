@@ -11,8 +11,8 @@ import numpy as np
 from gymnasium.spaces import flatdim
 
 from robust_rllib.environments.actions import action_space_problem, category_counts
-from robust_rllib.environments.making import Outline, WrapperError, outline, why_not_made, wrapper_class
-from robust_rllib.environments.stalls import watching
+from robust_rllib.environments.factory import Outline, WrapperError, outline, why_not_made, wrapper_class
+from robust_rllib.environments.watchdog import watching
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.building import build_corrector, build_perturbation, fills_missing
 from robust_rllib.rewards.correctors.sr import cells_per_dimension
@@ -23,14 +23,12 @@ from robust_rllib.runner.trial.pickling import require_savable
 from robust_rllib.runner.trial.start import why_not_continued
 from robust_rllib.spec.algorithms import steps_before_training
 from robust_rllib.spec.correctors import SRSettings, is_given
-from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.part import import_class
 from robust_rllib.spec.perturbations import ConfinedSettings, TraceSettings
-from robust_rllib.spec.settings import Custom, KeyProblem
-from robust_rllib.spec.trial import Setting
-from robust_rllib.spec.words import refuse_bare_words
+from robust_rllib.spec.settings import Custom, KeyProblem, refuse_bare_words
+from robust_rllib.spec.trial import EnvironmentSettings, Setting
 from robust_rllib.store.plan import import_folders, representatives
 
 

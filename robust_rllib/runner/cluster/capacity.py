@@ -3,7 +3,7 @@
 from typing import Any
 
 from robust_rllib.errors import InputError
-from robust_rllib.spec.document import Resources
+from robust_rllib.spec.experiment_file import Resources
 
 
 def training_nodes() -> list[dict[str, Any]]:

@@ -11,9 +11,8 @@ from pathlib import Path
 from robust_rllib.errors import InputError
 from robust_rllib.runner.cluster.capacity import training_nodes
 from robust_rllib.runner.cluster.jobs import as_nodes_know
-from robust_rllib.spec.data_files import find_file
 from robust_rllib.spec.experiment import Experiment
-from robust_rllib.spec.user_code import FILE
+from robust_rllib.spec.user_code import FILE, find_file
 from robust_rllib.store import locks
 from robust_rllib.store.plan import import_folders, modules_of
 from robust_rllib.store.store import Store

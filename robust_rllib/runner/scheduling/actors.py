@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import ray
 from ray import tune
 
-from robust_rllib.environments.stalls import watching
+from robust_rllib.environments.watchdog import watching
 from robust_rllib.errors import InputError, NonFiniteError
 from robust_rllib.runner.cluster.gpus import NodeGpu, gains_from_gpu, kernel_problem, unusable
 from robust_rllib.runner.cluster.node_check import NodeRequirements

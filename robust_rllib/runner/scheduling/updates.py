@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ray.exceptions import RayActorError
 
-from robust_rllib.environments.stalls import StallError
+from robust_rllib.environments.watchdog import StallError
 from robust_rllib.errors import InputError, NonFiniteError
 from robust_rllib.runner.terminal.python_warnings import Caught
 from robust_rllib.spec.secrets import scrubbed

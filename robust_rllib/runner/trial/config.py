@@ -8,8 +8,8 @@ from robust_rllib.algorithms.config import ArrayConfig
 from robust_rllib.algorithms.dqn.algorithm import PaperDQNConfig
 from robust_rllib.algorithms.dqn.module import default_exploration_steps
 from robust_rllib.connectors.configure import with_rewards
-from robust_rllib.environments.adapter import Environment
-from robust_rllib.environments.making import make_wrapped
+from robust_rllib.environments.checked_env import CheckedEnv
+from robust_rllib.environments.factory import make_wrapped
 from robust_rllib.spec.part import import_class
 from robust_rllib.spec.revisions import TABLES, sections
 from robust_rllib.spec.secrets import revealed
@@ -17,7 +17,7 @@ from robust_rllib.spec.settings import Typed
 from robust_rllib.spec.trial import Setting, Trial
 
 
-class _TrialEnv(Environment):
+class _TrialEnv(CheckedEnv):
     """RLlib would read an id such as `package.module:Env-v0` as a class path, so it is given a class."""
 
     def __new__(cls, config: dict[str, Any]) -> Any:

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 import numpy as np
 
-from robust_rllib.algorithms.ledger import Ledger
+from robust_rllib.algorithms.metrics import RewardMetrics
 from robust_rllib.store.records import LAST_FIFTH_BEGINS, TrustedUse
 from robust_rllib.version import VERSION
 
@@ -27,7 +27,7 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version(), "robust-rllib": VERSION} | {name: version(name) for name in _LIBRARIES}
 
 
-def trusted_use(ledger: Ledger) -> TrustedUse:
+def trusted_use(ledger: RewardMetrics) -> TrustedUse:
     estimate = ledger.estimated_return(after=LAST_FIFTH_BEGINS * ledger.env_steps)
     return TrustedUse(
         count=ledger.trusted_rewards,
@@ -37,7 +37,7 @@ def trusted_use(ledger: Ledger) -> TrustedUse:
     )
 
 
-def trusted_uneven(ledger: Ledger) -> str | None:
+def trusted_uneven(ledger: RewardMetrics) -> str | None:
     return ledger.unevenness(after=LAST_FIFTH_BEGINS * ledger.env_steps)
 
 

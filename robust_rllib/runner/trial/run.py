@@ -10,8 +10,8 @@ from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_LEARNER_GROUP, COMPONENT
 from ray.rllib.core.columns import Columns
 
 from robust_rllib.algorithms.algorithm import EMULATED_PRECISION, METRICS_KEY, ArrayAlgorithm
-from robust_rllib.algorithms.gradient_steps import NO_GRADIENT
-from robust_rllib.environments.adapter import closed_on_error
+from robust_rllib.algorithms.metrics import NO_GRADIENT
+from robust_rllib.environments.checked_env import closed_on_error
 from robust_rllib.runner.trial.config import algorithm_config, inherited_parts, rllib_config
 from robust_rllib.runner.trial.figures import last_fifth_means, trusted_uneven, trusted_use, versions
 from robust_rllib.runner.trial.history import Arrays, History
@@ -105,7 +105,7 @@ class TrialRun:
 
     @property
     def env_steps(self) -> int:
-        return self.algorithm.ledger.env_steps
+        return self.algorithm.reward_metrics.env_steps
 
     @property
     def curve(self) -> list[dict[str, float]]:
@@ -211,8 +211,8 @@ class TrialRun:
             continued_from=history.continued_from,
             device=algorithm.on_learner(lambda learner: learner.device.type),
             diagnosis=Diagnosis(**vars(found)) if (found := algorithm.diagnosis()) else None,
-            trusted=trusted_use(algorithm.ledger) if self.trial.setting.trusted else None,
-            trusted_uneven=trusted_uneven(algorithm.ledger),
+            trusted=trusted_use(algorithm.reward_metrics) if self.trial.setting.trusted else None,
+            trusted_uneven=trusted_uneven(algorithm.reward_metrics),
             missing_in_evaluation=scores.missing,
             evaluation_missing_share=scores.missing_share,
             missing_in_earlier_evaluations=any(MISSING_METRIC in row for row in self.curve),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from robust_rllib.algorithms.algorithm import ArrayAlgorithm
-from robust_rllib.environments.making import make_env
+from robust_rllib.environments.factory import make_env
 from robust_rllib.policy.evaluation import Scores, evaluate
 from robust_rllib.policy.policy import Policy
 from robust_rllib.rewards.building import fills_missing
@@ -35,7 +35,7 @@ class Scorer:
 
     def in_passing(self) -> dict[str, float]:
         """Training goes on whatever becomes of it. A lone environment may be a simulator's only client."""
-        runner, history, env_steps = self._algorithm.env_runner, self._history, self._algorithm.ledger.env_steps
+        runner, history, env_steps = self._algorithm.env_runner, self._history, self._algorithm.reward_metrics.env_steps
         if runner.num_envs == 1 and not runner.environments[0].coexists:
             runner.close_environments()
         try:

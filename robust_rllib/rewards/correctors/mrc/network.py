@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from robust_rllib.networks.kernels import as_tensor
-from robust_rllib.networks.mlp import Mlp
+from robust_rllib.networks import shortcuts
+from robust_rllib.networks.devices import as_tensor
+from robust_rllib.networks.mlp import Mlp, load_vector, to_vector
+from robust_rllib.networks.training import MOMENTS
 from robust_rllib.rewards.correctors.mrc.units import UnitChange
 
 BATCH_ROWS = 250
@@ -31,46 +34,75 @@ class Training(NamedTuple):
 
 
 class _Part:
-    """`live` takes the gradient steps, and `averaged` follows it without their jitter. Both start at zero output."""
+    """`live` takes the gradient steps, and `averaged` follows it without their jitter. Both start at zero output.
 
+    The parameters of each are views of one vector, since the prior and the average treat all weights alike.
+    """
+
+    @torch.inference_mode(False)
     def __init__(self, sizes: Sequence[int], training: Training, rng: np.random.Generator, device: str) -> None:
         self._training = training
-        self.live = Mlp(sizes, "relu", rng).requires_grad_(False).to(device)
-        for values in self.live.layers()[-1]:
-            values.zero_()
-        self.averaged = copy.deepcopy(self.live)
-        self._initial = self.live.weights.clone()
-        self._mean, self._square = torch.zeros_like(self._initial), torch.zeros_like(self._initial)
-        self._steps = 0
+        self.live = Mlp(sizes, "relu", rng).to(device)
+        for values in self.live[-1].parameters():
+            torch.nn.init.zeros_(values)
+        self.averaged = copy.deepcopy(self.live).requires_grad_(False)
+        self._parameters = [*self.live.parameters()]
+        self._initial = parameters_to_vector(self._parameters).detach()
+        self._weights, self._average = self._initial.clone(), self._initial.clone()
+        self._tie()
+        self._optimizer = shortcuts.Adam([self._weights], training.lr, _BETAS, fused=True)
+        self._moments = {name: torch.zeros_like(self._weights) for name in MOMENTS}
+        self._count_from(0)
 
-    def step(self, trace: list[Tensor], by_output: Tensor, rows: int) -> None:
+    def _tie(self) -> None:
+        vector_to_parameters(self._weights, self.live.parameters())
+        vector_to_parameters(self._average, self.averaged.parameters())
+
+    def _count_from(self, steps: int) -> None:
+        self._steps = steps
+        self._optimizer.state[self._weights] = self._moments | {"step": self._weights.new_tensor(steps)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """In a copy, each parameter has memory of its own."""
+        vars(self).update(state)
+        self._tie()
+
+    def step(self, rows: int) -> None:
+        """One step along the gradients that `live` holds, and those of the prior."""
         lr, ridge, lasso, averaged_steps = self._training
-        weights, gradient = self.live.weights, self.live.backward(trace, by_output)
-        distance = weights - self._initial
-        gradient.add_(distance, alpha=ridge / rows).add_(distance.sign(), alpha=lasso / rows)
-        # Adam, written out: at this size torch.optim's bookkeeping takes longer than the backward pass.
+        gradient = torch.cat([each.grad.flatten() for each in self._parameters if each.grad is not None])
+        for each in self._parameters:
+            each.grad = None
+        distance = self._weights - self._initial
+        self._weights.grad = gradient.add_(distance, alpha=ridge / rows).add_(distance.sign(), alpha=lasso / rows)
         self._steps += 1
-        self._mean.lerp_(gradient, (1 - _BETAS[0]) / (1 - _BETAS[0] ** self._steps))
-        self._square.lerp_(gradient.square_(), (1 - _BETAS[1]) / (1 - _BETAS[1] ** self._steps))
-        boost = min(_MAX_BOOST, max(1, _BOOSTED_STEPS / self._steps))
-        weights.addcdiv_(self._mean, self._square.sqrt().add_(1e-8), value=-lr * boost)
-        self.averaged.weights.lerp_(weights, min(1, max(1 / averaged_steps, 4 / self._steps)))
+        self._optimizer.param_groups[0]["lr"] = lr * min(_MAX_BOOST, max(1, _BOOSTED_STEPS / self._steps))
+        shortcuts.step(self._optimizer)
+        self._average.lerp_(self._weights, min(1, max(1 / averaged_steps, 4 / self._steps)))
 
     def layer(self, depth: int) -> list[tuple[Tensor, Tensor]]:
-        """One layer's (weight, bias) in both copies."""
-        return [net.layers()[depth] for net in (self.live, self.averaged)]
+        """One layer's weight, with shape (inputs, outputs), and its bias as a row, in both copies."""
+        return [(net[depth].weight.detach().T, net[depth].bias.detach()[None]) for net in (self.live, self.averaged)]
 
-    def _vectors(self) -> list[Tensor]:
-        return [self.live.weights, self.averaged.weights, self._initial, self._mean, self._square]
+    def _by_parameter(self) -> list[list[Tensor]]:
+        """All that it has learnt: five vectors, each as views with the parameters' shapes."""
+        vectors = self._weights, self._average, self._initial, *self._moments.values()
+        sizes = [each.numel() for each in self._parameters]
+        return [[*map(Tensor.view_as, vector.split(sizes), self._parameters)] for vector in vectors]
 
     def get_state(self) -> dict[str, Any]:
-        vectors = [vector.cpu().numpy().copy() for vector in self._vectors()]
-        return {"vectors": vectors, "steps": self._steps, "training": list(self._training)}
+        vectors = [to_vector(views) for views in self._by_parameter()]
+        return {"vectors": vectors, "steps": self._steps, "training": list(self._training), "debiased": False}
 
+    @torch.inference_mode(False)
     def set_state(self, state: dict[str, Any]) -> None:
-        for vector, saved in zip(self._vectors(), state["vectors"], strict=True):
-            vector.copy_(torch.tensor(saved))
-        self._steps, self._training = state["steps"], Training(*state["training"])
+        for views, vector in zip(self._by_parameter(), state["vectors"], strict=True):
+            load_vector(vector, views)
+        self._training = Training(*state["training"])
+        self._count_from(state["steps"])
+        if state.get("debiased", True):  # as formats 1 and 5 hold Adam's moments
+            for moment, beta in zip(self._moments.values(), _BETAS, strict=True):
+                moment.mul_(1 - beta**self._steps)
 
 
 def _with_squares(inputs: Tensor) -> Tensor:
@@ -89,23 +121,25 @@ class Net:
         """The parts whose outputs are summed, each with what it reads."""
         return [(self._parts["net"], inputs)]
 
+    @torch.no_grad()
     def predict(self, inputs: np.ndarray, *, live: bool = False) -> np.ndarray:
         def output(chunk: Tensor) -> Any:
             nets = ((part.live if live else part.averaged, read) for part, read in self._with_inputs(chunk))
-            return sum(net.trace(read)[-1] for net, read in nets)
+            return sum(net(read) for net, read in nets)
 
         return torch.cat(list(map(output, as_tensor(inputs, self._device).split(CPU_CHUNK_ROWS)))).cpu().numpy()
 
+    @torch.inference_mode(False)  # the caller may be acting, with gradients off
     def step(self, batch: np.ndarray, gradient: Callable[..., np.ndarray], rows: int) -> None:
         """One step on a batch of inputs. `gradient(outputs)` is each one's loss's, by output.
 
         The prior counts once against all the `rows` that batches are drawn from.
         """
-        traces = {part: part.live.trace(read) for part, read in self._with_inputs(as_tensor(batch, self._device))}
-        outputs = sum(trace[-1].cpu().numpy() for trace in traces.values())
-        by_output = as_tensor(gradient(outputs) / len(batch), self._device)
-        for part, trace in traces.items():
-            part.step(trace, by_output, rows)
+        outputs = [part.live(read) for part, read in self._with_inputs(as_tensor(batch, self._device))]
+        by_output = gradient(sum(each.numpy(force=True) for each in outputs)) / len(batch)
+        torch.autograd.backward(outputs, [as_tensor(by_output, self._device)] * len(outputs))
+        for part in self._parts.values():
+            part.step(rows)
 
     def _columns(self, change: UnitChange) -> list[Tensor]:
         return [as_tensor(row[:, None], self._device) for row in (change.input_stretch, change.input_shift)]
