@@ -233,17 +233,10 @@ class ArrayLearner(TorchLearner):
 
     def apply_gradients(self, gradients_dict: Gradients) -> None:
         """Unlike RLlib's, it does not hide a non-finite gradient, which then fails the trial by name."""
-        resting = self._resting()
+        resting, gradients = self._resting(), {id(each): gradient for each, gradient in gradients_dict.items()}
         for optimizer, parameters in self.optimised:
-            moves = False
-            for parameter in parameters:
-                gradient = None if id(parameter) in resting else gradients_dict.get(parameter)
-                parameter.grad = None if gradient is None else _laid_out_as(parameter, gradient)
-                moves |= gradient is not None
-            if moves:
-                shortcuts.step(optimizer)
-                for parameter in parameters:
-                    parameter.grad = None
+            if moved := [each for each in parameters if id(each) not in resting and gradients.get(id(each)) is not None]:
+                shortcuts.step(optimizer, moved, [gradients[id(each)] for each in moved])
 
     # Metrics and state
 
@@ -294,8 +287,3 @@ class ArrayLearner(TorchLearner):
             self.set_progress(state[PROGRESS_STATE])
             self.normaliser.set_state(state.get(NORMALISER_STATE))
             self._give_units_to_module()
-
-
-def _laid_out_as(parameter: Tensor, gradient: Tensor) -> Tensor:
-    """Fused Adam reads a gradient's memory in order, whatever its strides."""
-    return gradient if gradient.stride() == parameter.stride() else torch.empty_like(parameter).copy_(gradient)

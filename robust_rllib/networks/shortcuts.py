@@ -13,8 +13,9 @@ from torch import Tensor, nn
 from torch.optim.adam import adam as functional_adam
 
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
-# With AVX-512, OpenBLAS has quicker kernels for products of up to a million terms. A tall batch is cut to fit them.
-BLOCK_ROWS, FEWEST_BLOCKS, SMALL_WEIGHT = 128, 4, 7800
+SMALL_PRODUCT, FEWEST_BLOCKS, FEWEST_BLOCK_ROWS = 1_000_000, 4, 64
+# With fewer weights, or a larger share of live units, gathering those costs more than it saves.
+FEWEST_WEIGHTS, LARGEST_LIVE_SHARE = 128 * 128, 0.8
 # Too small to move a weight, and too large to decay to a subnormal number between two sweeps.
 NEGLIGIBLE_MOMENT, STEPS_BETWEEN_SWEEPS = 1e-32, 100
 
@@ -43,6 +44,13 @@ class Linear(NotesHooks, nn.Linear):
     pass
 
 
+class BFloat16Linear(Linear):
+    """Rounds its product to bfloat16. Its weights and its output stay in float32."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return nn.functional.linear(input.bfloat16(), self.weight.bfloat16()).float() + self.bias
+
+
 class ReLU(NotesHooks, nn.ReLU):
     pass
 
@@ -57,15 +65,16 @@ class Adam(torch.optim.Adam):
     register_step_post_hook = _noted(torch.optim.Adam.register_step_post_hook)
 
 
-def is_untouched(layers: Sequence[Any], linear: tuple[type, ...] = (Linear,)) -> bool:
+def is_untouched(layers: Sequence[Any]) -> bool:
     """Whether a perceptron's layers are as they were built. A parametrisation changes its layer's class."""
-    activations = {type(layer) for layer in layers[1::2]}
-    return (
-        len(layers) % 2 == 1
-        and (activations <= {ReLU} or activations == {Tanh})
-        and all(type(layer) in linear for layer in layers[::2])
-        and not any(layer.has_hooks for layer in layers)
-    )
+    return _is_a_perceptron(tuple([type(layer) for layer in layers])) and not any([layer.has_hooks for layer in layers])
+
+
+@functools.lru_cache
+def _is_a_perceptron(kinds: tuple[type, ...]) -> bool:
+    activations = set(kinds[1::2])
+    alike = activations <= {ReLU} or activations == {Tanh}
+    return len(kinds) % 2 == 1 and alike and set(kinds[::2]) <= {Linear, BFloat16Linear}
 
 
 def _holds_numbers(values: Tensor) -> bool:
@@ -88,47 +97,58 @@ def in_one_pass(net: nn.Sequential, inputs: Tensor) -> Tensor | None:
     layers = [*net]
     if not (is_untouched(layers) and _holds_numbers(inputs) and inputs.ndim == 2):
         return None
-    parameters: list[Any] = [each for layer in layers[::2] for each in (layer.weight, layer.bias)]
-    if not all(map(_holds_numbers, parameters)) or inputs.shape[1] != parameters[0].shape[1]:
+    parameters: list[Any] = []
+    for layer in layers[::2]:
+        parameters += layer.weight, layer.bias
+    if not _holds_numbers(parameters[0]) or inputs.shape[1] != layers[0].in_features:
         return None
-    return _Pass.apply(len(layers) > 1 and type(layers[1]) is Tanh, inputs, *parameters)
+    if torch.is_grad_enabled():
+        return _Operation.apply(layers, inputs, *parameters)
+    return _Pass(layers, parameters).forward(inputs)
 
 
-class _Whole:
-    """The two kinds of product in a pass."""
+class _Products:
+    """The products of one layer, whose weight has the shape (outputs, inputs). Arrays have a row per example."""
 
-    @staticmethod
-    def times(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    def times(self, rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         """rows @ matrix, laid out column by column. That spares OpenBLAS from transposing the weights."""
         return np.dot(matrix.T, rows.T).T
 
-    @staticmethod
-    def summed_over_rows(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    def summed_over_rows(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return np.dot(left.T, right)
 
 
-class _InBlocks:
-    """The same, for BLOCK_ROWS rows at a time."""
+class _InBfloat16(_Products):
+    def times(self, rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+        return self.summed_over_rows(matrix, rows.T).T
 
-    @staticmethod
-    def cut(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The whole blocks, with shape (blocks, BLOCK_ROWS, columns), and the rows that are left."""
-        whole = len(rows) - len(rows) % BLOCK_ROWS
-        return rows[:whole].reshape(-1, BLOCK_ROWS, rows.shape[1]), rows[whole:]
+    def summed_over_rows(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return (torch.from_numpy(left.T).bfloat16() @ torch.from_numpy(right).bfloat16()).float().numpy()
 
-    @classmethod
-    def times(cls, rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+
+class _InBlocks(_Products):
+    """With AVX-512, OpenBLAS has quicker kernels for products of up to a million terms. A tall batch is cut to fit."""
+
+    def __init__(self, blocks: int) -> None:
+        self._blocks = blocks
+
+    def _cut(self, rows: np.ndarray) -> np.ndarray:
+        return rows.reshape(self._blocks, -1, rows.shape[1])
+
+    def times(self, rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         if len(matrix) == 1:  # an outer product, for which `matmul` is slow
             return np.dot(rows, matrix)
-        product, matrix = np.empty((len(rows), matrix.shape[1]), np.float32), np.ascontiguousarray(matrix)
-        for part, into in zip(cls.cut(rows), cls.cut(product), strict=True):
-            np.matmul(part, matrix, out=into)
-        return product
+        return (self._cut(rows) @ np.ascontiguousarray(matrix)).reshape(len(rows), -1)
 
-    @classmethod
-    def summed_over_rows(cls, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        (left_blocks, left_rest), (right_blocks, right_rest) = cls.cut(left), cls.cut(right)
-        return (left_blocks.mT @ right_blocks).sum(0) + left_rest.T @ right_rest
+    def summed_over_rows(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return (self._cut(left).mT @ self._cut(right)).sum(0)
+
+
+@functools.lru_cache
+def _products(rows: int, most_weights: int) -> _Products:
+    sizes = range(min(SMALL_PRODUCT // most_weights, rows // FEWEST_BLOCKS), FEWEST_BLOCK_ROWS, -1)
+    size = next((size for size in sizes if rows % size == 0), None)
+    return _InBlocks(rows // size) if size else _Products()
 
 
 def _tanh_(values: Tensor) -> None:
@@ -138,43 +158,74 @@ def _tanh_(values: Tensor) -> None:
         values.mul_(2).sigmoid_().mul_(2).sub_(1)
 
 
-class _Pass(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, is_tanh: bool, inputs: Tensor, *parameters: Tensor) -> Tensor:
-        weights = [each.numpy() for each in parameters[::2]]
-        is_tall = len(inputs) >= FEWEST_BLOCKS * BLOCK_ROWS and max(each.size for each in weights) <= SMALL_WEIGHT
-        products = _InBlocks if is_tall else _Whole
-        below = [inputs.detach()]  # each layer's inputs
-        for depth, weight in enumerate(weights):
-            values = torch.from_numpy(products.times(below[-1].numpy(), weight.T)).add_(parameters[2 * depth + 1])
-            if depth < len(weights) - 1:
-                (_tanh_ if is_tanh else torch.relu_)(values)
-                below.append(values)
-        ctx.save_for_backward(inputs, *parameters)
-        ctx.is_tanh, ctx.products, ctx.weights, ctx.below = is_tanh, products, weights, below
+class _Pass:
+    """One batch through a perceptron, and its gradient back."""
+
+    def __init__(self, layers: Sequence[nn.Module], parameters: Sequence[Tensor]) -> None:
+        self.is_tanh = len(layers) > 1 and type(layers[1]) is Tanh
+        self._rounds = [type(layer) is BFloat16Linear for layer in layers[::2]]
+        self._weights, self._biases = [each.numpy() for each in parameters[::2]], parameters[1::2]
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        rows, values = inputs.numpy(), inputs
+        usual = _Products() if any(self._rounds) else _products(len(rows), max([each.size for each in self._weights]))
+        self._read: list[tuple[Any, np.ndarray, Tensor]] = []  # each layer's products, and its inputs in both forms
+        for weight, bias, rounds in zip(self._weights, self._biases, self._rounds, strict=True):
+            if self._read:
+                _tanh_(values) if self.is_tanh else values.relu_()
+            products = _InBfloat16() if rounds else usual
+            self._read.append((products, rows, values))
+            rows = products.times(rows, weight.T)
+            values = torch.from_numpy(rows).add_(bias)
         return values.contiguous()
+
+    def backward(self, gradient: Tensor, to_inputs: bool, to_parameters: bool) -> list[Tensor | None]:
+        """The gradients by the inputs, and then by each layer's weight and bias."""
+        rows = np.ascontiguousarray(gradient.numpy())
+        ones, found = np.ones(len(rows), np.float32), list[Tensor | None]()
+        for depth in reversed(range(len(self._weights))):
+            products, below, activated = self._read[depth]
+            weight, live = self._weights[depth], self._live_units(depth, ones)
+            kept = rows if live is None else rows.T[live].T
+            if to_parameters:
+                by_weight = products.summed_over_rows(kept, below)
+                if live is not None:
+                    by_live, by_weight = by_weight, np.zeros_like(weight)
+                    by_weight[live] = by_live
+                found += torch.from_numpy(ones @ rows), torch.from_numpy(by_weight)
+            else:
+                found += None, None
+            if depth or to_inputs:
+                rows = products.times(kept, weight if live is None else weight[live])
+                gradient = torch.from_numpy(rows)
+            if depth and self.is_tanh:
+                torch.ops.aten.tanh_backward.grad_input(gradient, activated, grad_input=gradient)
+            elif depth:
+                torch.ops.aten.threshold_backward.grad_input(gradient, activated, 0, grad_input=gradient)
+        return [gradient if to_inputs else None, *reversed(found)]
+
+    def _live_units(self, depth: int, ones: np.ndarray) -> np.ndarray | None:
+        """The ReLUs that some row switched on, if they are few. The others' gradients are exactly zero."""
+        weight = self._weights[depth]
+        if self.is_tanh or self._rounds[depth] or depth == len(self._weights) - 1 or weight.size < FEWEST_WEIGHTS:
+            return None
+        (live,) = (ones @ self._read[depth + 1][1]).nonzero()
+        return live if len(live) <= LARGEST_LIVE_SHARE * len(weight) else None
+
+
+class _Operation(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, layers: Sequence[nn.Module], inputs: Tensor, *parameters: Tensor) -> Tensor:
+        ctx.save_for_backward(inputs, *parameters)
+        ctx.one_pass = _Pass(layers, parameters)
+        return ctx.one_pass.forward(inputs.detach())
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         sources, needed = ctx.saved_tensors, ctx.needs_input_grad[1:]
-        if torch.is_grad_enabled() or not _holds_numbers(gradient):
-            return None, *_by_autograd(ctx.is_tanh, sources, needed, gradient)
-        rows, ones = np.ascontiguousarray(gradient.numpy()), np.ones(len(gradient), np.float32)
-        found: list[Tensor | None] = [None] * len(sources)
-        for depth in reversed(range(len(ctx.weights))):
-            below, weight, bias = ctx.below[depth], 2 * depth + 1, 2 * depth + 2
-            if needed[weight] or needed[bias]:
-                found[weight] = torch.from_numpy(ctx.products.summed_over_rows(rows, below.numpy()))
-                found[bias] = torch.from_numpy(ones @ rows)
-            if depth or needed[0]:
-                rows = ctx.products.times(rows, ctx.weights[depth])
-                gradient = torch.from_numpy(rows)
-            if depth and ctx.is_tanh:
-                torch.ops.aten.tanh_backward.grad_input(gradient, below, grad_input=gradient)
-            elif depth:
-                torch.ops.aten.threshold_backward.grad_input(gradient, below, 0, grad_input=gradient)
-        found[0] = gradient if needed[0] else None
-        return None, *found
+        if torch.is_grad_enabled():
+            return None, *_by_autograd(ctx.one_pass.is_tanh, sources, needed, gradient)
+        return None, *ctx.one_pass.backward(gradient, needed[0], any(needed[1:]))
 
 
 def _by_autograd(
@@ -192,24 +243,35 @@ def _by_autograd(
     return [each if is_needed else None for each, is_needed in zip(found, needed, strict=True)]
 
 
-def step(optimizer: torch.optim.Optimizer) -> None:
-    """`optimizer.step()`, without the bookkeeping that takes longer than a small network's update.
+def step(optimizer: torch.optim.Optimizer, parameters: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:
+    """A step of these parameters along these gradients. `optimizer.step()`'s bookkeeping outlasts a small update.
 
     It also zeroes vanishing moments. Those of a dead ReLU would stay subnormal, and such numbers are slow.
     """
-    if type(optimizer) is not Adam or optimizer.has_hooks or len(optimizer.param_groups) > 1:
-        optimizer.step()
+    # Fused Adam reads a gradient's memory in order, whatever its strides.
+    gradients = [
+        gradient if gradient.stride() == each.stride() else torch.empty_like(each).copy_(gradient)
+        for each, gradient in zip(parameters, gradients, strict=True)
+    ]
+    states = [optimizer.state.get(each, {}) for each in parameters]  # the first step makes them
+    is_untouched = type(optimizer) is Adam and not optimizer.has_hooks and len(optimizer.param_groups) == 1
+    if not (is_untouched and all(states) and parameters[0].is_cpu):
+        plain_step(optimizer, parameters, gradients)
         return
     (group,) = optimizer.param_groups
-    moved: list[Any] = [each for each in group["params"] if each.grad is not None]
-    states = [optimizer.state[each] for each in moved]
-    if not (states and all(states) and moved[0].is_cpu):  # the first step makes the states
-        optimizer.step()
-        return
-    means, squares, counts = ([state[name] for state in states] for name in ("exp_avg", "exp_avg_sq", "step"))
     keys = {name: group[name] for name in ("lr", "eps", "weight_decay", "maximize", "amsgrad", "fused")}
     keys["beta1"], keys["beta2"] = group["betas"]
-    functional_adam([each.data for each in moved], [each.grad for each in moved], means, squares, [], counts, **keys)
+    means, squares, counts = [[state[name] for state in states] for name in ("exp_avg", "exp_avg_sq", "step")]
+    with torch.no_grad():
+        functional_adam([*parameters], gradients, means, squares, [], counts, **keys)
     if counts[0].item() % STEPS_BETWEEN_SWEEPS == 0:
         for moment in *means, *squares:
             moment.masked_fill_(moment.abs() < NEGLIGIBLE_MOMENT, 0)
+
+
+def plain_step(optimizer: torch.optim.Optimizer, parameters: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:
+    optimizer.zero_grad()
+    for each, gradient in zip(parameters, gradients, strict=True):
+        each.grad = gradient
+    optimizer.step()
+    optimizer.zero_grad()

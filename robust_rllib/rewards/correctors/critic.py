@@ -85,10 +85,7 @@ class Critic:
             self._build(features.shape[1])
         parameters = [*self._net.parameters()]
         for _ in range(self._steps):
-            loss(self._net(features)).backward()
-            shortcuts.step(self._optimizer)
-            for each in parameters:
-                each.grad = None
+            shortcuts.step(self._optimizer, parameters, torch.autograd.grad(loss(self._net(features)), parameters))
         with torch.no_grad():
             value = float(loss(self._net(features)))
         require_finite("reward critic loss", value)

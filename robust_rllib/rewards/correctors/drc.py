@@ -19,15 +19,16 @@ LossName = Literal["ordinal", "plain"]
 def cross_entropy(labels: Tensor, count: int, ordinal: bool) -> Loss:
     """Equation 1: the mean of each row's cross-entropy, times 1 + |predicted - label| / (count - 1) if `ordinal`."""
     classes = torch.arange(count, device=labels.device, dtype=torch.float32)[:, None]
+    one_hot, levels = (classes == labels) / len(labels), labels.float()
 
     def loss(logits: Tensor) -> Tensor:
-        scores = logits.T[None].contiguous()[0]  # torch reduces slowly over a short last axis
-        entropy = -scores.log_softmax(0).gather(0, labels[None])[0]
-        if not ordinal:
-            return entropy.mean()
-        with torch.no_grad():
-            predicted = scores.sub(scores.amax(0)).eq_(0).mul_(classes).amax(0)  # several times faster than argmax
-        return (entropy * (1 + (predicted - labels).abs() / (count - 1))).mean()
+        scores = logits.T[None].contiguous().squeeze(0)  # torch reduces slowly over a short last axis
+        weights = one_hot
+        if ordinal:
+            fixed = scores.detach()
+            predicted = fixed.sub(fixed.amax(0)).eq_(0).mul_(classes).amax(0)  # several times faster than argmax
+            weights = one_hot * predicted.sub_(levels).abs_().div_(count - 1).add_(1)
+        return -scores.log_softmax(0).flatten().dot(weights.flatten())
 
     return loss
 

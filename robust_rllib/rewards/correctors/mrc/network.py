@@ -67,17 +67,15 @@ class _Part:
         vars(self).update(state)
         self._tie()
 
-    def step(self, rows: int) -> None:
-        """One step along the gradients that `live` holds, and those of the prior."""
+    def step(self, by_output: Tensor, outputs: Tensor, rows: int) -> None:
+        """One step, given a loss's gradient by `live`'s `outputs`."""
         lr, ridge, lasso, averaged_steps = self._training
-        gradient = torch.cat([each.grad.flatten() for each in self._parameters if each.grad is not None])
-        for each in self._parameters:
-            each.grad = None
+        gradient = parameters_to_vector(torch.autograd.grad(outputs, self._parameters, by_output))
         distance = self._weights - self._initial
-        self._weights.grad = gradient.add_(distance, alpha=ridge / rows).add_(distance.sign(), alpha=lasso / rows)
+        gradient.add_(distance, alpha=ridge / rows).add_(distance.sign(), alpha=lasso / rows)
         self._steps += 1
         self._optimizer.param_groups[0]["lr"] = lr * min(_MAX_BOOST, max(1, _BOOSTED_STEPS / self._steps))
-        shortcuts.step(self._optimizer)
+        shortcuts.step(self._optimizer, [self._weights], [gradient])
         self._average.lerp_(self._weights, min(1, max(1 / averaged_steps, 4 / self._steps)))
 
     def layer(self, depth: int) -> list[tuple[Tensor, Tensor]]:
@@ -135,11 +133,11 @@ class Net:
 
         The prior counts once against all the `rows` that batches are drawn from.
         """
-        outputs = [part.live(read) for part, read in self._with_inputs(as_tensor(batch, self._device))]
-        by_output = gradient(sum(each.numpy(force=True) for each in outputs)) / len(batch)
-        torch.autograd.backward(outputs, [as_tensor(by_output, self._device)] * len(outputs))
-        for part in self._parts.values():
-            part.step(rows)
+        outputs = {part: part.live(read) for part, read in self._with_inputs(as_tensor(batch, self._device))}
+        total = sum(each.numpy(force=True) for each in outputs.values())
+        by_output = as_tensor(gradient(total) / len(batch), self._device)
+        for part, own in outputs.items():
+            part.step(by_output, own, rows)
 
     def _columns(self, change: UnitChange) -> list[Tensor]:
         return [as_tensor(row[:, None], self._device) for row in (change.input_stretch, change.input_shift)]
