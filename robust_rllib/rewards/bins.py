@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from robust_rllib.errors import InputError
-from robust_rllib.rewards.arguments import validated
+from robust_rllib.rewards.base import validated
 from robust_rllib.spec.perturbations import BinCount
 from robust_rllib.spec.settings import Number, Settings
 
@@ -22,7 +23,18 @@ class _Arguments(Settings):
 
 @dataclass(frozen=True)
 class Bins:
-    """`count` intervals of equal width over [low, high), labelled from 0."""
+    """Intervals of reward that have equal width, labelled from 0. `DRC`, `SR` and `SRW` take them.
+
+    Args:
+        low: The lower end of the first.
+        high: The upper end of the last, which is not part of it.
+        count: How many there are.
+
+    Example:
+        >>> from robust_rllib import Bins
+        >>> Bins(-2, 2, 4).label([-1.5, 0.0, 9.0]).tolist()
+        [0, 2, 3]
+    """
 
     low: float
     high: float
@@ -41,8 +53,15 @@ class Bins:
         """One point per bin, `offset` of the way through it: 0.5 gives the centres."""
         return self.low + (np.arange(self.count) + offset) * self.width
 
-    def label(self, rewards: np.ndarray) -> np.ndarray:
-        """Each reward's bin. One outside the range takes the nearest, and a missing one the first."""
+    def label(self, rewards: ArrayLike) -> np.ndarray:
+        """Finds each reward's bin. One outside the range takes the nearest, and a missing one the first.
+
+        Args:
+            rewards: Of any shape.
+
+        Returns:
+            Whole numbers from 0 to `count - 1`, of the same shape.
+        """
         position = (np.asarray(rewards, np.float64) - self.low) / self.width + _EDGE_TOLERANCE
         return np.clip(np.nan_to_num(position), 0, self.count - 1).astype(np.int64)
 

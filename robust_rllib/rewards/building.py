@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from robust_rllib.rewards.base import Corrector, Perturbation
 from robust_rllib.rewards.bins import Bins
-from robust_rllib.rewards.interfaces import Corrector, Perturbation
 from robust_rllib.rewards.perturbations.combinations import Chain
 from robust_rllib.rewards.perturbations.noise import random_confusion_matrix
 from robust_rllib.rewards.perturbations.traces import recorded_errors

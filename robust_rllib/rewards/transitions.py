@@ -1,7 +1,7 @@
-"""What a corrector is shown."""
+"""What a corrector is shown, and what it remembers of that."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -75,27 +75,57 @@ def _taken(column: Any, rows: np.ndarray) -> Any:
 
 @dataclass(frozen=True)
 class Transitions:
-    """One row per step. Discrete observations and actions are one-hot; `rewards` are the observed ones.
+    """Steps of an environment, one to a row, with their observed rewards.
 
-    The fields after those four are optional. Each is None, or has an entry for every row.
+    Each argument may be an array, a list or a DataFrame, whose index is ignored. One-hot encode what is discrete.
+    Those after `rewards` are optional, and have the shape (rows,).
+
+    Args:
+        observations: Of shape (rows, ...).
+        actions: What the environment did, of shape (rows, ...).
+        next_observations: Of the same shape as `observations`.
+        rewards: The observed rewards, of shape (rows,). NaN is a missing reading.
+        trusted: The true reward where it is known, and NaN elsewhere.
+        rehearsed: True for each row that is drawn from a replay buffer again. None if every row is new.
+        times: When each row happened, as any number that grows with time. `AutoCorrector` reads it to remove drift.
+        terminated: True where the environment itself ended the episode, as in Gymnasium.
+        truncated: True where the episode was cut off, as by a time limit.
+        previous_rewards: The observed reward of the same environment's step before, across the end of an episode too.
+            NaN where it is unknown.
+
+    Example:
+        >>> from robust_rllib import Transitions
+        >>> batch = Transitions([[0], [1], [2]], [[1], [1], [1]], [[1], [2], [3]], [5, 6, 7], times=[10, 11, 12])
+        >>> batch.take([2, 0]).times.tolist()
+        [12.0, 10.0]
     """
 
     observations: np.ndarray
     actions: np.ndarray
     next_observations: np.ndarray
     rewards: np.ndarray
-    #: The true reward where it is known, and NaN elsewhere.
     trusted: np.ndarray | None = None
-    #: True for each row that is drawn from a replay buffer again. None if every row is new.
     rehearsed: np.ndarray | None = None
-    #: When each row happened, as any number that grows with time.
     times: np.ndarray | None = None
-    #: True where the environment itself ended the episode, as in Gymnasium.
     terminated: np.ndarray | None = None
-    #: True where the episode was cut off, as by a time limit.
     truncated: np.ndarray | None = None
-    #: The observed reward of the same environment's step before, across the end of an episode too. NaN where unknown.
     previous_rewards: np.ndarray | None = None
+
+    if TYPE_CHECKING:  # a corrector is written for arrays, but its caller may give lists and DataFrames
+
+        def __init__(
+            self,
+            observations: ArrayLike,
+            actions: ArrayLike,
+            next_observations: ArrayLike,
+            rewards: ArrayLike,
+            trusted: ArrayLike | None = None,
+            rehearsed: ArrayLike | None = None,
+            times: ArrayLike | None = None,
+            terminated: ArrayLike | None = None,
+            truncated: ArrayLike | None = None,
+            previous_rewards: ArrayLike | None = None,
+        ) -> None: ...
 
     def __post_init__(self) -> None:
         counts = [len(getattr(self, name)) for name in _COLUMNS]
@@ -114,7 +144,14 @@ class Transitions:
         return len(self.rewards)
 
     def take(self, rows: ArrayLike | slice) -> "Transitions":
-        """A copy of the chosen rows, with every field. `rows` are positions, a boolean mask or a slice."""
+        """Selects rows.
+
+        Args:
+            rows: Their positions, a boolean mask of shape (rows,), or a slice.
+
+        Returns:
+            A copy of those rows, with every field.
+        """
         index = rows if isinstance(rows, slice) else np.asarray(rows, None if np.size(rows) else int)
         chosen = np.arange(len(self))[index].reshape(-1)
         return replace(self, **{name: _taken(each, chosen) for name, each in vars(self).items() if each is not None})
@@ -147,11 +184,12 @@ class Transitions:
         """`trusted`, or all NaN if there is none."""
         return np.full(len(self), np.nan) if self.trusted is None else self.trusted
 
-    def when(self) -> np.ndarray | None:
-        return self.times
-
     def new_rewards(self) -> np.ndarray:
-        """A copy of the rewards of the rows that are not rehearsed."""
+        """Leaves out the rows that are rehearsed.
+
+        Returns:
+            A copy of the other rows' rewards, of shape (new rows,).
+        """
         return np.array(self.rewards) if self.rehearsed is None else np.asarray(self.rewards)[~self.rehearsed]
 
     def features(self, inputs: Inputs = "sas") -> np.ndarray:
@@ -163,3 +201,30 @@ class Transitions:
         """(s, a, s') and s' - s: rewards often follow a change that is tiny beside the state's own spread."""
         change = np.subtract(self.next_observations, self.observations, dtype=np.float32)
         return np.concatenate([self.features(), np.reshape(change, (len(self), -1))], 1)
+
+
+class Rows(NamedTuple):
+    """What is remembered of some steps."""
+
+    #: As `Transitions.features_with_change` gives them.
+    features: np.ndarray
+    rewards: np.ndarray
+    #: The reading of the step before, or NaN.
+    previous: np.ndarray
+    ends: np.ndarray
+    terminated: np.ndarray
+
+    @classmethod
+    def of(cls, batch: Transitions) -> "Rows":
+        """Where the batch does not give the readings before, its rows are taken to follow each other."""
+        previous = np.append(np.nan, batch.rewards[:-1]) if batch.previous_rewards is None else batch.previous_rewards
+        terminated = np.zeros(len(batch), bool) if batch.terminated is None else batch.terminated
+        return cls(batch.features_with_change(), batch.rewards, previous, batch.ends, terminated)
+
+    @classmethod
+    def bare(cls, features: np.ndarray, rewards: np.ndarray) -> "Rows":
+        """Of steps whose order and episodes are unknown."""
+        return cls(features, rewards, np.full(len(rewards), np.nan), *np.zeros((2, len(rewards)), bool))
+
+    def take(self, rows: np.ndarray | slice) -> "Rows":
+        return Rows(*(column[rows] for column in self))

@@ -24,16 +24,17 @@ class Trees:
         return cls(np.zeros(1, int), np.zeros((2, 1), int), np.zeros(1, int), np.zeros(1), np.zeros(1))
 
     @classmethod
-    def of(cls, *fitted: Any) -> "Trees":
-        """From scikit-learn's."""
+    def of(cls, *fitted: Any, columns: np.ndarray | None = None) -> "Trees":
+        """From scikit-learn's, which may have been fitted to only these `columns` of the features."""
         trees = [each.tree_ for each in fitted]
         sizes = [tree.node_count for tree in trees]
         roots = np.cumsum([0, *sizes[:-1]])
         children = np.concatenate([[tree.children_left, tree.children_right] for tree in trees], 1)
+        read = np.concatenate([tree.feature for tree in trees]).clip(0)
         return cls(
             roots,
             np.where(children < 0, np.arange(sum(sizes)), children + np.repeat(roots, sizes)),
-            np.concatenate([tree.feature for tree in trees]).clip(0),
+            read if columns is None else columns[read],
             np.concatenate([tree.threshold for tree in trees]),
             np.concatenate([tree.value[:, 0, 0] for tree in trees]),
         )

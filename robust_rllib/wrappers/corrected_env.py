@@ -1,52 +1,324 @@
-"""The wrapper of a single environment."""
+"""A corrector as a Gymnasium wrapper, around one environment or around a vector of them."""
 
+import inspect
 import math
+import multiprocessing
+import os
+import warnings
+import weakref
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
+from typing import Any, Self, overload
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import iterate
 
-from robust_rllib.environments.checked_env import layers, one_number, refused_compute_reward, trusted_reward_in
+from robust_rllib.environments.adapter import layers, one_number, trusted_reward_in
+from robust_rllib.environments.hindsight import refused_compute_reward
+from robust_rllib.environments.observations import flattener
+from robust_rllib.environments.true_rewards import follow_true_reward
+from robust_rllib.environments.vector import autoreset_mode, in_infos, with_final_observations
 from robust_rllib.errors import InputError
-from robust_rllib.rewards.interfaces import Corrector
-from robust_rllib.wrappers.base import OBSERVED_KEY, UPDATE_EVERY, Correcting
-from robust_rllib.wrappers.corrected_vector_env import CorrectedVectorEnv
+from robust_rllib.rewards.base import Corrector
+from robust_rllib.spec.correctors import CORRECTORS
+from robust_rllib.store.archive import damage_in, read_state, write_state
+from robust_rllib.store.folder import Folder
+from robust_rllib.store.unpickling import Allowed
+from robust_rllib.wrappers.shared_corrector import shared_corrector
+
+OBSERVED_KEY = "observed_reward"
+_PATIENCE = 10_000  # steps without a trusted reward, after which its key is probably misspelt
+_WITHOUT_LEARN = ("stable_baselines3.", "gymnasium.")  # no wrapper of theirs has such an attribute of its own
 
 
-class CorrectedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs, Correcting):
-    """Returns corrected rewards, and keeps the observed one in `info["observed_reward"]`.
+def _ignores_trusted(corrector: Corrector) -> bool:
+    """A user's own class may read them."""
+    kind = type(corrector)
+    readers = {row.home.rpartition(":")[2] for row in CORRECTORS.values() if row.reads_trusted}
+    return kind.__module__.startswith("robust_rllib.") and kind.__name__ not in readers
 
-    `env` may be a Gymnasium vector environment. Wrappers in one process that are given the same `corrector` share it.
-    It learns every `update_every` steps while `learn` is true. `trusted` is the key of `info` for a checked reward.
+
+class _OuterWrappers:
+    """Passes `learn` on inwards, since Stable-Baselines3's `set_attr` sets it on the outermost wrapper alone.
+
+    No wrapper knows those around it, so they are found as they pass a reset down to the CorrectedEnv.
     """
 
-    def __new__(cls, env: Any = None, *arguments: Any, **keywords: Any) -> Any:
-        if isinstance(env, gym.vector.VectorEnv):
-            return CorrectedVectorEnv(env, *arguments, **keywords)
-        return super().__new__(cls)
+    def __init__(self) -> None:
+        self._wrappers: weakref.WeakValueDictionary[int, gym.Wrapper] = weakref.WeakValueDictionary()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A copy finds its own."""
+        return _OuterWrappers, ()
+
+    def find(self, env: gym.Wrapper) -> None:
+        """Call it within `env.reset`."""
+        frame = inspect.currentframe()
+        while frame := frame and frame.f_back:
+            caller = frame.f_locals.get("self") if frame.f_code.co_name == "reset" else None
+            if not (isinstance(caller, gym.Wrapper) and any(layer is env for layer in layers(caller.env))):
+                continue
+            if hasattr(type(caller), "learn"):  # as another CorrectedEnv has
+                break
+            if "learn" not in vars(caller) or type(caller).__module__.startswith(_WITHOUT_LEARN):
+                self._wrappers[id(caller)] = caller
+            elif id(caller) not in self._wrappers:
+                warnings.warn(
+                    f"`learn` is set on a {type(caller).__name__} around a CorrectedEnv, which takes it to be that "
+                    "wrapper's own. To stop the corrector, call env_method('set_learning', False)",
+                    stacklevel=2,
+                )
+
+    def take_learn(self, otherwise: Any) -> Any:
+        """What was set on one of them. It is removed there, so that `get_attr` reads the CorrectedEnv's again."""
+        for wrapper in self._wrappers.values():
+            otherwise = vars(wrapper).pop("learn", otherwise)
+        return otherwise
+
+
+class _Correcting:
+    """What the single and the vector wrapper share: their arguments, the switch for learning, saving and loading."""
+
+    keeps_true_reward = True
 
     def __init__(
         self,
+        env: gym.Env | VectorEnv,
+        corrector: Corrector,
+        *,
+        trusted: str | None = None,
+        update_every: int = 1000,
+        learn: bool = True,
+    ) -> None:
+        keywords = {"corrector": corrector, "trusted": trusted, "update_every": update_every, "learn": learn}
+        observation_space, action_space, copies = self._wrap(env, keywords)
+        if not isinstance(corrector, Corrector):
+            raise InputError(f"{corrector!r:.60} is not a corrector. Give an instance, such as AutoCorrector().")
+        if not isinstance(update_every, int | np.integer) or update_every < 1:
+            raise InputError(f"update_every is {update_every!r:.60}. Give a whole number of steps, 1 or more.")
+        if trusted is not None and not isinstance(trusted, str):
+            raise InputError(f"trusted is {trusted!r:.60}. Give the key of `info` that holds a checked reward.")
+        if trusted is not None and _ignores_trusted(corrector):
+            raise InputError(
+                f"{type(corrector).__name__} does not read trusted rewards. Use AutoCorrector, or leave out `trusted`."
+            )
+        self._outer = _OuterWrappers()
+        self.set_learning(learn)
+        if trusted is not None:
+            follow_true_reward(env, trusted)
+        if multiprocessing.current_process().daemon:  # as the workers of vector environments are
+            warnings.warn(
+                "this CorrectedEnv is in a worker process, so it trains its own copy of the corrector. To share one, "
+                "wrap the whole Gymnasium vector environment, or use DummyVecEnv in Stable-Baselines3",
+                stacklevel=2,
+            )
+        self._flatten, self._flatten_action = flattener(observation_space), flattener(action_space, "action")
+        self._widths = gym.spaces.flatdim(observation_space), gym.spaces.flatdim(action_space)
+        self._shared = shared_corrector(corrector, update_every)
+        self._copies, self._last_readings = self._shared.enrol(copies), np.full(copies, np.nan)
+        self._last: np.ndarray | None = None  # the flat observations
+        self._trusted_key, self._has_met_trusted, self._own_steps = trusted, False, 0
+
+    def _wrap(self, env: Any, keywords: dict[str, Any]) -> tuple[gym.Space, gym.Space, int]:
+        """Sets up Gymnasium's side. Returns one copy's observation and action spaces, and the number of copies."""
+        raise NotImplementedError
+
+    def set_learning(self, learn: bool) -> None:
+        """Stops or resumes the corrector's updates. Through a VecEnv, call `env_method("set_learning", False)`.
+
+        Args:
+            learn: While it is false, the corrector stays as it is, and goes on correcting.
+        """
+        if learn not in (True, False):
+            raise InputError(f"learn is {learn!r:.60}. Give True or False.")
+        self._outer.take_learn(learn)  # which this call overrules
+        self._learn = bool(learn)
+
+    @property
+    def learn(self) -> bool:
+        """Whether the corrector learns from this wrapper's steps. It can be set."""
+        self.set_learning(self._outer.take_learn(self._learn))
+        return self._learn
+
+    @learn.setter
+    def learn(self, learn: bool) -> None:
+        self.set_learning(learn)
+
+    @property
+    def corrector(self) -> Corrector:
+        """The corrector that it was given."""
+        return self._shared.corrector
+
+    @property
+    def trusted_count(self) -> int:
+        """The trusted rewards that its corrector was shown, through any wrapper."""
+        return self._shared.trusted_steps
+
+    def _correct(self, columns: list[np.ndarray], copies: np.ndarray) -> np.ndarray:
+        """`columns` are those of a `Row` but the last, for the `copies` that stepped, which count from 0."""
+        observed, trusted = columns[3:5]
+        previous, self._last_readings[copies] = self._last_readings[copies], observed
+        rewards = self._shared.correct([*columns, previous], self._copies[copies], self.learn)
+        before, self._own_steps = self._own_steps, self._own_steps + len(copies)
+        if self._trusted_key is not None and not self._has_met_trusted:
+            self._has_met_trusted = not np.isnan(trusted).all()
+            if not self._has_met_trusted and before < _PATIENCE <= self._own_steps:
+                warnings.warn(
+                    f"none of {_PATIENCE:,} steps had a trusted reward in info['{self._trusted_key}']. Check the key",
+                    stacklevel=3,
+                )
+        return rewards
+
+    def _identity(self) -> str:
+        observations, actions = self._widths
+        return f"{type(self.corrector).__name__} on {observations} observed values and {actions} of the action"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the corrector, and the steps that it has yet to learn from.
+
+        Args:
+            path: The file, which appears whole or not at all. Its folder is made if need be.
+        """
+        file = Path(path).expanduser().resolve()
+        with Folder(str(file.parent)).writing(file.name) as stream:
+            write_state(stream, {"identity": self._identity(), "feed": self._shared.get_state()})
+
+    def load(self, path: str | os.PathLike[str]) -> None:
+        """Loads a saved corrector into its own, which must be built alike. Nothing that the file names is run.
+
+        Args:
+            path: A file that `save` wrote.
+
+        Raises:
+            InputError: The file is damaged or does not fit. The corrector is then left as it was.
+        """
+        with Path(path).expanduser().open("rb") as file:
+            if damage := damage_in(file, str(path)):
+                raise InputError(f"{path} is damaged, or was not written by CorrectedEnv.save ({damage}).")
+            allowed = Allowed.of([type(self.corrector)], self.corrector.get_state)
+            try:
+                state = read_state(file, allowed)
+            except Exception as error:  # a pickle can raise almost anything
+                raise InputError(f"{path} cannot be loaded ({type(error).__name__}: {error!s:.400}).") from error
+        if "identity" not in state:
+            raise InputError(f"{path} is a trial's checkpoint. Give a file that CorrectedEnv.save wrote.")
+        if str(state["identity"]) != self._identity():
+            raise InputError(
+                f"{path} holds {state['identity']!s:.200}, and this is {self._identity()}. "
+                "Load it into the same kind of corrector, on the same environment."
+            )
+        before = self._shared.get_state()
+        try:
+            self._shared.set_state(state["feed"])
+        except Exception as error:  # the corrector may be the user's
+            self._shared.set_state(before)
+            raise InputError(
+                f"{path} does not fit this corrector ({type(error).__name__}: {error!s:.400}). Build it as the saved "
+                "one was built."
+            ) from error
+
+
+class CorrectedVectorEnv(_Correcting, VectorWrapper):
+    """What `CorrectedEnv` makes of a vector environment, in any of Gymnasium's three autoreset modes."""
+
+    def _wrap(self, env: Any, keywords: dict[str, Any]) -> tuple[gym.Space, gym.Space, int]:
+        VectorWrapper.__init__(self, env)
+        self._mode, self._resetting = autoreset_mode(env), np.zeros(env.num_envs, bool)
+        return env.single_observation_space, env.single_action_space, env.num_envs
+
+    def _rows(self, observations: Any) -> np.ndarray:
+        return np.array([self._flatten(each) for each in iterate(self.env.observation_space, observations)])
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        chosen = np.array((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))  # the environment pops it
+        observations, info = self.env.reset(seed=seed, options=options)
+        self._last, self._resetting = self._rows(observations), self._resetting & ~chosen
+        return observations, info
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        if self._last is None:
+            raise gym.error.ResetNeeded("call reset() on the CorrectedEnv before its first step.")
+        stepped = ~self._resetting
+        each_action = zip(iterate(self.env.action_space, actions), stepped, strict=True)
+        chosen = np.array([self._flatten_action(action) for action, counts in each_action if counts])
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        observed, ended = np.array(rewards, float).reshape(self.num_envs), np.logical_or(terminated, truncated)
+        hidden = ended & (self._mode is AutoresetMode.SAME_STEP)
+        before, self._last = self._last, self._rows(observations)
+        self._resetting = ended & (self._mode is AutoresetMode.NEXT_STEP)
+        corrected, trusted = observed.copy(), np.full(self.num_envs, np.nan)
+        if self._trusted_key is not None:
+            trusted = in_infos(trusted_reward_in, self._trusted_key, info, stepped, hidden)
+        if stepped.any():
+            reached = with_final_observations(self._last, info, hidden, self._flatten)
+            ends = (np.array(flags, bool).reshape(self.num_envs) for flags in (terminated, truncated))
+            columns = [before[stepped], chosen, *(each[stepped] for each in (reached, observed, trusted, *ends))]
+            corrected[stepped] = self._correct(columns, np.flatnonzero(stepped))
+        info = {**info, OBSERVED_KEY: observed, f"_{OBSERVED_KEY}": np.ones(self.num_envs, bool)}
+        return observations, corrected, terminated, truncated, info
+
+
+class CorrectedEnv(_Correcting, gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """A wrapper whose steps return the corrected reward, and keep the observed one in `info["observed_reward"]`.
+
+    A step is corrected before it is learnt from. Wrappers in one process that get the same corrector train it together.
+
+    Args:
+        env: A Gymnasium environment; or a Gymnasium vector environment, and then the result is one too.
+        corrector: An instance, such as `AutoCorrector()`.
+        trusted: The key of `info` that holds the true reward on some steps. Without it none is read.
+        update_every: The corrector learns after this many steps, counted over all the copies that share it.
+        learn: While it is false, the corrector stays as it is.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> from robust_rllib import AutoCorrector, CorrectedEnv
+        >>> env = CorrectedEnv(gym.make("CartPole-v1"), AutoCorrector())
+        >>> observation, info = env.reset(seed=0)
+        >>> observation, reward, terminated, truncated, info = env.step(0)
+        >>> reward, info["observed_reward"]
+        (1.0, 1.0)
+    """
+
+    # Type checkers read these only as long as `__init__` is inherited.
+    @overload
+    def __new__(
+        cls,
         env: gym.Env,
         corrector: Corrector,
         *,
         trusted: str | None = None,
-        update_every: int = UPDATE_EVERY,
+        update_every: int = 1000,
         learn: bool = True,
-    ) -> None:
+    ) -> Self: ...
+
+    @overload
+    def __new__(  # type: ignore[misc]
+        cls,
+        env: VectorEnv,
+        corrector: Corrector,
+        *,
+        trusted: str | None = None,
+        update_every: int = 1000,
+        learn: bool = True,
+    ) -> CorrectedVectorEnv: ...
+
+    def __new__(cls, env: Any = None, *arguments: Any, **keywords: Any) -> Any:
+        return CorrectedVectorEnv(env, *arguments, **keywords) if isinstance(env, VectorEnv) else super().__new__(cls)
+
+    def _wrap(self, env: Any, keywords: dict[str, Any]) -> tuple[gym.Space, gym.Space, int]:
         if not isinstance(env, gym.Env):
             raise InputError(
                 f"a {type(env).__name__} is not a Gymnasium environment. With Stable-Baselines3, wrap each copy: "
                 "make_vec_env(..., wrapper_class=CorrectedEnv, wrapper_kwargs={'corrector': corrector})."
             )
-        recorded: Any = {"corrector": corrector, "trusted": trusted, "update_every": update_every, "learn": learn}
-        gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **recorded)
+        gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **keywords)
         gym.Wrapper.__init__(self, env)
-        self._attach((env.observation_space, env.action_space), 1, corrector, trusted, update_every, learn)
         self._autoresets = any(isinstance(layer, gym.wrappers.Autoreset) for layer in layers(env))
-        self._last: np.ndarray | None = None
         self._resetting = False
+        return env.observation_space, env.action_space, 1
 
     @property
     def compute_reward(self) -> Callable[..., Any]:
@@ -54,7 +326,7 @@ class CorrectedEnv(gym.Wrapper, gym.utils.RecordConstructorArgs, Correcting):
         return refused_compute_reward(self, "uncorrected", remedy)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        self._outside.find(self)
+        self._outer.find(self)
         observation, info = self.env.reset(seed=seed, options=options)
         self._last, self._resetting = self._flatten(observation), False
         return observation, info

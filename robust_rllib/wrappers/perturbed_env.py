@@ -6,15 +6,13 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from robust_rllib.environments.checked_env import refused_compute_reward
+from robust_rllib.environments.hindsight import refused_compute_reward
 from robust_rllib.environments.observations import flattener
-from robust_rllib.rewards.arguments import Seed, validated
+from robust_rllib.rewards.base import Context, Seed, apply, reads_context, validated
 from robust_rllib.rewards.building import build_perturbation
-from robust_rllib.rewards.context import Context
-from robust_rllib.rewards.interfaces import apply, reads_context
+from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.seeding import draw_seed
 from robust_rllib.spec.settings import CountOrZero, Settings, parse
-from robust_rllib.spec.trial import RewardSettings
 
 
 class _Streams(Settings):
@@ -23,10 +21,25 @@ class _Streams(Settings):
 
 
 class PerturbedEnv(gym.RewardWrapper, gym.utils.RecordConstructorArgs):
-    """Perturbs every reward. `perturbation` is that section of an experiment file.
+    """A wrapper that perturbs every reward.
 
-    Copies with one `seed` share a confusion matrix. `reset(seed=...)` starts the perturbation anew, with noise that
-    follows from that seed, this one and `index`. Without any seed, each copy has noise of its own.
+    `reset(seed=...)` starts the perturbation anew, with noise that follows from that seed, this one and `index`.
+    Without any seed, each copy has noise of its own.
+
+    Args:
+        env: A Gymnasium environment.
+        perturbation: That section of an experiment file, such as `{"type": "gaussian", "sigma": 1}`.
+        reward_range: The lowest and the highest reward, for the perturbations that need them.
+        seed: Copies with the same one, or with none, share a confusion matrix.
+        index: Gives copies that have the same seeds different noise.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> from robust_rllib import PerturbedEnv
+        >>> env = PerturbedEnv(gym.make("CartPole-v1"), {"type": "sign_flip", "rate": 1})
+        >>> observation, info = env.reset(seed=0)
+        >>> env.step(0)[1]
+        -1.0
     """
 
     keeps_true_reward = True

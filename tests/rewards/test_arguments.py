@@ -8,7 +8,7 @@ from toys import Count, Spy
 
 from robust_rllib import DRC, GDRC, RE, SR, SRW, Bins, CorrectedEnv, PerturbedEnv
 from robust_rllib.errors import InputError
-from robust_rllib.rewards.correctors.clip import Clip
+from robust_rllib.rewards.correctors.baselines import Clip
 
 BINS = Bins(0, 1, 2)
 

@@ -8,9 +8,9 @@ from sklearn.ensemble import ExtraTreesRegressor
 from streams import corrected, discrete, observed, rng, share_left, smooth
 
 from robust_rllib import MRC, AutoCorrector, Transitions
+from robust_rllib.errors import InputError
 from robust_rllib.rewards.checks.sample import MAX_ROWS, TrustedSample
-from robust_rllib.rewards.correctors.auto.choice import choose
-from robust_rllib.rewards.correctors.auto.methods import AS_READ, MODE, NOTHING, REPAIRED, Method, Starts
+from robust_rllib.rewards.checks.selection import AS_READ, MODE, NOTHING, REPAIRED, Method, Starts, choose
 from robust_rllib.rewards.perturbations.noise import Gaussian, Uniform
 from robust_rllib.rewards.perturbations.sensor_faults import Drift
 from robust_rllib.rewards.trees import Trees, extra_trees
@@ -111,7 +111,7 @@ def test_trees_in_use_are_dropped_once_a_trusted_goal_shows_that_they_erase_it()
     assert choose(rows, true, 0, Method(AS_READ, forest=forest)) == Method(REPAIRED)
 
 
-def test_the_gate_is_overruled_only_where_trusted_rewards_have_checked_its_verdict():
+def test_mrc_is_overruled_only_where_trusted_rewards_have_checked_its_verdict():
     def rows(readings, is_signal):
         readings, modes = np.array(readings, float), np.full(len(readings), -1.0)
         starts = {AS_READ: readings, REPAIRED: np.where(is_signal, readings, modes), MODE: modes}
@@ -139,24 +139,48 @@ def test_an_offset_in_time_removes_drift(drifted):
     assert_array_equal(rewards[known], clean.rewards[known])
 
 
-def test_rows_in_any_order_are_placed_by_their_times_and_are_otherwise_new(drifted):
+def test_rows_in_any_order_are_placed_by_their_times(drifted):
     clean, batch, auto = drifted
     rows = rng().permutation(8000)[:300]
-    columns = [column[rows] for column in dataclasses.astuple(batch)[:4]]
-    assert np.abs(auto.correct(Transitions(*columns, times=rows)) - clean.rewards[rows]).mean() < 0.05
-    with pytest.warns(UserWarning, match="takes them to be new"):
-        assert_allclose(columns[3] - auto.correct(Transitions(*columns)), 2 * np.sin(8), atol=0.05)
+    shuffled = Transitions(*dataclasses.astuple(batch.take(rows))[:4], times=rows)
+    assert np.abs(auto.correct(shuffled) - clean.rewards[rows]).mean() < 0.05
 
 
-@pytest.mark.parametrize("rows", [slice(None), slice(100, 900), slice(5000, 8000)])
-def test_any_stretch_of_a_log_that_was_learnt_in_parts_is_placed_in_time(drifted, rows):
+@pytest.mark.parametrize("rows", [slice(100, 900), slice(5000, 8000), slice(-1, None), slice(None, None, -1)])
+def test_without_times_any_other_rows_than_the_latest_batch_are_refused(drifted, rows):
+    _, batch, auto = drifted
+    with pytest.raises(InputError, match="Give `times` to every Transitions"):
+        auto.correct(batch.take(rows))
+
+
+def test_without_times_the_latest_batch_is_placed_in_time_even_if_it_is_built_anew_or_the_state_is_loaded(drifted):
+    (clean, batch, _), auto, restored = drifted, AutoCorrector(), AutoCorrector()
+    for rows in slice(4000), slice(4000, None):
+        auto.update(batch.take(rows))
+        restored.set_state(auto.get_state())
+        rewards = restored.correct(Transitions(*dataclasses.astuple(batch.take(rows))[:4]))
+        assert np.abs(rewards - clean.rewards[rows]).mean() < 0.06
+    with pytest.raises(InputError, match="must know when these rows happened"):
+        auto.correct(batch.take(slice(4000)))
+
+
+def test_rows_without_times_come_after_those_that_had_them(drifted):
+    """As when a corrector learns from a dated log, and then in a CorrectedEnv."""
     (clean, batch, _), auto = drifted, AutoCorrector()
-    columns = dataclasses.astuple(batch)[:5]
-    for start in (0, 4000):
-        auto.update(Transitions(*(column[start : start + 4000] for column in columns)))
-    assert (
-        np.abs(auto.correct(Transitions(*(column[rows] for column in columns[:4]))) - clean.rewards[rows]).mean() < 0.06
-    )
+    log = batch.take(slice(4000))
+    auto.update(dataclasses.replace(log, times=1.7e9 + 60 * np.arange(4000)))
+    with pytest.raises(InputError, match="for `update` and for `correct`"):
+        auto.correct(log)
+    auto.update(batch.take(slice(4000, None)))
+    now = dataclasses.replace(batch.take([-1]), times=[1e300], trusted=None)
+    assert auto.correct(now) == pytest.approx(clean.rewards[-1], abs=0.05)
+
+
+def test_a_constant_offset_needs_no_times():
+    clean, auto = observed(smooth(2000), rng().normal(size=2000)), AutoCorrector()
+    batch = observed(clean, clean.rewards + 3, 0.02)
+    auto.update(batch)
+    assert_allclose(auto.correct(batch.take([7, 3])), clean.rewards[[7, 3]])
 
 
 def test_a_restored_copy_continues_bit_for_bit_and_holds_no_estimator():
@@ -177,6 +201,7 @@ def test_a_state_of_format_5_is_examined_when_it_is_loaded():
     auto.update(batch)
     state = auto.get_state()
     del state["findings"], state["next_examination"], state["least_loss"], state["model"]["keeps_ends"]
+    del state["action_columns"]
     state["memory"] = {name: state["memory"][name] for name in ("features", "rewards", "seen")}
     restored.set_state(state)
     assert share_left(restored.correct(batch), batch, clean) < 0.02

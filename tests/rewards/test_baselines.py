@@ -8,8 +8,7 @@ from torch.testing import assert_close
 
 from robust_rllib import RE, Transitions
 from robust_rllib.networks.training import absolute_error, huber_error
-from robust_rllib.rewards.correctors.clip import Clip
-from robust_rllib.rewards.correctors.trusted_only import TrustedOnly
+from robust_rllib.rewards.correctors.baselines import Clip, TrustedOnly
 
 
 def test_clip_by_hand():

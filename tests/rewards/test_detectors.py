@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from streams import rng
 
-from robust_rllib.rewards.correctors.mrc.model import Opinion
 from robust_rllib.rewards.faults.dependence import (
     centred_among_alike,
     chance_allowed,
@@ -19,9 +18,9 @@ from robust_rllib.rewards.faults.dependence import (
 from robust_rllib.rewards.faults.detector import Kind, Task
 from robust_rllib.rewards.faults.findings import Findings
 from robust_rllib.rewards.faults.harmless import DEPENDS, ONLY_REWARD, SHIFTS, SIZES, TOO_FEW, size_classes
-from robust_rllib.rewards.faults.markers import markers_among
-from robust_rllib.rewards.faults.readings import Readings
-from robust_rllib.rewards.last_steps import last_steps_differ
+from robust_rllib.rewards.faults.readings import Opinion, Readings
+from robust_rllib.rewards.faults.sensor_faults import markers_among
+from robust_rllib.rewards.stats import ends_early, last_steps_differ
 
 ROWS, RADIUS = 4000, 0.02
 FEATURES, CHANCE = rng(0).uniform(-1, 1, (ROWS, 3)).astype("float32"), rng(1).random(ROWS)
@@ -32,8 +31,8 @@ STRUCK, SPIKES = CHANCE < 0.1, rng(2).uniform(20, 200, ROWS)
 
 def readings(values, modes=TRUE):
     no, ones = np.zeros(ROWS, bool), np.ones(ROWS)
-    hit = np.abs(values - modes) < RADIUS
-    opinion = Opinion(values, modes, no, np.isnan(values), hit, no, 0 * ones, RADIUS * ones, ~no, ones)
+    inlier = np.abs(values - modes) < RADIUS
+    opinion = Opinion(values, modes, no, np.isnan(values), inlier, no, 0 * ones, RADIUS * ones, ~no, ones)
     return Readings(FEATURES, values, np.append(np.nan, values[:-1]), no, opinion)
 
 
@@ -171,3 +170,21 @@ def test_last_steps_differ_if_they_miss_more_or_are_too_few_to_tell():
     assert not last_steps_differ(STRUCK, ends)
     assert last_steps_differ(STRUCK | ends, ends)
     assert last_steps_differ(STRUCK, np.arange(ROWS) == ROWS - 1)
+
+
+@pytest.mark.parametrize(
+    ("last_rows", "terminates", "early"),
+    [
+        ([2, 7, 12, 17], None, False),  # the first and the last episode are cut
+        ([2, 7, 11, 16], None, True),
+        ([7, 12, 17], None, True),  # even a part of the first is longer than the others
+        ([2, 7, 12, 17], True, False),  # a fixed horizon
+        ([2, 7, 11, 16], True, True),
+        ([2, 7, 11, 16], False, False),
+        ([9], True, True),
+        ([9], None, False),
+    ],
+)
+def test_episodes_end_early_if_they_differ_in_length(last_rows, terminates, early):
+    ends = np.isin(np.arange(20), last_rows)
+    assert ends_early(ends, None if terminates is None else ends & terminates) is early

@@ -7,15 +7,14 @@ import torch
 from robust_rllib.errors import NonFiniteError
 from robust_rllib.rewards.bins import Bins
 from robust_rllib.rewards.correctors.mrc import MRC
-from robust_rllib.rewards.correctors.mrc.comb import _true_tooth
-from robust_rllib.rewards.correctors.mrc.density import median_score
-from robust_rllib.rewards.correctors.mrc.memory import OLDER_ROWS, RECENT_ROWS, Memory, Rows
+from robust_rllib.rewards.correctors.mrc.memory import OLDER_ROWS, RECENT_ROWS, Memory
 from robust_rllib.rewards.correctors.mrc.regressor import Regressor
+from robust_rllib.rewards.correctors.mrc.residuals import _true_tooth, median_score
 from robust_rllib.rewards.correctors.mrc.units import Units
 from robust_rllib.rewards.perturbations.combinations import Chain
 from robust_rllib.rewards.perturbations.noise import GCM, Gaussian, Uniform
 from robust_rllib.rewards.perturbations.sensor_faults import Dropout
-from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.rewards.transitions import Rows, Transitions
 
 CLEAN = Chain([])
 RARE = 2.576  # 0.5% of a standard normal lies above it

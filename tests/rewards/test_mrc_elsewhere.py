@@ -118,16 +118,16 @@ def test_a_batch_without_one_reading_is_filled_with_zeros():
 @pytest.mark.parametrize(
     ("noise", "found"),
     [
-        (Dropout(0.2, rng=rng()), "readings that are zero"),
-        (SignFlip(0.2, rng=rng()), "readings that have the wrong sign"),
-        (Stuck(0.2, 5, rng=rng()), "readings that repeat the one before"),
-        (Uniform(0.2, -9, 9, rng=rng()), "readings that are far off, in no pattern"),
+        (Dropout(0.2, rng=rng()), "dropouts"),
+        (SignFlip(0.2, rng=rng()), "sign flips"),
+        (Stuck(0.2, 5, rng=rng()), "stuck runs"),
+        (Uniform(0.2, -9, 9, rng=rng()), "spikes"),
     ],
 )
 def test_says_what_it_found(noise, found):
     clean, corrector = smooth(), MRC()
     corrector.update(observed(clean, noise.perturb(clean.rewards)))
-    assert corrector.diagnosis().noise == found
+    assert corrector.diagnosis().noise.split(", ")[0] == found
     assert corrector.diagnosis().noise_rate == pytest.approx(0.2, abs=0.07)
 
 
@@ -137,7 +137,7 @@ def test_a_state_of_the_first_revision_opens_and_goes_on():
     corrector.update(batch)
     state = corrector.get_state()
     model = state["model"]
-    del state["next_tree"], model["tree"], model["nearby_misses"], model["findings"], model["regressor"]["columns"]
+    del state["next_tree"], model["tree"], model["nearby_misses"], model["regressor"]["columns"]
     restored.set_state(state)
     assert share_left(restored.correct(batch), batch, clean) < 0.3
     assert share_left(corrected(restored, dataclasses.replace(batch)), batch, clean) < 0.3

@@ -27,7 +27,7 @@ def test_the_constants_are_those_of_this_revision():
         for name, value in vars(module).items()
         if name.isupper() and isinstance(value, int | float | tuple)
     }
-    assert (revision_of("corrector.mrc"), fingerprint(sorted(numbers))) == (4, "026f67f7cad79fef")
+    assert (revision_of("corrector.mrc"), fingerprint(sorted(numbers))) == (4, "860d9e09ef4e8dad")
 
 
 def stairs():

@@ -13,7 +13,7 @@ from stable_baselines3.common.env_util import make_vec_env
 
 from robust_rllib import MRC, RE, AutoCorrector, CorrectedEnv, Corrector, PerturbedEnv
 from robust_rllib.errors import InputError, NonFiniteError
-from robust_rllib.rewards.correctors.clip import Clip
+from robust_rllib.rewards.correctors.baselines import Clip
 
 
 class Counter(gym.Env):

@@ -1,1 +1,1 @@
-"""Checked rewards: the sample that is known to be true, and what follows from it."""
+"""Trusted rewards: the sample that is known to be true, whether it is random, and what follows from it."""

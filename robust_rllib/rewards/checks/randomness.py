@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.special import bdtr, bdtrc
+from scipy.stats import kstest
 
 _BY_CHANCE = 1e-6  # the odds, for each kind of step, that a random sample is taken for an uneven one
 _DOUBLINGS = 16  # of a step's number in its episode
@@ -52,3 +53,19 @@ def unevenness(kind: str, hits: float, expected: float, count: float) -> str:
     if too_few or is_too_many(hits, count, share):
         return f"{hits / count:.0%} of them fell on {kind}, where {share:.0%} would by chance"
     return ""
+
+
+def first_unevenness(counts: np.ndarray, total: float) -> str:
+    """Of the first of `KINDS` that has any. `counts` is the `placing` of `total` trusted rewards."""
+    found = (unevenness(kind, hits, expected, total) for kind, hits, expected in zip(KINDS, *counts, strict=True))
+    return next(filter(None, found), "")
+
+
+def why_not_random(trusted: np.ndarray, readings: np.ndarray, ends: np.ndarray) -> str:
+    """How the trusted rewards of a whole log differ from any that chance would draw. Empty if they do not."""
+    rows, known = np.arange(len(ends)), np.flatnonzero(~np.isnan(trusted))
+    steps = rows - np.maximum.accumulate(np.where(np.roll(ends, 1), rows, 0))
+    if found := first_unevenness(placing(trusted, readings, steps, ends), len(known)):
+        return found
+    crowded = len(known) and kstest((known + 0.5) / len(rows), "uniform").pvalue < _BY_CHANCE
+    return "they crowd into a part of the log" if crowded else ""

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from robust_rllib.rewards.checks.randomness import is_too_many
-from robust_rllib.rewards.correctors.mrc.memory import Rows
-from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.rewards.transitions import Rows, Transitions
 from robust_rllib.spec.seeding import stream
 
 FEWEST_ROWS, MAX_ROWS = 10, 2000

@@ -2,17 +2,17 @@
 
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from robust_rllib.rewards.arguments import validated
+from robust_rllib.rewards.base import Corrector, validated
 from robust_rllib.rewards.bins import Bins
 from robust_rllib.rewards.correctors.critic import TrialArguments
 from robust_rllib.rewards.correctors.drc import DRC
-from robust_rllib.rewards.interfaces import Corrector
-from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.rewards.transitions import Inputs, Transitions
 from robust_rllib.spec.correctors import GDRCSettings
+from robust_rllib.spec.environment import Switch
 
 
 def vote(losses: Sequence[float]) -> int:
@@ -27,12 +27,36 @@ class _Arguments(TrialArguments, GDRCSettings):
 
 
 class GDRC(Corrector):
-    """One DRC per candidate number of bins, over a range it estimates. A discounted vote picks one.
+    """The general distributional reward critic, which is told neither the rewards' range nor a number of bins.
 
-    The range covers the new rewards of the last `window` updates, or of all if None. Other keywords go to each `DRC`.
+    It trains one `DRC` for each candidate number of bins, over a range that it estimates, and a discounted vote picks
+    the one that corrects. Rehearsed rows beyond the range still train the critics, labelled with the nearest bin. The
+    critics then predict that bin for such rows, which leaves their rewards as they are.
 
-    Rehearsed rows beyond the range still train the critics, labelled with the nearest bin. The critics then predict
-    that bin for such rows, which leaves their rewards as they are.
+    Args:
+        candidates: The numbers of bins to try.
+        window: The range covers the new rewards of so many of the latest updates, or of all if None.
+        vote_decay: The factor by which earlier votes fade at each update.
+        loss: "ordinal" weights the cross-entropy by the distance between the bins, and "plain" does not.
+        hidden: The widths of each critic's hidden layers.
+        lr: Adam's learning rate.
+        steps: Full-batch gradient steps per update.
+        inputs: Which of state, action and next state the critics read.
+        normalize_inputs: Whether to standardise the inputs. "auto" does so if they are in raw units.
+        wide_bounds: Tells "auto" that the inputs' bounds go beyond -10 to 10.
+        seed: For the initial weights.
+        device: Where the critics run, such as "cpu" or "cuda".
+
+    Example:
+        >>> import numpy as np
+        >>> from robust_rllib import GDRC, Transitions
+        >>> states = np.linspace(-1, 1, 200)[:, None]
+        >>> batch = Transitions(states, 0 * states, states, states[:, 0])
+        >>> corrector = GDRC(candidates=[2, 4], steps=5)
+        >>> round(corrector.update(batch)["range_high"], 2)
+        0.98
+        >>> corrector.correct(batch).shape
+        (200,)
     """
 
     rehearses = True
@@ -43,12 +67,35 @@ class GDRC(Corrector):
         candidates: Sequence[int] = (2, 4, 6, 8, 10, 12, 14, 16, 18),
         window: int | None = 20,
         vote_decay: float = 0.9,
-        **drc: Any,
+        loss: Literal["ordinal", "plain"] = "ordinal",
+        hidden: Sequence[int] = (64, 64),
+        lr: float = 1e-3,
+        steps: int = 40,
+        inputs: Inputs = "sas",
+        normalize_inputs: Switch = "auto",
+        wide_bounds: bool = False,
+        seed: int | None = 0,
+        device: str = "cpu",
     ) -> None:
-        drc = validated("GDRC", _Arguments, candidates=candidates, window=window, vote_decay=vote_decay, **drc)
+        drc = validated(
+            "GDRC",
+            _Arguments,
+            candidates=candidates,
+            window=window,
+            vote_decay=vote_decay,
+            loss=loss,
+            hidden=hidden,
+            lr=lr,
+            steps=steps,
+            inputs=inputs,
+            normalize_inputs=normalize_inputs,
+            wide_bounds=wide_bounds,
+            seed=seed,
+            device=device,
+        )
         self._candidates, window, self._vote_decay = map(drc.pop, ("candidates", "window", "vote_decay"))
         self._members = [DRC(Bins(0, 1, count), **drc) for count in self._candidates]
-        self._inputs = drc.get("inputs", "sas")
+        self._inputs = drc["inputs"]
         self._recent: deque[np.ndarray] = deque(maxlen=window)
         self._votes = np.zeros(len(self._candidates))
         self._set_range(0, 0)

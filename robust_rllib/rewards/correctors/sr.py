@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from robust_rllib.errors import InputError
-from robust_rllib.rewards.arguments import validated
+from robust_rllib.rewards.base import Corrector, validated
 from robust_rllib.rewards.bins import Bins, require_bins
-from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.spec.correctors import SRSettings, SurrogateSettings
 from robust_rllib.spec.perturbations import ConfusionSettings
@@ -47,9 +47,22 @@ def cells_per_dimension(cells: int | Sequence[int], dimensions: int, action_cell
 
 
 class SRW(Corrector):
-    """Surrogate rewards from a known confusion matrix. It learns nothing."""
+    """Surrogate rewards from a known confusion matrix, whose mean is the true bin's value. It learns nothing.
 
-    def __init__(self, bins: Bins, matrix: np.ndarray, *, values: Values = "centres", scale: float = 1) -> None:
+    Args:
+        bins: The intervals between which rewards are confused.
+        matrix: Of shape (bins, bins). Entry [i, j] is the chance that a reward in bin i is observed in bin j.
+        values: Which point of each bin stands for it.
+        scale: A factor on every surrogate reward.
+
+    Example:
+        >>> from robust_rllib import SRW, Bins, Transitions
+        >>> corrector = SRW(Bins(-2, 2, 2), [[0.75, 0.25], [0.25, 0.75]])
+        >>> corrector.correct(Transitions([[0], [0]], [[0], [0]], [[0], [0]], [-1, 1])).round(6).tolist()
+        [-2.0, 2.0]
+    """
+
+    def __init__(self, bins: Bins, matrix: ArrayLike, *, values: Values = "centres", scale: float = 1) -> None:
         require_bins(bins)
         self._bins = bins
         keys = validated("SRW", SurrogateSettings, values=values, scale=scale)
@@ -84,8 +97,26 @@ def estimate_confusion_matrix(counts: np.ndarray) -> np.ndarray:
 class SR(Corrector):
     """Surrogate rewards from a matrix estimated by counting labels in cells of (state, action).
 
-    The first `warmup_steps` transitions fix the grid's extent. Rewards pass unchanged until then,
-    and whenever the estimate cannot be inverted.
+    Rewards pass unchanged during the warm-up, and whenever the estimate cannot be inverted.
+
+    Args:
+        bins: The intervals between which rewards are confused.
+        state_cells: Cells per dimension of the observation: one number, or one for each dimension.
+        action_cells: Cells per dimension of the action.
+        warmup_steps: The first so many steps fix the extent of the cells.
+        values: Which point of each bin stands for it.
+        scale: A factor on every surrogate reward.
+
+    Example:
+        >>> import numpy as np
+        >>> from robust_rllib import SR, Bins, Transitions
+        >>> states = np.repeat([[0], [1]], 4, axis=0)
+        >>> batch = Transitions(states, 0 * states, states, [-1, -1, -1, 1, 1, 1, 1, -1])
+        >>> corrector = SR(Bins(-2, 2, 2), warmup_steps=8)
+        >>> corrector.update(batch)["noise_rate"]
+        0.25
+        >>> corrector.correct(batch)[:4].round(6).tolist()
+        [-2.0, -2.0, -2.0, 2.0]
     """
 
     def __init__(

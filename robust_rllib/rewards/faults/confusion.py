@@ -21,15 +21,15 @@ from robust_rllib.rewards.faults.readings import Readings
 _MOST_BINS, _PHASES = 20, 64
 _VALLEY = 2.5  # in the square root of a count, whose standard error is a half
 _NEAR = 1 / 8  # steps from an edge
-_MANY_OFFSETS, _COMMON = 4, 0.02  # so many, each with this share of a bin's misses
+_MANY_OFFSETS, _COMMON = 4, 0.02  # so many, each with this share of a bin's outliers
 _REGULAR = 0.7  # the mean cosine of the offsets' phases, which is 1 if all are whole steps
 
 
 def _step_of(readings: Readings) -> float | None:
-    """The step of which most misses are whole multiples, if they take several such."""
+    """The step of which most outliers are whole multiples, if they take several such."""
     teeth = readings.opinion.tooth[readings.opinion.tooth != 0]
     offsets = readings.deviations[readings.opinion.tooth != 0]
-    if len(teeth) < max(FEWEST_EVENTS, np.sum(~readings.opinion.hit) / 2):
+    if len(teeth) < max(FEWEST_EVENTS, np.sum(~readings.opinion.inlier) / 2):
         return None
     values, counts = np.unique(teeth, return_counts=True)
     steps = abs(values[counts.argmax()]) / np.arange(1, _MOST_BINS)
@@ -102,7 +102,7 @@ class Confusion(Detector):
         if come_in_stretches(wholes):
             return
         places = _places(
-            np.where(struck | readings.opinion.hit, readings.values - step * wholes, readings.modes), wholes, step
+            np.where(struck | readings.opinion.inlier, readings.values - step * wholes, readings.modes), wholes, step
         )
         bins = places.astype(int)
         if _jumps_at_an_edge(places, wholes):

@@ -6,7 +6,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from robust_rllib.rewards.faults.detector import Task
 from robust_rllib.rewards.faults.readings import Readings
-from robust_rllib.rewards.screening import standardised, telling_columns
+from robust_rllib.rewards.stats import standardised, telling_columns
 
 #: Fewer events than this could not show a dependence, so they cannot show its absence either.
 FEWEST_EVENTS = 30

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,25 +10,56 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robust_rllib.rewards.faults.confusion import Confusion
-from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS
+from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS, forest_of
 from robust_rllib.rewards.faults.detector import Detector, Kind, Task
-from robust_rllib.rewards.faults.drift import Drift
-from robust_rllib.rewards.faults.dropouts import Dropouts
-from robust_rllib.rewards.faults.filling import Filling
-from robust_rllib.rewards.faults.flips import Flips
 from robust_rllib.rewards.faults.harmless import DEPENDS, pays_at_the_end
-from robust_rllib.rewards.faults.markers import Markers
+from robust_rllib.rewards.faults.noise import Scatter, Spikes
 from robust_rllib.rewards.faults.readings import Readings
-from robust_rllib.rewards.faults.scatter import Scatter
-from robust_rllib.rewards.faults.spikes import Spikes
-from robust_rllib.rewards.faults.stuck import Stuck
-from robust_rllib.rewards.last_steps import last_steps_differ
+from robust_rllib.rewards.faults.sensor_faults import Drift, Dropouts, Flips, Markers, Stuck
+from robust_rllib.rewards.stats import last_steps_differ
 from robust_rllib.rewards.trees import Trees
 
+_LUCK_THAT_MATTERS = 0.05  # spreads
+_OUTSIDE = 0.002  # of the inliers, on each side of the usual range
 #: In the order in which they claim readings: the most particular signature first.
 DETECTORS: dict[Kind, Detector] = {
     each.kind: each for each in (Markers(), Stuck(), Dropouts(), Confusion(), Flips(), Drift(), Spikes(), Scatter())
 }
+
+
+@dataclass(frozen=True)
+class Filling:
+    """What to put in place of a faulty reading: the mean reward of its transition.
+
+    That is the mode, plus the mean of the true rewards that it leaves out, so that filling does not water luck down.
+    """
+
+    luck: Trees = dataclasses.field(default_factory=Trees.zero)
+    luck_on_last_steps: float = 0
+    #: The range of the usual rewards. Where the fit is unreliable it can be wild, and is held within this.
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+
+    @classmethod
+    def of(cls, readings: Readings, kept: np.ndarray, spread: float) -> "Filling":
+        """`kept` are the deviations that stay in the rewards."""
+        ends, inlier, filling = readings.ends, readings.opinion.inlier, cls()
+        if inlier.any():
+            low, high = np.quantile(readings.values[inlier], [_OUTSIDE, 1 - _OUTSIDE]).tolist()
+            filling = cls(bounds=(low, high))
+            kept = np.where(inlier | (filling._modes(readings) == readings.modes), kept, 0)
+        if ends.any():
+            filling = dataclasses.replace(filling, luck_on_last_steps=float(kept[ends].mean()))
+        if ends.all() or np.abs(kept[~ends]).mean() < _LUCK_THAT_MATTERS * spread:
+            return filling
+        forest, columns = forest_of(readings.features[~ends], kept[~ends, None])
+        return dataclasses.replace(filling, luck=Trees.of(*forest.estimators_, columns=columns))
+
+    def _modes(self, readings: Readings) -> np.ndarray:
+        return np.where(readings.unreliable, readings.modes.clip(*self.bounds), readings.modes)
+
+    def __call__(self, readings: Readings) -> np.ndarray:
+        luck = np.where(readings.ends, self.luck_on_last_steps, self.luck.mean(readings.features))
+        return self._modes(readings) + luck
 
 
 @dataclass(frozen=True)
@@ -85,12 +117,17 @@ class Findings:
                         detector.kind, float(shown.sum() / len(readings)), evidence.doubt, evidence.marks, spares_ends
                     )
                 )
-                unclaimed = unclaimed.without_misses(shown) if evidence.doubt else unclaimed.take(~shown)
+                unclaimed = unclaimed.without_outliers(shown) if evidence.doubt else unclaimed.take(~shown)
                 task = dataclasses.replace(task, has_luck=task.has_luck or evidence.doubt == DEPENDS)
         repair = cls(tuple(found)).repair(readings)
-        kept = np.where(readings.opinion.hit | (repair.kinds == Kind.DRIFT), 0, readings.deviations)
+        kept = np.where(readings.opinion.inlier | (repair.kinds == Kind.DRIFT), 0, readings.deviations)
         sound = ~repair.repaired | (repair.kinds == Kind.NOISE)
         return cls(tuple(found), Filling.of(readings.take(sound), kept[sound], task.spread))
+
+    @property
+    def summary(self) -> str:
+        """As in "Found: dropouts, possible spikes". It is empty if nothing was."""
+        return ", ".join(dict.fromkeys(f"{'possible ' * bool(each.doubt)}{each.detector.name}" for each in self.found))
 
     @property
     def faults(self) -> list[Finding]:

@@ -16,11 +16,11 @@ ONLY_REWARD = "nothing else in the reward varies, so they may be all that there 
 SHIFTS = "episodes can end early, so removing them would change what it is worth to go on"
 OUTWEIGHS = "the last steps pay much and cannot be repaired, so repairing the others would tilt the balance"
 _PAYOUTS, _TILT = 0.5, 0.1  # of all other rewards, and of the readings
-_FEWEST_OF_ONE_SIZE = 200  # a prize or a fine has one size, so such misses need more evidence
-_RELIABLE, _MOST = 0.9, 0.6  # of the usual chance of a hit, and the share of the misses on such transitions
+_FEWEST_OF_ONE_SIZE = 200  # a prize or a fine has one size, so such outliers need more evidence
+_RELIABLE, _MOST = 0.9, 0.6  # of the usual chance of an inlier, and the share of the outliers on such transitions
 _SLIGHT, _SHIFT_ERRORS = 0.02, 2.8  # a shift must exceed this share of the usual reward, and so many standard errors
 FLAT = 0.05  # spreads
-#: Between the octaves by which misses are classed, in spreads.
+#: Between the octaves by which outliers are classed, in spreads.
 SIZE_EDGES = 2.0 ** np.arange(-6, 30)
 SIZES = len(SIZE_EDGES)
 
@@ -65,7 +65,7 @@ def _depend(readings: Readings, struck: np.ndarray, values: np.ndarray, task: Ta
     classes = np.where(large, size_classes(values, task.spread), -1)
     common = np.flatnonzero(np.bincount(classes[large]) >= FEWEST_EVENTS)
     targets = [struck, np.where(struck, values - values[struck].mean(), 0), *(classes == each for each in common)]
-    if not readings.opinion.sharp.all():  # scatter hides the smaller part of any luck among the hits
+    if not readings.opinion.sharp.all():  # scatter hides the smaller part of any luck among the inliers
         targets.insert(2, readings.deviations)
     return depends(readings, targets, task)
 

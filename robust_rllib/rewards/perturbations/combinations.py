@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from robust_rllib.errors import InputError
-from robust_rllib.rewards.context import Context
-from robust_rllib.rewards.interfaces import Perturbation, apply, reads_context
+from robust_rllib.rewards.base import Context, Perturbation, apply, reads_context
 
 #: Its ends, of which None is open.
 Interval = tuple[float | None, float | None]

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from robust_rllib.rewards.base import Perturbation
 from robust_rllib.rewards.bins import Bins
-from robust_rllib.rewards.interfaces import Perturbation
 
 
 class RandomPerturbation(Perturbation):

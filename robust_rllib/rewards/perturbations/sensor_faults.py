@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from robust_rllib.rewards.context import Context
-from robust_rllib.rewards.interfaces import Perturbation
+from robust_rllib.rewards.base import Context, Perturbation
 from robust_rllib.rewards.perturbations.noise import RandomPerturbation
 
 
@@ -22,15 +21,36 @@ class HeavyTail(RandomPerturbation):
         return rewards + self.scale * self.rng.standard_t(self.degrees, len(rewards))
 
 
-class Dropout(RandomPerturbation):
-    """With probability `rate`, reads zero."""
+class _Intermittent(RandomPerturbation):
+    """Strikes each step with probability `rate`."""
 
     def __init__(self, rate: float, *, rng: np.random.Generator) -> None:
         super().__init__(rng)
         self.rate = rate
 
+    def _replace(self, rewards: np.ndarray, faulty: np.ndarray | float) -> np.ndarray:
+        return np.where(self.rng.random(len(rewards)) < self.rate, faulty, rewards)
+
+
+class Dropout(_Intermittent):
+    """Reads zero."""
+
     def perturb(self, rewards: np.ndarray) -> np.ndarray:
-        return np.where(self.rng.random(len(rewards)) < self.rate, 0.0, rewards)
+        return self._replace(rewards, 0.0)
+
+
+class Missing(_Intermittent):
+    """Gives no reading: NaN."""
+
+    def perturb(self, rewards: np.ndarray) -> np.ndarray:
+        return self._replace(rewards, np.nan)
+
+
+class SignFlip(_Intermittent):
+    """Reads the reward's negative."""
+
+    def perturb(self, rewards: np.ndarray) -> np.ndarray:
+        return self._replace(rewards, -rewards)
 
 
 class Stuck(RandomPerturbation):
@@ -86,28 +106,6 @@ class Drift(RandomPerturbation):
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
         self._offset = state["offset"]
-
-
-class Missing(RandomPerturbation):
-    """With probability `rate`, gives no reading: NaN."""
-
-    def __init__(self, rate: float, *, rng: np.random.Generator) -> None:
-        super().__init__(rng)
-        self.rate = rate
-
-    def perturb(self, rewards: np.ndarray) -> np.ndarray:
-        return np.where(self.rng.random(len(rewards)) < self.rate, np.nan, rewards)
-
-
-class SignFlip(RandomPerturbation):
-    """With probability `rate`, reads the reward's negative."""
-
-    def __init__(self, rate: float, *, rng: np.random.Generator) -> None:
-        super().__init__(rng)
-        self.rate = rate
-
-    def perturb(self, rewards: np.ndarray) -> np.ndarray:
-        return np.where(self.rng.random(len(rewards)) < self.rate, -rewards, rewards)
 
 
 class Detector(RandomPerturbation):

@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 
 from robust_rllib.errors import InputError
-from robust_rllib.rewards.arguments import validated
+from robust_rllib.rewards.base import Diagnosing, Diagnosis, validated
 from robust_rllib.rewards.correctors.critic import TrialArguments
-from robust_rllib.rewards.correctors.mrc.lesson import Lesson
-from robust_rllib.rewards.correctors.mrc.memory import FRESH_ROWS, LATEST_ROWS, RECENT_ROWS, Memory, Rows
-from robust_rllib.rewards.correctors.mrc.model import Model, Opinion
+from robust_rllib.rewards.correctors.mrc.memory import FRESH_ROWS, LATEST_ROWS, RECENT_ROWS, Memory
+from robust_rllib.rewards.correctors.mrc.model import Model, Trainer
 from robust_rllib.rewards.correctors.mrc.units import Units
-from robust_rllib.rewards.diagnosis import Diagnosing, Diagnosis
-from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.rewards.faults.detector import Kind, Task
+from robust_rllib.rewards.faults.findings import Findings
+from robust_rllib.rewards.faults.readings import Opinion, Readings
+from robust_rllib.rewards.stats import ends_early
+from robust_rllib.rewards.transitions import Rows, Transitions
 from robust_rllib.spec.seeding import stream
 
-_ROWS_PER_LESSON = 1000  # smaller updates are pooled, so that the work follows the rows and not the calls
+NOTHING_LEARNT, NO_FAULT = "under 1,000 readings, or all equal", "no sign of a fault in the readings"
+_ROWS_PER_FIT = 1000  # smaller updates are pooled, so that the work follows the rows and not the calls
 _ROWS_PER_ROUND = 500
 _MAX_ROWS_BETWEEN_SEARCHES = 128_000
 _TREE_GROWTH = 1.5  # in the rows seen, between two trees
@@ -39,7 +42,28 @@ def _loss_in_reward_units(fit: tuple[Model, float]) -> float:
 
 
 class MRC(Diagnosing):
-    """The modal reward critic. It learns the reward's mode and the noise around it, and is told neither."""
+    """The modal reward critic. It learns each transition's most likely reward and the noise around it, untold.
+
+    It erases true rewards that come by chance, so prefer `AutoCorrector` unless you know that the reward has no luck in
+    it. Rewards pass unchanged until it has had 1,000, except that a NaN is filled.
+
+    Args:
+        seed: For its networks and its sample of earlier rows.
+        device: Where its networks run, such as "cpu" or "cuda".
+
+    Example:
+        >>> import numpy as np
+        >>> from robust_rllib import MRC, Transitions
+        >>> rng = np.random.default_rng(0)
+        >>> states = np.eye(4)[rng.integers(4, size=2000)]
+        >>> clean = states @ [1.0, 2.0, 3.0, 4.0]
+        >>> observed = np.where(rng.random(2000) < 0.3, rng.uniform(-9, 9, 2000), clean)
+        >>> batch = Transitions(states, np.zeros((2000, 1)), states, observed)
+        >>> corrector = MRC(seed=0)
+        >>> metrics = corrector.update(batch)
+        >>> bool(np.abs(corrector.correct(batch) - clean).mean() < 0.1 * np.abs(observed - clean).mean())
+        True
+    """
 
     fills_missing = True
 
@@ -51,19 +75,31 @@ class MRC(Diagnosing):
         self._learnt_rows = self._next_search = self._next_tree = 0
         self._least_loss = math.inf
         self._metrics = {"loss": 0.0}
+        self._action_columns = 0, 0  # where the action lies among the features
 
     def update(self, fresh: Transitions) -> dict[str, float]:
-        rows = self._with_readings(self._rows(self._checked(fresh)))
+        """Remembers new steps, and learns whenever 1,000 more have come.
+
+        Args:
+            fresh: Steps that it has not learnt from before, in time order.
+
+        Returns:
+            `loss` and, once it has learnt anything, `noise_rate`, `peak_width`, `peak_is_noise` and `teeth`.
+        """
+        fresh = self._checked(fresh)
+        rows = self._with_readings(self._rows(fresh))
+        first, count = (np.size(column) // len(fresh) for column in (fresh.observations, fresh.actions))
+        self._action_columns = first, first + count
         if self._memory is None:
             self._memory = Memory.empty(rows.features.shape[1])
         for start in range(0, len(rows.rewards), RECENT_ROWS):
             self._memory.add(rows.take(slice(start, start + RECENT_ROWS)), self._rng)
-            if self._memory.seen - self._learnt_rows >= _ROWS_PER_LESSON:
+            if self._memory.seen - self._learnt_rows >= _ROWS_PER_FIT:
                 self._learn(self._memory)
         return dict(self._metrics)
 
     def fit_once(self, rows: Rows) -> Model | None:
-        """For an audit: one lesson on all these rows, however few. None if their rewards are all equal."""
+        """For an audit: one fit to all these rows, however few. None if their rewards are all equal."""
         self._memory = Memory.of(self._with_readings(rows), self._rng)
         self._learn(self._memory)
         return self._model
@@ -78,7 +114,7 @@ class MRC(Diagnosing):
         """The readings so far, or else these."""
         return self._memory.held().rewards if self._memory else rewards[~np.isnan(rewards)]
 
-    def _readings(self, rewards: np.ndarray) -> np.ndarray:
+    def _without_overflows(self, rewards: np.ndarray) -> np.ndarray:
         """NaN in place of an overflow, such as 2^32 among rewards of about 1."""
         huge = np.abs(rewards) > _OVERFLOW
         if not huge.any():
@@ -88,30 +124,30 @@ class MRC(Diagnosing):
         return np.where(huge & (np.abs(rewards) > _OVERFLOW_RATIO * usual), np.nan, rewards)
 
     def _with_readings(self, rows: Rows) -> Rows:
-        missing = np.isnan(self._readings(rows.rewards))
+        missing = np.isnan(self._without_overflows(rows.rewards))
         return rows.take(~missing) if missing.any() else rows
 
-    def _fit(self, last: Model | None, lesson: Lesson) -> tuple[Model, float]:
+    def _fit(self, last: Model | None, trainer: Trainer) -> tuple[Model, float]:
         """A new model, and its loss on the latest rows."""
-        held = lesson.memory.held()
+        held = trainer.memory.held()
         sample = held.features[:: math.ceil(len(held.features) / _MODES_SAMPLED)]
-        model, loss = lesson.teach(last, Units.of(held.features, held.rewards, last.modes(sample) if last else None))
-        for _ in range(_MAX_ZOOMS if lesson.searches else 0):
+        model, loss = trainer.fit(last, Units.of(held.features, held.rewards, last.modes(sample) if last else None))
+        for _ in range(_MAX_ZOOMS if trainer.searches else 0):
             finer = Units.of(held.features, held.rewards, model.modes(sample))
             if finer.reward_scale > model.units.reward_scale / _ZOOM:
                 break
-            model, loss = lesson.teach(model, finer, new_gate=True)
+            model, loss = trainer.fit(model, finer, new_classifier=True)
         return model, loss
 
-    def _catch_up(self, fit: tuple[Model, float], lesson: Lesson) -> tuple[Model, float]:
+    def _catch_up(self, fit: tuple[Model, float], trainer: Trainer) -> tuple[Model, float]:
         """Starts anew, since the latest rows fit far worse than they used to.
 
         A policy may have reached new states, which a new fit to the whole memory learns. Or the reward has changed,
         and then only the latest rows are right. The others are forgotten if that alone restores the fit.
         """
-        anew = replace(lesson, searches=True, regrows=True, rounds=FRESH_ROWS // _ROWS_PER_ROUND)
+        anew = replace(trainer, searches=True, regrows=True, rounds=FRESH_ROWS // _ROWS_PER_ROUND)
         fit = min(fit, self._fit(None, anew), key=_loss_in_reward_units)
-        latest = lesson.memory.slots.take(lesson.memory.latest(LATEST_ROWS))
+        latest = trainer.memory.slots.take(trainer.memory.latest(LATEST_ROWS))
         if _loss_in_reward_units(fit) < self._least_loss + _BEHIND or np.ptp(latest.rewards) == 0:
             return fit
         memory = Memory.of(latest, self._rng)
@@ -131,27 +167,27 @@ class MRC(Diagnosing):
             self._model, self._metrics = None, {"loss": 0.0}
             return
         searches = self._model is None or seen >= self._next_search
-        lesson = Lesson(memory, rounds, searches, seen >= self._next_tree, self._rng, self._device)
-        if lesson.searches:
+        trainer = Trainer(memory, rounds, searches, seen >= self._next_tree, self._rng, self._device)
+        if trainer.searches:
             self._next_search = _next_search(seen)
-        if lesson.regrows:
+        if trainer.regrows:
             self._next_tree = min(int(seen * _TREE_GROWTH), seen + 2 * RECENT_ROWS)
-        fit = self._fit(self._model, lesson)
+        fit = self._fit(self._model, trainer)
         if _loss_in_reward_units(fit) > self._least_loss + _BEHIND:
-            fit, self._least_loss = self._catch_up(fit, lesson), math.inf
+            fit, self._least_loss = self._catch_up(fit, trainer), math.inf
         self._least_loss = min(self._least_loss, _loss_in_reward_units(fit))
         model, loss = fit
         self._model = model
         self._metrics = {
             "loss": loss,
-            "noise_rate": model.gate.noise_rate,
+            "noise_rate": model.classifier.noise_rate,
             "peak_width": model.comb.width * model.units.reward_scale,
             "peak_is_noise": float(not model.comb.sharp),
             "teeth": float(len(model.comb.teeth)),
         }
 
     def opinion(self, rows: Rows) -> Opinion:
-        rewards = self._readings(rows.rewards)
+        rewards = self._without_overflows(rows.rewards)
         if self._model is not None:
             return self._model.opinion(rows.features, rewards, rows.ends)
         if (missing := np.isnan(rewards)).any():
@@ -162,8 +198,26 @@ class MRC(Diagnosing):
     def correct(self, batch: Transitions) -> np.ndarray:
         return self.opinion(self._rows(self._checked(batch))).corrected
 
+    def _readings(self, rows: Rows) -> Readings:
+        return Readings(rows.features, rows.rewards, rows.previous, rows.ends, self.opinion(rows))
+
+    def _run_detectors(self) -> Findings:
+        """On all that it remembers."""
+        if self._model is None or self._memory is None:
+            return Findings()
+        rows = self._memory.in_order()
+        early = ends_early(rows.ends[-RECENT_ROWS:], rows.terminated)
+        task = Task(self._model.units.reward_scale, early, slice(*self._action_columns))
+        return Findings.of(self._readings(rows), task)
+
     def diagnosis(self) -> Diagnosis:
-        return self._model.diagnosis() if self._model else Diagnosis("under 1,000 readings, or all equal", "MRC")
+        if (model := self._model) is None:
+            return Diagnosis(NOTHING_LEARNT, "MRC")
+        findings, rate = self._run_detectors(), model.classifier.noise_rate
+        if any(each.kind == Kind.DRIFT for each in findings.found):  # both figures would be mostly f's lag
+            return Diagnosis(findings.summary, "MRC")
+        scatter = None if model.comb.sharp else model.comb.width * model.units.reward_scale
+        return Diagnosis(findings.summary or ("outliers" if rate else NO_FAULT), "MRC", rate or None, scatter)
 
     def get_state(self) -> dict[str, Any]:
         return {
@@ -175,6 +229,7 @@ class MRC(Diagnosing):
             "next_tree": self._next_tree,
             "least_loss": self._least_loss,
             "metrics": dict(self._metrics),
+            "action_columns": list(self._action_columns),
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
@@ -183,5 +238,7 @@ class MRC(Diagnosing):
         self._model = None if model is None else Model.from_state(model, self._rng, self._device)
         self._rng.bit_generator.state = state["rng"]  # last: building the networks drew from it
         self._learnt_rows, self._next_search = state["learnt_rows"], state["next_search"]
-        self._next_tree, self._metrics = state.get("next_tree", 0), dict(state["metrics"])
-        self._least_loss = state.get("least_loss", math.inf)
+        self._metrics = dict(state["metrics"])
+        # Released states may lack these.
+        self._next_tree, self._least_loss = state.get("next_tree", 0), state.get("least_loss", math.inf)
+        self._action_columns = tuple(state.get("action_columns", (0, 0)))

@@ -1,42 +1,16 @@
 """The transitions that MRC trains on."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.rewards.transitions import Rows
 
 LATEST_ROWS = 1000
 FRESH_ROWS = 4000
 RECENT_ROWS = 16_000
 OLDER_ROWS = 16_000
-
-
-class Rows(NamedTuple):
-    """What is remembered of some steps."""
-
-    features: np.ndarray
-    rewards: np.ndarray
-    #: The reading of the step before, or NaN.
-    previous: np.ndarray
-    ends: np.ndarray
-    terminated: np.ndarray
-
-    @classmethod
-    def of(cls, batch: Transitions) -> "Rows":
-        """Where the batch does not give the readings before, its rows are taken to follow each other."""
-        previous = np.append(np.nan, batch.rewards[:-1]) if batch.previous_rewards is None else batch.previous_rewards
-        terminated = np.zeros(len(batch), bool) if batch.terminated is None else batch.terminated
-        return cls(batch.features_with_change(), batch.rewards, previous, batch.ends, terminated)
-
-    @classmethod
-    def bare(cls, features: np.ndarray, rewards: np.ndarray) -> "Rows":
-        """Of steps whose order and episodes are unknown."""
-        return cls(features, rewards, np.full(len(rewards), np.nan), *np.zeros((2, len(rewards)), bool))
-
-    def take(self, rows: np.ndarray | slice) -> "Rows":
-        return Rows(*(column[rows] for column in self))
 
 
 @dataclass

@@ -1,62 +1,46 @@
-"""What MRC has learnt: all that a correction reads."""
+"""What MRC has learnt, and one pass of learning it: f, then the comb, then the outlier classifier."""
 
 import copy
-import dataclasses
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from robust_rllib.rewards.correctors.mrc.comb import Comb
-from robust_rllib.rewards.correctors.mrc.findings import Findings
-from robust_rllib.rewards.correctors.mrc.gate import Gate
-from robust_rllib.rewards.correctors.mrc.regressor import Regressor
+from robust_rllib.errors import require_finite
+from robust_rllib.rewards.correctors.mrc.classifier import OutlierClassifier
+from robust_rllib.rewards.correctors.mrc.memory import LATEST_ROWS, RECENT_ROWS, Memory
+from robust_rllib.rewards.correctors.mrc.network import BATCH_ROWS
+from robust_rllib.rewards.correctors.mrc.regressor import Regressor, search
+from robust_rllib.rewards.correctors.mrc.residuals import FAR, Comb, ResidualDensity, Residuals, grain_of
+from robust_rllib.rewards.correctors.mrc.trees import (
+    is_discrete,
+    outlier_shares,
+    split_outliers,
+    split_repeats,
+    with_modes,
+)
 from robust_rllib.rewards.correctors.mrc.units import Units
-from robust_rllib.rewards.diagnosis import Diagnosis
+from robust_rllib.rewards.faults.readings import Opinion
+from robust_rllib.rewards.stats import last_steps_differ
 from robust_rllib.rewards.trees import Trees
 
-
-class Opinion(NamedTuple):
-    """One entry per row, in the reward's units."""
-
-    corrected: np.ndarray
-    modes: np.ndarray
-    #: Whether the reading is off its mode, and was kept as a true reward.
-    is_signal: np.ndarray
-    missing: np.ndarray
-    #: Whether the reading is within `radius` of its mode.
-    hit: np.ndarray
-    #: Whether it is off its mode in a way that is usual for just such transitions, as at a goal.
-    foreseen: np.ndarray
-    #: The offset of the wrong peak that it lies on, or 0.
-    tooth: np.ndarray
-    radius: np.ndarray
-    #: Whether a hit's distance from its mode is the fit's own error, and not noise.
-    sharp: np.ndarray
-    #: The chance that such a transition's reading is a hit.
-    reliability: np.ndarray
-
-    def take(self, rows: np.ndarray) -> "Opinion":
-        return Opinion(*(column[rows] for column in self))
-
-    @classmethod
-    def none(cls, rewards: np.ndarray, missing: np.ndarray) -> "Opinion":
-        """Of a critic that has learnt nothing, and so takes each of these rewards for its own mode."""
-        no, zeros = np.zeros(len(rewards), bool), np.zeros(len(rewards))
-        return cls(rewards, rewards, no, missing, ~missing, no, zeros, zeros, ~no, zeros + 1)
+_STEPS_PER_ROUND, _CLASSIFIER_STEPS_PER_ROUND = 16, 8
+_CLASSIFIER_EXTRA_STEPS = 150  # after a search, which may have changed f and so every label
 
 
-@dataclasses.dataclass
+@dataclass
 class Model:
+    """All that a correction reads."""
+
     units: Units
     #: f is their sum. Discrete transitions have no network: its error on each would form a peak, and hold it there.
     regressor: Regressor | None
     tree: Trees
     comb: Comb
-    gate: Gate
-    findings: Findings
-    #: The share of misses near a transition, where f is nearly flat. Otherwise 0.
-    nearby_misses: Trees
-    #: Whether a miss on an episode's last step is taken for a true reward.
+    classifier: OutlierClassifier
+    #: The share of outliers near a transition, where f is nearly flat. Otherwise 0.
+    nearby_outliers: Trees
+    #: Whether an outlier on an episode's last step is taken for a true reward.
     keeps_ends: bool
 
     def _predict(self, features: np.ndarray, inputs: np.ndarray) -> np.ndarray:
@@ -67,43 +51,37 @@ class Model:
 
     def opinion(self, features: np.ndarray, rewards: np.ndarray, ends: np.ndarray) -> Opinion:
         """A NaN reward takes its mode, plus the mean of any true reward that the mode leaves out."""
-        inputs, missing = self.units.inputs(features), np.isnan(rewards)
-        reading = self.comb.read(self._predict(features, inputs), self.units.targets(np.nan_to_num(rewards)))
-        is_signal, foreseen, reliability = self.gate.judge(inputs, reading, self.nearby_misses.predict(features))
-        is_signal = (is_signal | (ends & ~reading.hit & self.keeps_ends)) & ~missing
-        modes = self.units.rewards(reading.modes)
-        shifted = rewards - self.units.reward_scale * reading.tooth
-        keeps_detail = reading.on_tooth & self.comb.sharp & ~missing
-        corrected = np.select([is_signal, keeps_detail], [rewards, shifted], modes)
+        inputs, missing, scale = self.units.inputs(features), np.isnan(rewards), self.units.reward_scale
+        residuals = self.comb.locate(self._predict(features, inputs), self.units.targets(np.nan_to_num(rewards)))
+        verdicts = self.classifier.judge(inputs, residuals, self.nearby_outliers.predict(features))
+        is_signal = (verdicts.is_signal | (ends & ~residuals.inlier & self.keeps_ends)) & ~missing
+        modes = self.units.rewards(residuals.modes)
+        keeps_detail = residuals.on_tooth & self.comb.sharp & ~missing
+        corrected = np.select([is_signal, keeps_detail], [rewards, rewards - scale * residuals.tooth], modes)
         if missing.any():
-            corrected[missing] += self.units.reward_scale * self.gate.expected_signal(
-                inputs[missing], reading.modes[missing]
-            )
-        scale, each = self.units.reward_scale, np.ones(len(rewards), bool)
-        tooth, radius = scale * reading.tooth * reading.on_tooth, scale * max(self.comb.radius, self.comb.grain) * each
-        hit, sharp = reading.hit & ~missing, each & self.comb.sharp
+            corrected[missing] += scale * self.classifier.expected_signal(inputs[missing], residuals.modes[missing])
         return Opinion(
-            corrected, modes, is_signal, missing, hit, foreseen & ~missing, tooth, radius, sharp, reliability
+            corrected=corrected,
+            modes=modes,
+            is_signal=is_signal,
+            missing=missing,
+            inlier=residuals.inlier & ~missing,
+            foreseen=verdicts.foreseen & ~missing,
+            tooth=scale * residuals.tooth * residuals.on_tooth,
+            radius=np.full(len(rewards), scale * max(self.comb.radius, self.comb.grain)),
+            sharp=np.full(len(rewards), self.comb.sharp),
+            reliability=verdicts.reliability,
         )
 
-    def diagnosis(self) -> Diagnosis:
-        rate, steady = self.gate.noise_rate, not self.comb.sharp
-        if self.findings.shifts:
-            return Diagnosis("readings that shift over time", "MRC")
-        found = ["scatter on every reading"] * steady + [f"readings that {self.findings.pattern}"] * (rate > 0)
-        scatter = self.comb.width * self.units.reward_scale if steady else None
-        noise = ", and ".join(found) or "no noise on the most predictable transitions"
-        return Diagnosis(noise, "MRC", rate or None, scatter)
-
     def get_state(self) -> dict[str, Any]:
+        """The keys are the released ones, since users hold such states."""
         return {
-            "units": dataclasses.asdict(self.units),
+            "units": asdict(self.units),
             "regressor": self.regressor and self.regressor.get_state(),
-            "tree": dataclasses.asdict(self.tree),
-            "comb": dataclasses.asdict(self.comb),
-            "gate": self.gate.get_state(),
-            "findings": dataclasses.asdict(self.findings),
-            "nearby_misses": dataclasses.asdict(self.nearby_misses),
+            "tree": asdict(self.tree),
+            "comb": asdict(self.comb),
+            "gate": self.classifier.get_state(),
+            "nearby_misses": asdict(self.nearby_outliers),
             "keeps_ends": self.keeps_ends,
         }
 
@@ -112,11 +90,104 @@ class Model:
         units, comb = Units(**copy.deepcopy(state["units"])), Comb(**copy.deepcopy(state["comb"]))
         width = len(units.feature_mean)
         regressor = state["regressor"] and Regressor.from_state(state["regressor"], width, rng, device)
-        tree, nearby_misses = (  # format 1 has neither
+        tree, nearby_outliers = (  # format 1 has neither
             Trees(**copy.deepcopy(state[key])) if key in state else Trees.zero() for key in ("tree", "nearby_misses")
         )
-        gate = Gate(width, rng, device)
-        gate.set_state(state["gate"])
-        found = state.get("findings", {})
-        findings = Findings(**{name: found[name] for name in vars(Findings()) if name in found})
-        return cls(units, regressor, tree, comb, gate, findings, nearby_misses, state.get("keeps_ends", False))
+        classifier = OutlierClassifier(width, rng, device)
+        classifier.set_state(state["gate"])
+        return cls(units, regressor, tree, comb, classifier, nearby_outliers, state.get("keeps_ends", False))
+
+
+def _is_flat(residuals: Residuals, comb: Comb, but_for: float) -> bool:
+    """Whether f takes one value, but for that percentage of the rows at each end."""
+    return bool(np.ptp(np.percentile(residuals.modes, [but_for, 100 - but_for])) <= 4 * comb.radius)
+
+
+def _is_sparse(rewards: np.ndarray, residuals: Residuals, comb: Comb) -> bool:
+    """Whether f is flat, at a reading that is mostly 0 or nearly always the same."""
+    if not _is_flat(residuals, comb, 0.01) or not residuals.inlier.any():
+        return False
+    usual = np.median(rewards[residuals.inlier])
+    return bool(np.mean(rewards == usual) > (0.5 if usual == 0 else 0.95))
+
+
+def _witnesses(rewards: np.ndarray, modes: np.ndarray, near_zero: np.ndarray, outliers: np.ndarray) -> np.ndarray:
+    """Marks the rows that may vouch for the sensor. `outliers` are the positions of the recent clear ones.
+
+    If most of those are dropouts or sign flips, a small reward would hide its fault. One of exactly 0 has none.
+    """
+    is_zero, is_mirrored = rewards == 0, np.abs(rewards + modes) < 0.1 * np.abs(rewards - modes)
+    can_hide = max(is_zero[outliers].sum(), is_mirrored[outliers].sum()) > 0.7 * len(outliers)
+    hides = can_hide and is_zero[near_zero].sum() < near_zero.sum() / 2
+    return ~near_zero if hides and near_zero.mean() < 0.95 else np.ones_like(near_zero)
+
+
+def _with_grain(comb: Comb, predictions: np.ndarray, targets: np.ndarray) -> Comb:
+    grain = comb.grain or grain_of(targets, predictions + comb.centre)
+    return replace(comb, grain=grain, sharp=True) if grain else comb
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """One pass of learning from the memory."""
+
+    memory: Memory
+    rounds: int
+    #: Whether to fit f from new starts too, and whether to grow its trees anew.
+    searches: bool
+    regrows: bool
+    rng: np.random.Generator
+    device: str
+
+    def _train(self, network: Regressor | None, inputs: np.ndarray, targets: np.ndarray) -> Regressor:
+        if network is None or self.searches:
+            network = search(network, inputs, targets, self.rng, self.device)
+        for _ in range(self.rounds):
+            network.fit_round(inputs, targets, self.rng.integers(len(targets), size=(_STEPS_PER_ROUND, BATCH_ROWS)))
+        return network
+
+    def fit(self, last: Model | None, units: Units, *, new_classifier: bool = False) -> tuple[Model, float]:
+        """The next model, which takes over the networks of the `last`; and its loss on the newest rows."""
+        features, rewards, _, ends, _ = self.memory.held()
+        inputs, targets = units.inputs(features), units.targets(rewards)
+        network = last.regressor if last else None
+        if last and network:
+            network.absorb(units.change_from(last.units))
+        if last and not new_classifier:
+            classifier = last.classifier
+            classifier.absorb(units.change_from(last.units))
+        else:
+            classifier = OutlierClassifier(inputs.shape[1], self.rng, self.device)
+        kept = None if self.searches or self.regrows else last  # whose trees stay
+
+        if is_discrete(features):
+            network, tree = None, with_modes(split_repeats(features, targets), features, targets)
+            predictions = tree.predict(features)
+            density = ResidualDensity.annealed(targets - predictions)
+            comb = Comb.of(density, predictions, targets - predictions)
+        else:
+            network = self._train(network, inputs, targets)
+            predictions = network.predict(inputs)
+            require_finite("reward critic loss", predictions)
+            density = ResidualDensity(targets - predictions, network.bandwidth)
+            comb = _with_grain(Comb.of(density, predictions, targets - predictions), predictions, targets)
+            smooth = comb.locate(predictions, targets)
+            tree = kept.tree if kept and kept.regressor else split_outliers(features, inputs, ~smooth.inlier)
+            tree = with_modes(tree, features, smooth.deviations, smooth.inlier)
+            predictions = predictions + tree.predict(features)
+            # Where one stair holds most rows the network stays flat, and only the tree reaches the others.
+            comb = _with_grain(comb, predictions, targets)
+
+        residuals, recent = comb.locate(predictions, targets), self.memory.latest(RECENT_ROWS)
+        modes, outlier = units.rewards(residuals.modes), ~residuals.inlier
+        near_zero = np.abs(modes) / units.reward_scale < FAR * comb.radius
+        witnesses = _witnesses(rewards, modes, near_zero, recent[residuals.clear_outlier[recent]])
+        steps = self.rounds * _CLASSIFIER_STEPS_PER_ROUND + self.searches * _CLASSIFIER_EXTRA_STEPS
+        classifier.fit(inputs, residuals, steps, self.rng, witnesses, sparse=_is_sparse(rewards, residuals, comb))
+        forest = Trees.zero()
+        # Rare outliers are then all there is to learn from, which is worth a forest's time.
+        if network and classifier.noise_rate and _is_flat(residuals, comb, 5):
+            forest = kept.nearby_outliers if kept else forest
+            forest = forest if forest.values.any() else outlier_shares(features, inputs, outlier)
+        loss = density.losses((targets - predictions)[self.memory.latest(LATEST_ROWS)]).mean()
+        return Model(units, network, tree, comb, classifier, forest, last_steps_differ(outlier, ends)), float(loss)

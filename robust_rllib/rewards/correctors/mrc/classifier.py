@@ -1,7 +1,7 @@
-"""Tells a true reward that f misses, such as a goal's bonus or a gamble's prize, from noise.
+"""Classifies outliers: tells a true reward that is far from f, such as a goal's bonus or a gamble's prize, from noise.
 
-Noise strikes any transition. So the rate at which the most predictable transitions miss f is the noise's rate.
-A miss that its transition makes far likelier than that is a true reward.
+Noise strikes any transition. So the share of outliers among the most predictable transitions is the noise's rate.
+An outlier that its transition makes far likelier than that is a true reward.
 """
 
 import functools
@@ -12,59 +12,59 @@ from scipy.ndimage import maximum_filter1d
 from scipy.special import softmax
 from scipy.stats import binom
 
-from robust_rllib.rewards.correctors.mrc.comb import Reading, level_edges
 from robust_rllib.rewards.correctors.mrc.network import BATCH_ROWS, Net, Training
+from robust_rllib.rewards.correctors.mrc.residuals import Residuals, level_edges
 from robust_rllib.rewards.correctors.mrc.units import UnitChange
 
-# A miss is classed by its sign, its size and whether it is on a tooth: "2 to 4 spreads too high, on no tooth".
-# One more class holds the hits.
+# An outlier is classed by its sign, its size and whether it is on a tooth: "2 to 4 spreads too high, on no tooth".
+# One more class holds the inliers.
 _OCTAVES = 2.0 ** np.arange(-2, 4)
 _EDGES = np.concatenate([-_OCTAVES[::-1], [0], _OCTAVES])
-_HIT = 2 * (len(_EDGES) + 1)
-_CLASSES = _HIT + 1
+_INLIER = 2 * (len(_EDGES) + 1)
+_CLASSES = _INLIER + 1
 
 _NET = Training(lr=5e-3, ridge=3, lasso=4, averaged_steps=30)
 _LEVELS = 16
 _UNSEEN_ROWS = 0.01  # what an empty class counts as, so that its logarithm is finite
 _HELD_OUT = 8  # one row in this many measures the noise rate, which rows trained on would understate
 _SMALLER_SHARES, _BY_CHANCE = (0.25, 0.1, 0.04), 0.001
-_CLEAN_RATE, _FEWEST_MISSES = 0.005, 3  # fewer are no evidence of noise
+_CLEAN_RATE, _FEWEST_OUTLIERS = 0.005, 3  # fewer are no evidence of noise
 _SIGNAL_ROWS = 8000
-_LIFT = 8  # a miss is true if its transition makes its class this many times likelier than usual
-_HIT_POWER = 2.5  # or if it makes a hit rare: where noise leaves 80% of hits, under 0.8^2.5 = 57%
+_LIFT = 8  # an outlier is true if its transition makes its class this many times likelier than usual
+_INLIER_POWER = 2.5  # or if it makes an inlier rare: where noise leaves 80% of inliers, under 0.8^2.5 = 57%
 _SPIKE_SHARE, _SPIKE_LIFT = 0.02, 3
 
 
-def _classes(reading: Reading) -> np.ndarray:
-    return np.where(reading.hit, _HIT, 2 * np.digitize(reading.deviations, _EDGES) + reading.on_tooth)
+def _classes(residuals: Residuals) -> np.ndarray:
+    return np.where(residuals.inlier, _INLIER, 2 * np.digitize(residuals.deviations, _EDGES) + residuals.on_tooth)
 
 
-def _most_reliable(rows: np.ndarray, reliability: np.ndarray, missed: np.ndarray) -> np.ndarray:
-    """The half of the rows that is likeliest to hit, or a smaller share if that misses significantly less often."""
+def _most_reliable(rows: np.ndarray, reliability: np.ndarray, outlier: np.ndarray) -> np.ndarray:
+    """The half of the rows that is likeliest to be inliers, or a smaller share if that has clearly fewer outliers."""
     ranked = rows[np.argsort(-reliability, kind="stable")]
     chosen = ranked[: len(ranked) // 2]
     for share in _SMALLER_SHARES:
         fewer = ranked[: int(share * len(ranked))]
-        if binom.cdf(missed[fewer].sum(), len(fewer), missed[chosen].mean()) < _BY_CHANCE:
+        if binom.cdf(outlier[fewer].sum(), len(fewer), outlier[chosen].mean()) < _BY_CHANCE:
             chosen = fewer
     return chosen
 
 
 class Verdicts(NamedTuple):
-    #: The misses that noise does not explain.
+    #: The outliers that noise does not explain.
     is_signal: np.ndarray
     #: Those of them that belong to just such transitions, whether or not there is any noise.
     foreseen: np.ndarray
-    #: The chance that such a transition's reading is a hit.
+    #: The chance that such a transition's reading is an inlier.
     reliability: np.ndarray
 
 
-class Gate:
+class OutlierClassifier:
     """Predicts a reading's class: its share at that level of f, times a lift learnt from the transition."""
 
     def __init__(self, width: int, rng: np.random.Generator, device: str) -> None:
-        # Only misses have a lift. The chances sum to 1, so one for hits would add nothing.
-        self._net = Net((width, 32, _HIT), _NET, rng, device)
+        # Only outliers have a lift. The chances sum to 1, so one for inliers would add nothing.
+        self._net = Net((width, 32, _INLIER), _NET, rng, device)
         self._level_edges = np.zeros(_LEVELS - 1)
         self._log_shares = np.zeros((_LEVELS, _CLASSES), np.float32)
         self._thresholds = np.ones((_LEVELS, _CLASSES))
@@ -75,13 +75,13 @@ class Gate:
     def _chances(self, log_lifts: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """Shape (classes, rows): reductions over a short last axis are not vectorised."""
         logits = self._log_shares.T.take(levels, 1)
-        logits[:_HIT] += log_lifts.T
+        logits[:_INLIER] += log_lifts.T
         return softmax(logits, 0)
 
     def fit(
         self,
         inputs: np.ndarray,
-        reading: Reading,
+        residuals: Residuals,
         steps: int,
         rng: np.random.Generator,
         witnesses: np.ndarray,
@@ -90,11 +90,11 @@ class Gate:
     ) -> None:
         """The noise rate is measured among `witnesses`.
 
-        `sparse` says that f is flat, so that the misses may be all the reward there is, as clicks are.
+        `sparse` says that f is flat, so that the outliers may be all the reward there is, as clicks are.
         """
-        classes, rows = _classes(reading), len(inputs)
-        self._level_edges = level_edges(reading.modes, _LEVELS)
-        levels = np.digitize(reading.modes, self._level_edges)
+        classes, rows = _classes(residuals), len(inputs)
+        self._level_edges = level_edges(residuals.modes, _LEVELS)
+        levels = np.digitize(residuals.modes, self._level_edges)
         counts = np.bincount(levels * _CLASSES + classes, minlength=_LEVELS * _CLASSES).reshape(_LEVELS, -1)
         overall = (counts.sum(0) + _UNSEEN_ROWS) / rows
         shares = (counts + overall) / (counts.sum(1, keepdims=True) + 1)
@@ -111,22 +111,21 @@ class Gate:
             gradient = self._chances(log_lifts, levels[batch])
             gradient[classes[batch], np.arange(len(batch))] -= 1
             gradient /= (drawn[batch] * rows).astype(np.float32)
-            return gradient[:_HIT].T
+            return gradient[:_INLIER].T
 
         for batch in rng.choice(rows, (steps, BATCH_ROWS), p=drawn):
             self._net.step(inputs.take(batch, 0), functools.partial(cross_entropy_gradient, batch=batch), rows)
 
         judged = np.flatnonzero(held_out & witnesses if (held_out & witnesses).sum() > 1 else held_out)
-        reliability = self._chances(self._net.predict(inputs[judged]), levels[judged])[_HIT]
-        reliable = _most_reliable(judged, reliability, ~reading.hit)
+        reliability = self._chances(self._net.predict(inputs[judged]), levels[judged])[_INLIER]
+        reliable = _most_reliable(judged, reliability, ~residuals.inlier)
         nothing_would_remain = sparse and reliability.min() > np.median(reliability) / 2
-        is_clean = nothing_would_remain or reading.clear_miss[reliable].sum() < max(
-            _FEWEST_MISSES, _CLEAN_RATE * len(reliable)
-        )
-        self.noise_rate = 0.0 if is_clean else float(np.mean(~reading.hit[reliable]))
+        fewest = max(_FEWEST_OUTLIERS, _CLEAN_RATE * len(reliable))
+        is_clean = nothing_would_remain or residuals.clear_outlier[reliable].sum() < fewest
+        self.noise_rate = 0.0 if is_clean else float(np.mean(~residuals.inlier[reliable]))
 
         some = slice(0, rows, 1 + rows // _SIGNAL_ROWS)
-        sample = Reading(*(column[some] for column in vars(reading).values()))
+        sample = Residuals(*(column[some] for column in vars(residuals).values()))
         kept = np.bincount(classes[some], sample.deviations * self.judge(inputs[some], sample).is_signal, _CLASSES)
         self._mean_signals = kept / np.maximum(np.bincount(classes[some], minlength=_CLASSES), 1)
 
@@ -134,27 +133,30 @@ class Gate:
         """The mean deviation that would be kept as a true reward, such as a click's chance."""
         return self._mean_signals @ self._chances(self._net.predict(inputs), np.digitize(modes, self._level_edges))
 
-    def _is_common_spike(self, reading: Reading, classes: np.ndarray) -> np.ndarray:
+    def _is_common_spike(self, residuals: Residuals, classes: np.ndarray) -> np.ndarray:
         """Far beyond every level of f, in a class that is common at the mean reward's level."""
-        targets = reading.modes + reading.deviations
+        targets = residuals.modes + residuals.deviations
         is_wild = np.abs(targets - targets.clip(self._level_edges[0], self._level_edges[-1])) > _OCTAVES[-1]
         return is_wild & (np.exp(self._log_shares[np.digitize(0, self._level_edges), classes]) > _SPIKE_SHARE)
 
-    def judge(self, inputs: np.ndarray, reading: Reading, nearby_misses: np.ndarray | float = 0) -> Verdicts:
-        """`nearby_misses` is a second opinion on how often such transitions miss."""
-        classes, levels = _classes(reading), np.digitize(reading.modes, self._level_edges)
+    def judge(self, inputs: np.ndarray, residuals: Residuals, nearby_outliers: np.ndarray | float = 0) -> Verdicts:
+        """`nearby_outliers` is a second opinion on the share of outliers among such transitions."""
+        classes, levels = _classes(residuals), np.digitize(residuals.modes, self._level_edges)
         chances = self._chances(self._net.predict(inputs), levels)
         own, thresholds = chances[classes, np.arange(len(classes))], self._thresholds[levels, classes]
         is_usual = own < _SPIKE_LIFT * thresholds / _LIFT
-        # Where f is unreliable its misses are kept, but that is no reason to keep a spike that is common everywhere.
-        hits = np.minimum(
-            np.where(self._is_common_spike(reading, classes) & is_usual, 1, chances[_HIT]), 1 - nearby_misses
-        )
-        is_signal = (own > thresholds) | (hits < (1 - self.noise_rate) ** _HIT_POWER) | (self.noise_rate == 0)
+
+        def inlier_chance(spikes: np.ndarray) -> np.ndarray:
+            """Where f is unreliable its outliers are kept, but that is no reason to keep these."""
+            return np.minimum(np.where(spikes & is_usual, 1, chances[_INLIER]), 1 - nearby_outliers)
+
+        usual_chance = 1 - self.noise_rate
+        few_inliers = inlier_chance(self._is_common_spike(residuals, classes)) < usual_chance**_INLIER_POWER
+        is_signal = (own > thresholds) | few_inliers | (self.noise_rate == 0)
         # A reading that is nearer than its mode to the mean reward is no spike. The mode is then the wild one.
-        may_be_spike = is_usual & (np.abs(reading.modes + reading.deviations) > np.abs(reading.modes))
-        seldom_hit = np.minimum(np.where(may_be_spike, 1, chances[_HIT]), 1 - nearby_misses) < (1 - self.noise_rate) / 2
-        return Verdicts(~reading.hit & is_signal, ~reading.hit & ((own > thresholds) | seldom_hit), chances[_HIT])
+        may_be_spike = np.abs(residuals.modes + residuals.deviations) > np.abs(residuals.modes)
+        foreseen = (own > thresholds) | (inlier_chance(may_be_spike) < usual_chance / 2)
+        return Verdicts(~residuals.inlier & is_signal, ~residuals.inlier & foreseen, chances[_INLIER])
 
     def absorb(self, change: UnitChange) -> None:
         self._net.absorb_input_change(change)

@@ -1,4 +1,7 @@
-"""The ways to correct that trusted rewards choose among: a starting point, and an offset learnt from them."""
+"""Chooses a way to correct by its errors on the trusted rewards.
+
+A method is a starting point, such as the repaired readings, plus an offset that is learnt from those rewards.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +19,11 @@ _WINDOWS = (3, 15, 2001)  # trusted rewards in a running median; the last makes 
 _MARGIN = 0.25  # of a range's width
 _FEWEST_ALIKE = 3
 
+_SIGNIFICANCE = 2.5  # standard errors
+_CLEAR_WIN = 0.25  # of the error: MRC or its mode then needs no significance, as rare faults give none
+_GOOD_ENOUGH = 0.005  # of the trusted rewards' standard deviation
+_EXPLAINED = 0.2  # of the trusted rewards' variance
+
 
 class Starts(NamedTuple):
     """What every method reads."""
@@ -25,7 +33,7 @@ class Starts(NamedTuple):
     #: Each starting point's rewards.
     starts: dict[str, np.ndarray]
     modes: np.ndarray
-    #: Whether MRC's gate took the reading for a true reward.
+    #: Whether MRC took the reading for a true reward.
     is_signal: np.ndarray
 
     @classmethod
@@ -76,8 +84,12 @@ class Method:
             return NOTHING
         return f"{self.start} with an offset by transition" if self.forest else self.start
 
+    def follows_time(self, trusted_rows: int) -> bool:
+        """Whether its offset depends on when a row happened. A window over all the trusted rows gives a constant."""
+        return 0 < self.window < trusted_rows
+
     @property
-    def overrules_gate(self) -> bool:
+    def may_erase_rare_rewards(self) -> bool:
         """Whether it could erase a rare true reward that MRC would keep."""
         return self.start in (MODE, NOTHING) or self.forest is not None
 
@@ -89,7 +101,7 @@ class Method:
             )
         if self.forest:
             rewards = rewards + self.forest.predict(rows.for_trees(self.start))
-        if not self.overrules_gate:
+        if not self.may_erase_rare_rewards:
             return rewards
         return np.where(_is_vouched(rows, trusted), rewards, rows.starts[REPAIRED])
 
@@ -121,3 +133,40 @@ def candidates(trusted: Starts, true: np.ndarray, seed: int) -> Iterator[tuple[M
     for start in (AS_READ, MODE, NOTHING):
         forest, offsets = extra_trees(trusted.for_trees(start), true - trusted.starts[start], seed)
         yield Method(start, forest=forest), trusted.starts[start] + offsets
+
+
+def _beats(errors: np.ndarray, incumbent: np.ndarray) -> bool:
+    gains = np.abs(incumbent) - np.abs(errors)
+    gains = np.minimum(gains, np.quantile(np.abs(gains), 0.99, method="higher"))
+    return bool(gains.mean() > _SIGNIFICANCE * gains.std() / np.sqrt(len(gains)))
+
+
+def _erases(errors: np.ndarray, true: np.ndarray) -> bool:
+    return bool(np.mean(errors**2) > (1 - _EXPLAINED) * true.var() > 0)
+
+
+def choose(trusted: Starts, true: np.ndarray, seed: int, last: Method | None) -> Method:
+    """`last` is the previous choice."""
+    best, errors = Method(REPAIRED), trusted.starts[REPAIRED] - true
+    as_read = trusted.starts[AS_READ] - true
+    # On a tie the repairs stand: checks that met no fault say nothing against them.
+    if np.abs(as_read).sum() < np.abs(errors).sum() or as_read @ as_read < errors @ errors:
+        best, errors = Method(AS_READ), as_read
+    for method, rewards in candidates(trusted, true, seed):
+        if np.abs(errors).mean() <= _GOOD_ENOUGH * true.std():
+            break
+        rival = rewards - true
+        # The absolute error alone would favour erasing a gamble, or a sparse reward that comes late.
+        if rival @ rival > errors @ errors:
+            continue
+        if method.may_erase_rare_rewards and _erases(rival, true):
+            # With one or two goals among them, new trees fail by chance. The last ones stay while they keep the goals.
+            if not (last and last.forest and last.name == method.name):
+                continue
+            if _erases(last(trusted, trusted, true) - true, true):
+                continue
+            method = last
+        learns_nothing = not (method.window or method.forest)
+        if _beats(rival, errors) or (learns_nothing and np.abs(rival).sum() < _CLEAR_WIN * np.abs(errors).sum()):
+            best, errors = method, rival
+    return best

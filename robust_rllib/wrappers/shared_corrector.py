@@ -1,4 +1,4 @@
-"""The steps on their way to one corrector, from every wrapper that shares it."""
+"""One corrector, and the steps on their way to it from every wrapper that shares it."""
 
 import weakref
 from collections import defaultdict
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from robust_rllib.errors import InputError
-from robust_rllib.rewards.interfaces import Corrector, corrected_by
+from robust_rllib.rewards.base import Corrector, corrected_by
 from robust_rllib.rewards.transitions import Transitions, require_readings
 
 _NOW = np.finfo(float).max  # a step being taken is later than any that was learnt from
@@ -20,7 +20,7 @@ _FIELDS = (
 _UNKNOWN = (False, False, np.nan)  # stand for the last three in a row that format 5 saved
 
 
-class Feed:
+class SharedCorrector:
     """Corrects each step as it comes, and has the corrector learn from it only afterwards."""
 
     def __init__(self, corrector: Corrector, update_every: int) -> None:
@@ -83,15 +83,15 @@ def _transitions(columns: list[np.ndarray], times: np.ndarray | None = None) -> 
     return Transitions(**fields, times=times)
 
 
-# By identity, since a user's corrector need not be hashable. A feed keeps its corrector alive, so no id is reused.
-_feeds: weakref.WeakValueDictionary[int, Feed] = weakref.WeakValueDictionary()
+# By identity, since a user's corrector need not be hashable. Each keeps its corrector alive, so no id is reused.
+_in_use: weakref.WeakValueDictionary[int, SharedCorrector] = weakref.WeakValueDictionary()
 
 
-def feed_of(corrector: Corrector, update_every: int) -> Feed:
-    feed = _feeds.setdefault(id(corrector), Feed(corrector, update_every))
-    if feed.update_every != update_every:
+def shared_corrector(corrector: Corrector, update_every: int) -> SharedCorrector:
+    shared = _in_use.setdefault(id(corrector), SharedCorrector(corrector, update_every))
+    if shared.update_every != update_every:
         raise InputError(
-            f"this corrector already learns every {feed.update_every:,} steps in another CorrectedEnv. "
+            f"this corrector already learns every {shared.update_every:,} steps in another CorrectedEnv. "
             "Give those that share it the same update_every."
         )
-    return feed
+    return shared

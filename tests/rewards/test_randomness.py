@@ -8,14 +8,13 @@ from numpy.testing import assert_allclose
 from streams import observed, rng, smooth
 
 from robust_rllib import AutoCorrector
-from robust_rllib.rewards.checks.randomness import KINDS, placing, unevenness
+from robust_rllib.rewards.checks.randomness import unevenness, why_not_random
 
 STEPS = np.arange(20_000) % 50
 
 
 def found(chosen, readings):
-    hits, expected = placing(np.where(chosen, 0, np.nan), readings, STEPS, STEPS == 49)
-    return next(filter(None, (unevenness(*each, chosen.sum()) for each in zip(KINDS, hits, expected, strict=True))), "")
+    return why_not_random(np.where(chosen, 0, np.nan), readings, STEPS == 49)
 
 
 def test_by_hand():
@@ -34,6 +33,7 @@ def test_by_hand():
         (lambda readings, draws: (readings > 0) & (draws < 0.01), "a high reading"),
         (lambda readings, draws: (np.abs(readings) > 2.5) & (draws < 0.2), "an unusual or missing reading"),
         (lambda readings, draws: np.repeat(draws[::50] < 0.02, 50), "follow a trusted one"),
+        (lambda readings, draws: (np.arange(len(STEPS)) < 9000) & (draws < 0.01), "crowd into a part of the log"),
     ],
 )
 def test_an_uneven_sample_is_noticed(where, kind):

@@ -1,4 +1,4 @@
-"""MRC's trees, which find the small regions and the steps that a network misses."""
+"""MRC's trees, which find the small regions and the steps that a network cannot fit."""
 
 from dataclasses import replace
 
@@ -9,14 +9,14 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from robust_rllib.rewards.correctors.mrc.units import INPUT_LIMIT
-from robust_rllib.rewards.screening import telling_columns
+from robust_rllib.rewards.stats import telling_columns
 from robust_rllib.rewards.trees import Trees
 
 _JUDGED_ROWS, _MAX_VALUES = 1000, 32
 _COMMON_VALUES, _BY_CHANCE = 8, 0.0005
 _EXACT_SHARE = 0.2  # of a leaf: a reading that repeats this often is its mode
 _STEP_ROWS, _STEP_COLUMNS, _STEP_DEPTH, _STEP_SIGNIFICANCE = 16_000, 16, 6, 4.5
-_STEP_HITS = 0.25  # of the overall share of hits: a leaf with fewer is a step that the network has missed
+_STEP_INLIERS = 0.25  # of the overall share of inliers: a leaf with fewer is a step that the network has not fitted
 _PATCH_TREES, _PATCH_ROWS = 9, 10
 
 
@@ -57,32 +57,30 @@ def split_repeats(features: np.ndarray, targets: np.ndarray) -> Trees:
     return Trees.of(fitted.fit(sparse, standard, sizes))
 
 
-def split_misses(features: np.ndarray, inputs: np.ndarray, missed: np.ndarray) -> Trees:
-    """Splits off the regions in which the network misses more often, such as where an episode ends."""
-    features, inputs, missed = features[:_STEP_ROWS], inputs[:_STEP_ROWS], missed[:_STEP_ROWS]
-    chosen = telling_columns(inputs, missed, _STEP_COLUMNS)
-    least_gain = _STEP_SIGNIFICANCE**2 * missed.var() / len(missed)
+def split_outliers(features: np.ndarray, inputs: np.ndarray, outlier: np.ndarray) -> Trees:
+    """Splits off the regions that have more outliers, such as where an episode ends."""
+    features, inputs, outlier = features[:_STEP_ROWS], inputs[:_STEP_ROWS], outlier[:_STEP_ROWS]
+    chosen = telling_columns(inputs, outlier, _STEP_COLUMNS)
+    least_gain = _STEP_SIGNIFICANCE**2 * outlier.var() / len(outlier)
     fitted = DecisionTreeRegressor(
         max_depth=_STEP_DEPTH, min_impurity_decrease=least_gain, min_samples_leaf=5, random_state=0
     )
-    tree = Trees.of(fitted.fit(features[:, chosen], missed))
-    return replace(tree, columns=chosen[tree.columns])
+    return Trees.of(fitted.fit(features[:, chosen], outlier), columns=chosen)
 
 
-def miss_shares(features: np.ndarray, inputs: np.ndarray, missed: np.ndarray) -> Trees:
-    """A forest that gives the share of misses near a transition. It finds a goal from a few dozen visits."""
-    features, inputs, missed = features[:_STEP_ROWS], inputs[:_STEP_ROWS], missed[:_STEP_ROWS]
-    chosen = telling_columns(inputs, missed, _STEP_COLUMNS)
+def outlier_shares(features: np.ndarray, inputs: np.ndarray, outlier: np.ndarray) -> Trees:
+    """A forest that gives the share of outliers near a transition. It finds a goal from a few dozen visits."""
+    features, inputs, outlier = features[:_STEP_ROWS], inputs[:_STEP_ROWS], outlier[:_STEP_ROWS]
+    chosen = telling_columns(inputs, outlier, _STEP_COLUMNS)
     fitted = ExtraTreesRegressor(_PATCH_TREES, min_samples_leaf=_PATCH_ROWS, max_features=0.5, random_state=0)
-    forest = Trees.of(*fitted.fit(features[:, chosen], missed).estimators_)
-    return replace(forest, columns=chosen[forest.columns])
+    return Trees.of(*fitted.fit(features[:, chosen], outlier).estimators_, columns=chosen)
 
 
-def with_modes(tree: Trees, features: np.ndarray, residuals: np.ndarray, hit: np.ndarray | None = None) -> Trees:
-    """Gives each leaf its typical residual; or 0, if it has a fair share of rows that `hit` without one."""
+def with_modes(tree: Trees, features: np.ndarray, residuals: np.ndarray, inlier: np.ndarray | None = None) -> Trees:
+    """Gives each leaf its typical residual; or 0, if it has a fair share of rows that are an `inlier` without one."""
     leaves, values = tree.leaves(features)[0], np.zeros(len(tree.values))
     for leaf in np.unique(leaves):
         rows = leaves == leaf
-        if hit is None or hit[rows].mean() < _STEP_HITS * hit.mean():
+        if inlier is None or inlier[rows].mean() < _STEP_INLIERS * inlier.mean():
             values[leaf] = _typical(residuals[rows])
     return replace(tree, values=values)

@@ -1,0 +1,179 @@
+"""The corrector to recommend. It runs MRC, and repairs what the detectors find. docs/auto.md gives its rule."""
+
+import copy
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from robust_rllib.errors import InputError
+from robust_rllib.rewards.base import Diagnosis
+from robust_rllib.rewards.checks.sample import TrustedSample
+from robust_rllib.rewards.checks.selection import AS_READ, REPAIRED, Method, Starts, choose
+from robust_rllib.rewards.correctors.mrc.corrector import MRC, NO_FAULT, NOTHING_LEARNT
+from robust_rllib.rewards.correctors.mrc.memory import FRESH_ROWS, Memory
+from robust_rllib.rewards.faults.detector import Kind
+from robust_rllib.rewards.faults.findings import Findings
+from robust_rllib.rewards.transitions import Rows, Transitions
+from robust_rllib.spec.seeding import draw_seed, stream
+
+_GROWTH, _MOST_UNEXAMINED = 1.25, 8000  # in the rows seen, between two examinations
+
+
+class AutoCorrector(MRC):
+    """The corrector to try first. It changes a reading only where that is safe, and learns from trusted rewards.
+
+    Trusted rewards may show that the sensor drifts. To remove that, it must know when each row happened, so give every
+    batch `times`. Without them it numbers the rows from 0 as `update` gets them, and `correct` removes drift from the
+    batch of the latest `update` and refuses any other.
+
+    Args:
+        seed: For its networks, its trees and its sample of earlier rows.
+        device: Where its networks run, such as "cpu" or "cuda".
+
+    Example:
+        >>> import numpy as np
+        >>> from robust_rllib import AutoCorrector, Transitions
+        >>> rng = np.random.default_rng(0)
+        >>> states = np.eye(4)[rng.integers(4, size=2000)]
+        >>> clean = states @ [1.0, 2.0, 3.0, 4.0]
+        >>> batch = Transitions(states, np.zeros((2000, 1)), states, np.where(rng.random(2000) < 0.2, 0, clean))
+        >>> corrector = AutoCorrector(seed=0)
+        >>> corrector.update(batch)["corrects"]
+        1.0
+        >>> np.allclose(corrector.correct(batch), clean)
+        True
+        >>> corrector.diagnosis().method
+        'repairing dropouts'
+    """
+
+    def __init__(self, seed: int | None = 0, *, device: str = "cpu") -> None:
+        super().__init__(seed=seed, device=device)
+        self._seed, self._sample = seed, TrustedSample()
+        self._findings, self._next_examination = Findings(), 0
+        self._trusted_rows: Starts | None = None
+        self._method: Method | None = None
+        #: The number that the next row without a time will get. It is later than every row so far.
+        self._next_time = 0.0
+        #: The readings of the latest update, if that had no `times` and time could matter.
+        self._latest_rewards = b""
+
+    def update(self, fresh: Transitions) -> dict[str, float]:
+        """Learns from new steps, and from the `trusted` rewards among them.
+
+        Args:
+            fresh: Steps that it has not learnt from before, in time order.
+
+        Returns:
+            MRC's metrics, and `corrects`, which is 1 if it now changes any readings.
+        """
+        fresh, sample = self._checked(fresh), self._sample
+        metrics = super().update(fresh)
+        times = self._next_time + np.arange(len(fresh)) if fresh.times is None else fresh.times.astype(float)
+        sample.add(fresh, times)
+        self._next_time = max(self._next_time + len(fresh), float(times.max()) + 1)
+        self._latest_rewards = fresh.rewards.astype(float).tobytes() if sample and fresh.times is None else b""
+        self._read_sample()
+        if self._trusted_rows and sample.take_if_grown():
+            seed = draw_seed(stream(self._seed, "auto", sample.seen))
+            self._method = choose(self._trusted_rows, sample.true, seed, self._method)
+        method = self._method or Method(REPAIRED)
+        corrects = any(self._findings.faults) if method == Method(REPAIRED) else method != Method(AS_READ)
+        return metrics | {"corrects": float(corrects)}
+
+    def _learn(self, memory: Memory) -> None:
+        super()._learn(memory)
+        if self._memory is not memory:  # MRC has forgotten. The findings stand until there are rows to judge by
+            self._next_examination = FRESH_ROWS
+        elif memory.seen >= self._next_examination:
+            self._examine()
+
+    def _examine(self) -> None:
+        self._findings = self._run_detectors()
+        if self._model and self._memory:
+            seen = self._memory.seen
+            self._next_examination = min(int(seen * _GROWTH), seen + _MOST_UNEXAMINED)
+
+    def _starts(self, rows: Rows, times: np.ndarray) -> Starts:
+        readings = self._readings(rows)
+        return Starts.of(readings, self._findings.repair(readings).rewards, times)
+
+    def _read_sample(self) -> None:
+        sample = self._sample
+        self._trusted_rows = self._starts(sample.rows, sample.times) if sample else None
+
+    def _times(self, batch: Transitions) -> np.ndarray:
+        if batch.times is not None:
+            return batch.times
+        follows_time = self._method and self._method.follows_time(len(self._sample))
+        if follows_time and batch.rewards.astype(float).tobytes() != self._latest_rewards:
+            raise InputError(
+                "auto is removing a drift that the trusted rewards show, so it must know when these rows happened. "
+                "Give `times` to every Transitions, for `update` and for `correct`, such as each step's number. "
+                "A corrector that wraps auto must pass them on, as `dataclasses.replace(batch, rewards=...)` does."
+            )
+        return self._next_time + np.arange(-len(batch), 0)
+
+    def correct(self, batch: Transitions) -> np.ndarray:
+        """Estimates the clean rewards, and changes nothing in the corrector. A row's own trusted reward stands.
+
+        Args:
+            batch: Any steps, new or old, in any order.
+
+        Returns:
+            A finite reward for each row, of shape (rows,).
+
+        Raises:
+            InputError: It is removing drift, and the batch has no `times` and is not that of the latest `update`.
+        """
+        batch = self._checked(batch)
+        rows = self._starts(self._rows(batch), self._times(batch))
+        rewards = rows.starts[REPAIRED]
+        if self._method and self._trusted_rows:
+            chosen = self._method(rows, self._trusted_rows, self._sample.true)
+            rewards = np.where(batch.ends, chosen, rewards) if self._sample.is_of_last_steps else chosen
+        return np.where(np.isnan(batch.known()), rewards, batch.known())
+
+    def _method_in_words(self) -> str:
+        if self._method in (None, Method(REPAIRED)):
+            if self._model is None:
+                return "none, since there is nothing to go on"
+            names = ", ".join(dict.fromkeys(each.detector.name for each in self._findings.faults))
+            advice = [each.advice for each in self._findings.doubts]
+            return ". ".join([f"repairing {names}" if names else "none", *advice])
+        if self._method and self._method != Method(AS_READ):
+            words = f"{self._method.name}, chosen on the trusted rewards"
+        else:
+            words = "none, since the trusted rewards show no gain from any"
+        if self._sample.is_of_last_steps:
+            words += ". That holds for episodes' last steps alone, where those fall. Check other steps too"
+        return words
+
+    def diagnosis(self) -> Diagnosis:
+        findings = self._findings
+        noise = findings.summary or (NO_FAULT if self._model else NOTHING_LEARNT)
+        rate = sum(each.share for each in findings.faults if each.kind != Kind.NOISE)
+        scatter = next((each.marks["size"] for each in findings.found if each.kind == Kind.NOISE), None)
+        return Diagnosis(noise, self._method_in_words(), rate or None, scatter)
+
+    def get_state(self) -> dict[str, Any]:
+        return super().get_state() | {
+            "sample": self._sample.get_state(),
+            "method": self._method and dataclasses.asdict(self._method),
+            "clock": {"rows": self._next_time, "latest_rewards": self._latest_rewards},
+            "seed": self._seed,
+            "findings": self._findings.get_state(),
+            "next_examination": self._next_examination,
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        self._sample.set_state(state["sample"])
+        self._method = state["method"] and Method.from_state(copy.deepcopy(state["method"]))
+        self._next_time, self._latest_rewards = state["clock"]["rows"], state["clock"]["latest_rewards"]
+        self._seed = state["seed"]
+        if "findings" in state:
+            self._findings, self._next_examination = Findings.from_state(state["findings"]), state["next_examination"]
+        else:  # format 5
+            self._examine()
+        self._read_sample()
