@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import warnings
 import zipfile
 from pathlib import Path
@@ -191,17 +192,38 @@ def test_it_learns_to_correct_a_real_task_and_goes_on_from_a_file(name, tmp_path
     assert np.array_equal(play(loaded, 700, seed=1), play(env, 700, seed=1))
 
 
-def test_trusted_rewards_remove_drift():
-    class Drifting(gym.Wrapper):
-        steps = 0
+class Drifting(gym.Wrapper):
+    steps = 0
 
-        def step(self, action):
-            observation, reward, *ends, _ = self.env.step(action)
-            self.steps += 1
-            return observation, reward + self.steps / 400, *ends, {} if self.steps % 20 else {"lab": reward}
+    def step(self, action):
+        observation, reward, *ends, _ = self.env.step(action)
+        self.steps += 1
+        return observation, reward + self.steps / 400, *ends, {} if self.steps % 20 else {"lab": reward}
 
-    env = CorrectedEnv(Drifting(gym.make("Pendulum-v1")), AutoCorrector(), trusted="lab", update_every=250)
+
+class AroundAuto(Corrector):
+    """It hands auto a copy of each batch, with these fields changed."""
+
+    def __init__(self, **changes):
+        self.auto, self.changes = AutoCorrector(), changes
+
+    def update(self, fresh):
+        return self.auto.update(dataclasses.replace(fresh, **self.changes))
+
+    def correct(self, batch):
+        return self.auto.correct(dataclasses.replace(batch, **self.changes))
+
+
+@pytest.mark.parametrize("corrector", [AutoCorrector, AroundAuto])
+def test_trusted_rewards_remove_drift(corrector):
+    env = CorrectedEnv(Drifting(gym.make("Pendulum-v1")), corrector(), trusted="lab", update_every=250)
     assert np.abs(play(env, 2000) - play(gym.make("Pendulum-v1"), 2000))[1500:].mean() < 0.7
+
+
+def test_a_corrector_that_keeps_the_times_from_auto_is_refused_once_they_matter():
+    env = CorrectedEnv(Drifting(gym.make("Pendulum-v1")), AroundAuto(times=None), trusted="lab", update_every=250)
+    with pytest.raises(InputError, match="A corrector that wraps auto must pass them on"):
+        play(env, 2000)
 
 
 def test_a_file_that_does_not_fit_is_refused(tmp_path):
