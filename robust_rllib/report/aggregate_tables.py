@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from robust_rllib.report.cell_tables import NOT_PLANNED
 from robust_rllib.report.comparisons import Comparison, Row
-from robust_rllib.report.estimates import LEVEL, TIE_MARGIN, Estimate
-from robust_rllib.report.formats import Table
+from robust_rllib.report.intervals import LEVEL, TIE_MARGIN, Estimate
+from robust_rllib.report.markup import Table
 from robust_rllib.report.results import grouped
 from robust_rllib.report.text import counted, decimals_for, number, plain, rounded
 

@@ -5,7 +5,8 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
-from robust_rllib.report.provenance import library_versions
+from robust_rllib.errors import InputError
+from robust_rllib.report.descriptions import library_versions
 from robust_rllib.report.results import ESTIMATED, Outcome, Results, grouped, task_of, why_unfinished
 from robust_rllib.report.text import counted, listed, plain, some
 from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS
@@ -38,6 +39,16 @@ def damage(messages: list[str]) -> list[str]:
     return [*map(plain, messages[:MAX_DAMAGED]), *([f"More damaged files: {more:,}."] if more > 0 else [])]
 
 
+def require_results(plan: Plan) -> None:
+    if plan.records:
+        return
+    problems = [*damage(list(plan.damaged.values())), *coverage(plan)]
+    if plan.failures:
+        problems.append(f"Failed trials: {len(plan.failures):,}. `robust-rllib plan` shows why.")
+    remedy = " ".join(problems) or "Run it first, or give the --storage that it was run with."
+    raise InputError(f"{plan.store.files.path()} holds no finished trial of '{plan.experiment.name}'. {remedy}")
+
+
 def outdated_notes(plan: Plan) -> list[str]:
     counts = Counter(reason for reasons in plan.outdated.values() for reason in reasons)
     trials = counted(len(plan.records), "finished trial")
@@ -48,7 +59,7 @@ def outdated_notes(plan: Plan) -> list[str]:
         command = f"robust-rllib run {plan.experiment.arguments} --redo outdated --storage {shlex.quote(storage)}"
         notes.append(f"To train outdated trials again: {command}")
     if plan.absent_modules and plan.records:
-        absent = plain(some(list(map(subject, plan.absent_modules))))
+        absent = plain(some(map(subject, plan.absent_modules)))
         verb, pronoun = ("is", "it as it was") if len(plan.absent_modules) == 1 else ("are", "them as they were")
         notes.append(f"T{absent[1:]} {verb} not here, so results are compared with {pronoun} last seen.")
     current = (record for record in plan.records.values() if record.id not in plan.outdated)
@@ -89,7 +100,7 @@ def marked(outcomes: Iterable[Outcome]) -> str:
     return " ".join(
         f"Trusted rewards in all: {some([f'{count:,} for {method}' for method, count in methods.items()])}."
         if mark == TRUSTED
-        else f"{mark.capitalize()}: {counted(methods.total(), 'trial')} of {some(list(methods))}."
+        else f"{mark.capitalize()}: {counted(methods.total(), 'trial')} of {some(methods)}."
         for mark, methods in counts.items()
     )
 
@@ -111,7 +122,7 @@ def provisos(outcomes: list[Outcome]) -> str:
             each for each in outcomes if each.basis.obstacle
         ],
     }.items():
-        clauses += [clause.format(some(list(dict.fromkeys(each.method for each in chosen))))] if chosen else []
+        clauses += [clause.format(some(each.method for each in chosen))] if chosen else []
     return listed(clauses) if clauses else ""
 
 
@@ -120,7 +131,7 @@ def _too_incomplete(outcome: Outcome) -> bool:
 
 
 def _contradiction(chosen: list[Outcome], among: list[Outcome]) -> str:
-    tasks = some(list(dict.fromkeys(task_of(outcome.setting) for outcome in chosen)))
+    tasks = some(task_of(outcome.setting) for outcome in chosen)
     return "Trusted rewards contradict the returns" + f" on {tasks}" * (len(chosen) < len(among))
 
 
@@ -162,19 +173,19 @@ def caveats_of(results: Results) -> list[str]:
 
 
 def _unlike_seeds(results: Results) -> list[str]:
-    differences = {
-        "Seeds differ in what was normalised, in {}. To train them alike, run with --redo all.": (
-            lambda record: frozenset(record.normalized)
-        ),
-        "Seeds from an earlier release, which cut an episode at 10,000 steps, are averaged with later ones in {}.": (
-            lambda record: record.max_steps == UNLIMITED_EPISODE_STEPS
-        ),
-    }
-    counts = {
-        note: sum(len(set(map(aspect, outcome.records))) > 1 for outcome in results.outcomes)
-        for note, aspect in differences.items()
-    }
-    return [note.format(counted(count, "cell")) for note, count in counts.items() if count]
+    notes = []
+    if mixed := sum(outcome.mixes_normalisation for outcome in results.outcomes):
+        notes.append(
+            f"Seeds differ in what was normalised, in {counted(mixed, 'cell')}. "
+            "To train them alike, run with --redo all."
+        )
+    limits = ({record.max_steps == UNLIMITED_EPISODE_STEPS for record in each.records} for each in results.outcomes)
+    if mixed := sum(len(each) > 1 for each in limits):
+        notes.append(
+            "Seeds from an earlier release, which cut an episode at 10,000 steps, are averaged with later ones in "
+            f"{counted(mixed, 'cell')}."
+        )
+    return notes
 
 
 def _progress(results: Results) -> list[str]:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from robust_rllib.report import diagnoses
-from robust_rllib.report.estimates import LEVEL, TIE_MARGIN, mean_difference, wins_or_ties
-from robust_rllib.report.formats import Strong, Table
+from robust_rllib.report.intervals import LEVEL, TIE_MARGIN, mean_difference, wins_or_ties
+from robust_rllib.report.markup import Strong, Table
 from robust_rllib.report.published import CREDIT, departures, published_for
 from robust_rllib.report.results import Outcome, Results, measure_words, return_name, why_unfinished
 from robust_rllib.report.text import plain, standard_error

@@ -5,8 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from robust_rllib.report.bootstrap import Bootstrap, Resampled
-from robust_rllib.report.estimates import Estimate, mean_difference, wins_or_ties
+from robust_rllib.report.intervals import Aggregate, Bootstrap, Estimate, mean_difference, wins_or_ties
 from robust_rllib.report.results import INFORMED_CORRECTORS, Outcome, Results, grouped, return_name, task_of
 from robust_rllib.report.text import listed
 from robust_rllib.spec.correctors import CORRECTORS
@@ -62,7 +61,7 @@ class Comparison:
         }
 
     @cached_property
-    def interquartile_means(self) -> dict[str, Resampled]:
+    def interquartile_means(self) -> dict[str, Aggregate]:
         return {method: bootstrap.interquartile_mean() for method, bootstrap in self.bootstraps.items()}
 
     @cached_property

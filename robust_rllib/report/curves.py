@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from robust_rllib.report.results import Outcome
 from robust_rllib.store.format import DamagedFile
@@ -12,8 +13,6 @@ from robust_rllib.store.store import Store
 from robust_rllib.store.trials import Curve
 
 POINTS = 100
-_RETURNS = ("clean_return", "observed_return", "evaluation_return", "estimated_return")
-_COMMON = (*_RETURNS, "reward_error", "eta", "fall_rate")
 
 
 @dataclass(frozen=True)
@@ -41,17 +40,14 @@ def band_of(curves: Sequence[Curve], metric: str, budget: int) -> Band | None:
         return None
     steps, values = (np.concatenate([curve[name] for curve in curves]) for name in ("env_steps", metric))
     seeds = np.repeat(np.arange(len(curves)), [len(curve[metric]) for curve in curves])
-    known = np.isfinite(values)
-    steps, values = steps[known], values[known]
-    stretches = np.ceil(steps * POINTS / budget).astype(int).clip(1, POINTS) - 1
-    slots = seeds[known] * POINTS + stretches
-    counts, sums = (np.bincount(slots, each, len(curves) * POINTS).reshape(-1, POINTS) for each in (None, values))
-    latest = np.maximum.accumulate(np.where(counts > 0, np.arange(POINTS), -1), 1)
-    shown = counts.any(0) & (latest >= 0).all(0)
-    if not shown.any():
+    stretches = np.ceil(steps * POINTS / budget).clip(1, POINTS)
+    points = pd.DataFrame({"stretch": stretches, "seed": seeds, "step": steps, "value": values})[np.isfinite(values)]
+    by_seed = points.groupby(["stretch", "seed"])["value"].mean().unstack().reindex(columns=range(len(curves)))
+    by_seed = by_seed.ffill().dropna()
+    if by_seed.empty:
         return None
-    means = np.take_along_axis(sums / np.maximum(counts, 1), latest[:, shown], 1)
-    return Band(np.bincount(stretches, steps, POINTS)[shown] / counts.sum(0)[shown], *mean_and_errors(means))
+    mean_steps = points.groupby("stretch")["step"].mean().loc[by_seed.index]
+    return Band(mean_steps.to_numpy(), *mean_and_errors(by_seed.to_numpy().T))
 
 
 def last_fifth(curve: Curve, metric: str) -> np.ndarray:
@@ -70,7 +66,6 @@ class Curves:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._common: dict[Outcome, dict[str, Band | None]] = {}
         self.problems: dict[str, None] = {}
 
     def _left_out(self, problem: str) -> None:
@@ -91,11 +86,7 @@ class Curves:
         return list(curves.values())
 
     def band(self, outcome: Outcome, metric: str) -> Band | None:
-        """For the metrics that several figures draw, which one pass over the files collects."""
-        if outcome not in self._common:
-            curves = self.read(outcome, _COMMON)
-            self._common[outcome] = {name: band_of(curves, name, outcome.setting.env_steps) for name in _COMMON}
-        return self._common[outcome][metric]
+        return band_of(self.read(outcome, [metric]), metric, outcome.setting.env_steps)
 
     def _states_of(self, trial_id: str, width: int | None) -> np.ndarray:
         states = self._store.arrays("states", trial_id).get("states", np.zeros(0))

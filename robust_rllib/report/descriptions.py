@@ -1,20 +1,24 @@
-"""An experiment in words, so that a page, a table or a figure can be read without its file."""
+"""What was run, in words and as resolved keys, so that a page, a table or a figure can be read without its file."""
 
 import json
 import string
 import textwrap
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import yaml
+
 from robust_rllib.report.results import Results, grouped, name_of, scored_by
-from robust_rllib.report.text import listed, plain, some
+from robust_rllib.report.text import at_most, plain, some
 from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.perturbations import PERTURBATIONS, steps_of
 from robust_rllib.spec.secrets import masked
-from robust_rllib.spec.settings import Typed
+from robust_rllib.spec.settings import Typed, dotted
 from robust_rllib.spec.trial import Setting
+from robust_rllib.store.plan import Plan
 
 MAX_VALUES = 6  # of one key, and kinds of noise
 MAX_VALUE_LENGTH = 60
@@ -34,9 +38,7 @@ def _value(value: Any) -> str:
 
 
 def _either(texts: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(texts))
-    more = len(distinct) - MAX_VALUES
-    return listed(distinct if more < 2 else [*distinct[:MAX_VALUES], f"{more} others"], "or")
+    return some(texts, MAX_VALUES, "or")
 
 
 def _noise_of_a_kind(noises: Sequence[tuple[Typed, Setting]]) -> str:
@@ -65,8 +67,7 @@ def noise_words(settings: Sequence[Setting]) -> str:
     noises = [(setting.perturbation, setting) for setting in settings if setting.perturbation]
     kinds = [_noise_of_a_kind(each) for each in grouped(noises, lambda pair: pair[0].type).values()]
     kinds = list(dict.fromkeys(kinds + [PERTURBATIONS["clean"].words] * (len(noises) < len(settings))))
-    more = len(kinds) - MAX_VALUES
-    return "; or ".join(kinds if more < 2 else [*kinds[:MAX_VALUES], f"{more} other kinds"])
+    return "; or ".join(at_most(MAX_VALUES, kinds, "other kinds"))
 
 
 def _acronym(setting: Setting) -> str:
@@ -78,7 +79,7 @@ def setup_of(results: Results) -> str:
     """What was trained, on what, for how long and under which noise."""
     settings = [outcome.setting for outcome in results.outcomes]
     tasks = list(dict.fromkeys(map(name_of, settings)))
-    where = tasks[0] if len(tasks) == 1 else some(list(dict.fromkeys(setting.env for setting in settings)))
+    where = tasks[0] if len(tasks) == 1 else some(setting.env for setting in settings)
     budgets = _either(_value(setting.env_steps) for setting in settings)
     return plain(f"{_either(map(_acronym, settings))} on {where} for {budgets} steps. Noise: {noise_words(settings)}.")
 
@@ -142,3 +143,43 @@ def legend_of(results: Results) -> list[tuple[str, str]]:
     entries = [(plain(label), plain(words)) for label, words in entries if words]
     more = len(entries) - MAX_LABELS
     return entries if more < 2 else [*entries[:MAX_LABELS], (f"{more:,} more labels", "see the resolved experiment")]
+
+
+def resolved_keys(setting: Setting) -> dict[str, Any]:
+    """Every key of a trial by its dotted path, defaults included."""
+    return dotted(setting.to_dict()) | {"evaluation.deterministic": setting.deterministic_evaluation}
+
+
+def _cell_keys(plan: Plan, cell: Cell) -> dict[str, Any]:
+    """How a user's algorithm is scored is known only from its records."""
+    keys, scored = resolved_keys(cell.setting), {record.scored_deterministically for record in plan.records_of(cell)}
+    if cell.setting.deterministic_evaluation is None and len(scored) == 1:
+        keys["evaluation.deterministic"] = scored.pop()
+    return keys
+
+
+def resolved_experiment(plan: Plan) -> str:
+    """YAML: the keys that all cells share, then the rest of each cell's."""
+    cells = [_cell_keys(plan, cell) for cell in plan.cells]
+    shared = {key: value for key, value in cells[0].items() if all(cell.get(key, ...) == value for cell in cells)}
+    search = plan.experiment.document.search
+    resolved = {
+        "name": plan.experiment.name,
+        "seeds": list(plan.experiment.seeds),
+        **({"search": masked(search.model_dump(mode="json", exclude_none=True))} if search else {}),
+        "every_cell": shared,
+        "cells": [
+            {"labels": dict(cell.labels), "keys": {key: value for key, value in keys.items() if key not in shared}}
+            for cell, keys in zip(plan.cells, cells, strict=True)
+        ],
+    }
+    return yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
+
+
+def library_versions(plan: Plan) -> dict[str, Counter[str]]:
+    """For each library, how many finished trials ran on each version."""
+    versions: dict[str, Counter[str]] = defaultdict(Counter)
+    for record in plan.records.values():
+        for library, version in record.versions.items():
+            versions[plain(library)][plain(version)] += 1
+    return versions

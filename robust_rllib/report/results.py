@@ -118,7 +118,10 @@ class Outcome:
 
     @property
     def mixes_normalisation(self) -> bool:
-        """Since format 6 seeds decide together, though one that meets almost no reward has none to normalise."""
+        """Whether its seeds, in an earlier release, each decided what to normalise, and decided differently.
+
+        Today they decide together, though one that meets almost no reward has none to normalise.
+        """
         together = {"rewards"} if all(record.origin.watched for record in self.records) else set()
         return len({frozenset(record.normalized) - together for record in self.records}) > 1
 

@@ -3,7 +3,7 @@
 import math
 import statistics
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 MAX_DECIMALS = 6  # beyond that, zeros are hard to count
 MAX_NAMED = 3
@@ -26,9 +26,15 @@ def listed(names: Sequence[str], joint: str = "and") -> str:
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} {joint} {names[-1]}"
 
 
-def some(names: Sequence[str]) -> str:
-    more = len(names) - MAX_NAMED
-    return listed(names if more < 2 else [*names[:MAX_NAMED], f"{more} others"])
+def at_most(limit: int, names: Sequence[str], rest: str = "others") -> list[str]:
+    """The first names, and how many more there are. A single further name takes no more room than its count."""
+    more = len(names) - limit
+    return list(names) if more < 2 else [*names[:limit], f"{more} {rest}"]
+
+
+def some(names: Iterable[str], limit: int = MAX_NAMED, joint: str = "and") -> str:
+    """Each name once, as in "A, B, C and 4 others"."""
+    return listed(at_most(limit, list(dict.fromkeys(names))), joint)
 
 
 def decimals_for(*values: float) -> int:

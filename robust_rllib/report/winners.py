@@ -1,11 +1,18 @@
-"""A search's rankings, and each winner on the fresh seeds that confirm it."""
+"""What came first: each search's winner, and the trial on each task whose policy `evaluate` and `export` take."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from robust_rllib.report.results import Outcome, Results, marks_of
+from robust_rllib.report.caveats import provisos
+from robust_rllib.report.diagnoses import estimate_text
+from robust_rllib.report.results import ESTIMATED, Outcome, Results, grouped, marks_of, task_of
+from robust_rllib.report.text import number
 from robust_rllib.store.basis import Basis, basis_of
 from robust_rllib.store.plan import search_id
+from robust_rllib.store.records import Record
+
+MAX_TASKS = 12
 
 
 @dataclass(frozen=True)
@@ -46,3 +53,51 @@ def winners_of(results: Results) -> list[Winner]:
         all_ended = all(each.unfinished.keys() <= {"stopped"} for each in results.conditions[ranking[0].condition])
         winners.append(Winner(ranking, confirmation, all_tried and all_ended))
     return winners
+
+
+@dataclass(frozen=True)
+class BestTrial:
+    task: str
+    outcome: Outcome
+    record: Record
+    #: Why the choice may not stand, if it may not.
+    provisos: str
+
+
+def _by_task(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:
+    return grouped(outcomes, lambda each: task_of(each.setting))
+
+
+def best_trials(results: Results, winners: list[Winner]) -> list[BestTrial]:
+    """The best seed of the best cell: the best single trial of all would more often be a lucky one.
+
+    A task whose returns cannot be ranked has none.
+    """
+    outcomes = [winner.ranking[0] for winner in winners] if results.document.search else results.outcomes
+    rivals, found = _by_task(results.outcomes), []
+    for task, cells in _by_task(each for each in outcomes if each.rankable).items():
+        cell = max(cells, key=lambda each: each.mean)
+        scores = [cell.basis.value_of(record, "return") or 0 for record in cell.records]
+        found.append(BestTrial(task, cell, cell.records[scores.index(max(scores))], provisos(rivals[task])))
+    return found
+
+
+def _best_trial_note(results: Results, best: BestTrial, names_task: bool) -> str:
+    record, task = best.record, f" on {best.task}" if names_task else ""
+    cell = results.name(best.outcome.cell.labels.items()) or best.outcome.method
+    if marks := results.plan.marks(record):
+        cell += f" ({', '.join(marks)})"
+    score = f"last policy scored {number(record.score)}"
+    if best.outcome.basis.by_checks:
+        score = f"{ESTIMATED} is {estimate_text([record])}"
+    note = f"Best trial{task}: {record.id}, seed {record.seed} of {cell}, whose {score}."
+    return f"{note} That is provisional, since {best.provisos}." if best.provisos else note
+
+
+def best_trial_notes(results: Results, winners: list[Winner]) -> list[str]:
+    found = best_trials(results, winners)
+    notes = [_best_trial_note(results, best, len(found) > 1) for best in found[:MAX_TASKS]]
+    if len(found) > MAX_TASKS:
+        notes.append(f"Other tasks: {len(found) - MAX_TASKS:,}. Choose one with --only.")
+    how = "The best trial is the best seed of the best cell, which flatters it. evaluate and export take its id."
+    return [*notes, how] if notes else []

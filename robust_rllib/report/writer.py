@@ -1,28 +1,132 @@
-"""Writing a report's folder: the page, and each table and figure as files of their own."""
+"""Putting a report together, and writing its folder: the page, and each table and figure as files of their own."""
 
+import itertools
 import time
+from dataclasses import dataclass, replace
 
 from robust_rllib.errors import InputError
-from robust_rllib.report import provenance
-from robust_rllib.report.contents import Contents, contents_of
-from robust_rllib.report.figures.canvas import Chart
-from robust_rllib.report.formats import Strong, markdown_text, to_csv, to_latex, to_markdown
-from robust_rllib.report.frames import require_results, trial_columns, trial_rows
-from robust_rllib.report.pages import templates
+from robust_rllib.report import cell_tables
+from robust_rllib.report.aggregate_tables import aggregate_tables
+from robust_rllib.report.caveats import basis_notes, caveats_of, damage, marked, require_results
+from robust_rllib.report.comparisons import Comparison, comparisons_of
+from robust_rllib.report.dataframes import trial_columns, trial_rows
+from robust_rllib.report.descriptions import legend_of, library_versions, resolved_experiment, return_words, setup_of
+from robust_rllib.report.figures import correction, returns, training
+from robust_rllib.report.figures.hyperparameters import objective_landscape
+from robust_rllib.report.figures.plotting import Chart, Plotter, styled
+from robust_rllib.report.markup import Strong, Table, markdown_text, templates, to_csv, to_markdown
+from robust_rllib.report.results import Results
 from robust_rllib.report.text import number
+from robust_rllib.report.verdict import Finding, findings_of
+from robust_rllib.report.winners import Winner, best_trial_notes, winners_of
 from robust_rllib.spec.trial import fingerprint
 from robust_rllib.store.format import FORMAT_VERSION
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import report_folder
 from robust_rllib.version import VERSION
 
+CANDIDATES_DRAWN = 4  # of each search
+_ACROSS_CELLS = ("aggregates", "wins", "task-means")
+_NO_RETURNS = ("diagnosis", "reward-error", "problems")  # tables without the report's returns
 _STAMP = ".sources"
+
+#: The tables and figures under each heading.
+Sections = dict[str, list[Table | Chart]]
+
+
+@dataclass(frozen=True)
+class Report:
+    setup: str
+    legend: list[tuple[str, str]]
+    findings: list[Finding]
+    best_trials: list[str]
+    caveats: list[str]
+    sections: Sections
+
+    @property
+    def tables(self) -> list[Table]:
+        return [item for items in self.sections.values() for item in items if isinstance(item, Table)]
+
+
+def _sections(plotter: Plotter, comparisons: list[Comparison], winners: list[Winner]) -> Sections:
+    """The tables and figures in their order. Each function yields nothing where the experiment lacks its data."""
+    results = plotter.results
+    sections: Sections
+    if results.document.search:
+        sections = {
+            "Winners": [*cell_tables.winners_table(results, winners)],
+            "Search": [*objective_landscape(plotter, winners), cell_tables.candidates_table(results, winners)],
+        }
+    else:
+        sections = {
+            "Returns": [
+                cell_tables.returns_table(results),
+                *returns.return_against_noise(plotter),
+                *returns.seed_returns(plotter),
+                *objective_landscape(plotter, []),
+                *cell_tables.differences_table(results),
+                *cell_tables.contradicted_table(results),
+            ],
+            "Aggregates": [],
+            "Published": [*cell_tables.published_table(results)],
+        }
+    for place, comparison in enumerate(comparisons, 1):
+        suffix = f"-{place}" if place > 1 else ""
+        sections["Aggregates"] += returns.aggregates(plotter, comparison, suffix)
+        sections["Aggregates"] += aggregate_tables(comparison, suffix)
+    sections["Training of the best candidates" if results.document.search else "Training"] = [
+        *training.learning_curves(plotter),
+        *training.ader(plotter),
+        *training.visited_states(plotter),
+    ]
+    sections["Correction"] = [
+        *cell_tables.diagnosis_table(results),
+        *cell_tables.reward_error_table(results),
+        *training.reward_error(plotter),
+        *correction.against_bins(plotter),
+        *correction.gdrc(plotter),
+        *correction.per_bin(plotter),
+    ]
+    sections["Problems"] = [*cell_tables.problems_table(results)]
+    return sections
+
+
+def build_report(plan: Plan) -> Report:
+    results = Results(plan)
+    comparisons, winners = comparisons_of(results), winners_of(results)
+    marks = marked([*results.outcomes, *(winner.confirmation for winner in winners)])
+    setup, basis = setup_of(results), basis_notes(results.outcomes)
+    scoring = " ".join([return_words(results), *basis])
+    unusual = results.document.report.last_evaluations > 1 or bool(basis)
+    footnote = " ".join(filter(None, [marks, scoring * unusual, setup]))
+    leaders = [outcome for winner in winners for outcome in winner.ranking[:CANDIDATES_DRAWN]]
+    plotter = Plotter(results, leaders if results.document.search else results.outcomes, footnote)
+    with styled():
+        sections = _sections(plotter, comparisons, winners)
+
+    def standing_alone(item: Table | Chart) -> Table | Chart:
+        """A table is used without the page, so it repeats the settings and the marks. A chart has them drawn in."""
+        if isinstance(item, Chart):
+            return item
+        caption = " ".join(filter(None, [item.caption, setup, scoring * (item.name not in _NO_RETURNS), marks]))
+        columns = {"report.marks": marks} if marks and item.name.startswith(_ACROSS_CELLS) else {}
+        columns |= {"report.setup": f"{setup} {scoring}"}
+        return replace(item, caption=caption, data=[row | columns for row in item.data])
+
+    return Report(
+        f"{setup} {scoring}",
+        legend_of(results),
+        findings_of(results, comparisons, winners),
+        best_trial_notes(results, winners),
+        [*caveats_of(results), *damage(list(plotter.curves.problems))],
+        {title: list(map(standing_alone, items)) for title, items in sections.items() if items},
+    )
 
 
 def _sources(plan: Plan) -> bytes:
     """A digest of what the report of a grid is made from."""
     experiment, finished = plan.experiment, {key: record.finished_at for key, record in plan.records.items()}
-    asked = [experiment.arguments, repr(experiment.document.report), provenance.resolved_experiment(plan)]
+    asked = [experiment.arguments, repr(experiment.document.report), resolved_experiment(plan)]
     return fingerprint([VERSION, FORMAT_VERSION, asked, finished, plan.outdated, plan.absent_modules]).encode()
 
 
@@ -36,22 +140,18 @@ def refresh_report(plan: Plan) -> str:
     return write_report(plan)[0]
 
 
-def write_report(plan: Plan) -> tuple[str, Contents]:
+def write_report(plan: Plan) -> tuple[str, Report]:
     """Returns where the page is, and what it says."""
     require_results(plan)
-    contents, resolved = contents_of(plan), provenance.resolved_experiment(plan)
-    texts = {
-        "trials.csv": to_csv(trial_rows(plan), trial_columns(plan)),
-        "resolved.yaml": resolved,
-        "summary.md": _summary(contents),
+    report = build_report(plan)
+    written = {
+        "trials.csv": to_csv(trial_rows(plan), trial_columns(plan)).encode(),
+        "resolved.yaml": resolved_experiment(plan).encode(),
+        "summary.md": _summary(report).encode(),
     }
-    for table in contents.tables:
-        forms = {"csv": to_csv(table.data), "md": to_markdown(table), "tex": to_latex(table)}
-        texts |= {f"tables/{table.name}.{suffix}": text for suffix, text in forms.items()}
-    written = {name: text.encode() for name, text in texts.items()}
-    for chart in contents.charts:
-        written |= {f"figures/{chart.name}.png": chart.png, f"figures/{chart.name}.pdf": chart.pdf}
-    written["index.html"] = _page(plan, contents, written).encode()
+    for item in itertools.chain(*report.sections.values()):
+        written |= item.files()
+    written["index.html"] = _page(plan, report, written).encode()
 
     files, folder = plan.store.files, report_folder(plan.experiment.name)
     try:
@@ -67,34 +167,34 @@ def write_report(plan: Plan) -> tuple[str, Contents]:
         raise InputError(
             f"cannot write to {files.path(folder)} ({error}). Copy the store to a writable place."
         ) from None
-    return files.path(f"{folder}/index.html"), contents
+    return files.path(f"{folder}/index.html"), report
 
 
-def _summary(contents: Contents) -> str:
+def _summary(report: Report) -> str:
     paragraphs = [
         text
-        for finding in contents.findings
+        for finding in report.findings
         for text in (markdown_text(Strong(finding.verdict)), markdown_text(" ".join(finding.details)))
     ]
-    paragraphs += [f"Note: {markdown_text(caveat)}" for caveat in contents.caveats]
-    paragraphs += map(markdown_text, [contents.setup, *contents.best_trials])
-    legend = "\n".join(f"- {markdown_text(Strong(label))}: {markdown_text(words)}" for label, words in contents.legend)
-    return "\n\n".join([*paragraphs, legend, to_markdown(contents.tables[0])])
+    paragraphs += [f"Note: {markdown_text(caveat)}" for caveat in report.caveats]
+    paragraphs += map(markdown_text, [report.setup, *report.best_trials])
+    legend = "\n".join(f"- {markdown_text(Strong(label))}: {markdown_text(words)}" for label, words in report.legend)
+    return "\n\n".join([*paragraphs, legend, to_markdown(report.tables[0])])
 
 
-def _page(plan: Plan, contents: Contents, files: dict[str, bytes]) -> str:
+def _page(plan: Plan, report: Report, files: dict[str, bytes]) -> str:
     """It holds the other `files` too, so that it can be sent alone."""
     pages = templates()
     pages.tests["chart"] = lambda item: isinstance(item, Chart)
     records = plan.records.values()
     return pages.get_template("page.html.jinja").render(
         name=plan.experiment.name,
-        contents=contents,
+        report=report,
         trials=len(records),
         cpu_hours=number(sum(record.cpu_seconds for record in records) / 3600),
         last_finished=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(max(record.finished_at for record in records))),
-        command=provenance.command(plan),
-        versions=provenance.library_versions(plan),
+        command=f"robust-rllib run {plan.experiment.arguments}",
+        versions=library_versions(plan),
         writer_version=VERSION,
         files=files,
     )

@@ -21,7 +21,7 @@ from minari.dataset.minari_storage import MinariStorage
 from minari.serialization import serialize_space
 from typer.testing import CliRunner
 
-from robust_rllib.audit.output import charts
+from robust_rllib.audit.output import page
 from robust_rllib.cli import app
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.correctors.mrc import MRC
@@ -45,7 +45,7 @@ class Trap:
 def without_training(monkeypatch):
     """The networks and the charts take most of an audit's time, and never see a file."""
     monkeypatch.setattr(MRC, "fit_once", lambda self, rows: None)
-    monkeypatch.setattr(charts, "_png", lambda figure: b"")
+    monkeypatch.setattr(page, "_png", lambda figure: b"")
 
 
 @contextlib.contextmanager

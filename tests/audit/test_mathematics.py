@@ -4,13 +4,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from streams import rng
 
-from robust_rllib.audit.analysis.checks import Checks, why_not_random
+from robust_rllib.audit.analysis.cross_fitting import MAX_TRAINING_ROWS, Folds
 from robust_rllib.audit.analysis.faults import Faults
-from robust_rllib.audit.analysis.folds import MAX_TRAINING_ROWS, Folds
 from robust_rllib.audit.analysis.shift import realigned
-from robust_rllib.audit.analysis.steps import Inputs, Steps
-from robust_rllib.audit.analysis.trust import Trust
-from robust_rllib.audit.checking import random_rows, random_sample
+from robust_rllib.audit.analysis.trusted_rewards import Checks, TrustedRewards, why_not_random
+from robust_rllib.audit.logs.features import Inputs, LoggedSteps
+from robust_rllib.audit.to_check import random_rows, random_sample
 
 NAN = np.nan
 
@@ -18,7 +17,7 @@ NAN = np.nan
 def steps_of(values, ends=None, levels=0):
     observations = Inputs(np.float32(values)[:, None], np.array([levels]))
     ends = np.arange(len(values)) == len(values) - 1 if ends is None else np.array(ends, bool)
-    return Steps(observations, Inputs(np.zeros((len(values), 0), np.float32), np.zeros(0, int)), None, ends)
+    return LoggedSteps(observations, Inputs(np.zeros((len(values), 0), np.float32), np.zeros(0, int)), None, ends)
 
 
 def test_the_next_observation_is_never_another_episodes():
@@ -72,7 +71,7 @@ def test_a_picked_row_just_beyond_the_random_ones_does_not_join_them():
 
 
 def test_the_intervals_cover_errors_that_are_rare_and_large(monkeypatch):
-    monkeypatch.setattr(Trust, "_learn", lambda self, known, wanted: (None, self.faults.corrected[wanted]))
+    monkeypatch.setattr(TrustedRewards, "_learn", lambda self, known, wanted: (None, self.faults.corrected[wanted]))
     draw, count = rng(), 3000
     true = draw.normal(size=count)
     corrected = true + draw.normal(0, 0.05, count) + 4 * (draw.random(count) < 0.01)
@@ -81,7 +80,7 @@ def test_the_intervals_cover_errors_that_are_rare_and_large(monkeypatch):
     for _ in range(300):
         sample, trusted = draw.choice(count, 100, replace=False), np.full(count, NAN)
         trusted[sample] = true[sample]
-        error = Trust(None, logged, faults, trusted, 0).measured(sample, logged, corrected)
+        error = TrustedRewards(logged, faults, trusted, 0).measured(sample, logged, corrected)
         assert error.corrected.value == pytest.approx(np.abs(corrected - true)[sample].mean())
         pairs = (error.logged, logged), (error.corrected, corrected)
         covered.append([each.low <= np.abs(rewards - true).mean() <= each.high for each, rewards in pairs])
@@ -89,10 +88,12 @@ def test_the_intervals_cover_errors_that_are_rare_and_large(monkeypatch):
 
 
 def test_the_logged_error_does_not_depend_on_the_method_that_each_fold_chose(monkeypatch):
-    monkeypatch.setattr(Trust, "_learn", lambda self, known, wanted: (None, np.zeros(len(wanted))))
+    monkeypatch.setattr(TrustedRewards, "_learn", lambda self, known, wanted: (None, np.zeros(len(wanted))))
     logged, sample = np.ones(1000), np.arange(100)
     trusted = np.append(np.repeat([0, 1], [40, 60]), np.full(900, NAN))
-    error = Trust(None, logged, Faults(*[None] * 4, logged, *[None] * 2), trusted, 0).measured(sample, logged, logged)
+    error = TrustedRewards(logged, Faults(*[None] * 4, logged, *[None] * 2), trusted, 0).measured(
+        sample, logged, logged
+    )
     assert error.logged.value == pytest.approx(0.4)
 
 

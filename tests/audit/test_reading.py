@@ -12,11 +12,11 @@ from minari.data_collector.episode_buffer import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
 from robust_rllib.audit.logs import log as limits
-from robust_rllib.audit.logs.contents import read_contents
+from robust_rllib.audit.logs.files import open_log
 from robust_rllib.audit.logs.log import of_frame
 from robust_rllib.audit.logs.minari_datasets import ROLES
-from robust_rllib.audit.logs.opening import open_log
-from robust_rllib.audit.logs.roles import Roles
+from robust_rllib.audit.logs.parsing import parse_log
+from robust_rllib.audit.logs.roles import Request, Roles
 from robust_rllib.errors import InputError
 
 LOG = clean_log(600).assign(obs_mode=["eco", "full", "off"] * 200, obs_open=[True, False] * 300)
@@ -28,7 +28,7 @@ NAMES = {"reward": "reward", "episode": "episode", "observations": ["obs_*"], "a
 
 
 def read(log, missing=(), **names):
-    return read_contents(log, Roles.of(log, **{"trusted": [], "next_observations": []} | NAMES | names), missing)
+    return parse_log(log, Roles.of(log, Request(**NAMES | names)), missing)
 
 
 def opened(tmp_path, content, name="log.csv", wanted="reward"):
@@ -36,10 +36,10 @@ def opened(tmp_path, content, name="log.csv", wanted="reward"):
     return open_log(tmp_path / name, wanted)
 
 
-def assert_is_the_log(contents):
-    np.testing.assert_array_equal(contents.readings, LOG.reward)
+def assert_is_the_log(parsed):
+    np.testing.assert_array_equal(parsed.readings, LOG.reward)
     rows = np.arange(len(LOG))
-    np.testing.assert_array_equal(contents.steps.features(rows), read(of_frame(LOG)).steps.features(rows))
+    np.testing.assert_array_equal(parsed.steps.features(rows), read(of_frame(LOG)).steps.features(rows))
 
 
 AS_SAVED = {
@@ -142,7 +142,7 @@ def test_columns_that_do_not_fit_are_refused(tmp_path, names, message):
 def test_a_glob_passes_over_the_columns_with_another_role():
     log = of_frame(pd.DataFrame(columns=["s[0]", "s[1]", "s[0]_next", "s[1]_next", "a", "r", "true", "run"]))
     given = {"reward": "r", "episode": "run", "trusted": ["true"], "actions": ["a"]}
-    roles = Roles.of(log, **given, observations=["*"], next_observations=["s[?]_next"])
+    roles = Roles.of(log, Request(**given, observations=["*"], next_observations=["s[?]_next"]))
     assert (roles.observations, roles.next_observations) == ([0, 1], [2, 3])
 
 
@@ -226,9 +226,9 @@ def test_a_minari_dataset(tmp_path, data_format):
     table = pd.concat(batch.to_pandas() for batch in log.batches())
     assert table["observation.0"].tolist() == [value for each in episodes for value in each.observations[0][:-1]]
     assert table["next_observation.0"].tolist() == [value for each in episodes for value in each.observations[0][1:]]
-    contents = read(log, **ROLES)
-    assert contents.readings.tolist() == [reward for each in episodes for reward in each.rewards]
-    assert (contents.steps.ends.sum(), contents.steps.observations.width, contents.steps.actions.width) == (400, 3, 2)
+    parsed = read(log, **ROLES)
+    assert parsed.readings.tolist() == [reward for each in episodes for reward in each.rewards]
+    assert (parsed.steps.ends.sum(), parsed.steps.observations.width, parsed.steps.actions.width) == (400, 3, 2)
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,8 @@ from robust_rllib.cli.trial_choice import choose_trial
 from robust_rllib.errors import InputError
 from robust_rllib.report import cell_tables
 from robust_rllib.report.comparisons import comparisons_of
-from robust_rllib.report.headline import findings_of
 from robust_rllib.report.results import Results
+from robust_rllib.report.verdict import findings_of
 from robust_rllib.report.winners import winners_of
 from robust_rllib.runner.search.winner import winner_file
 from robust_rllib.runner.terminal.tables import print_results

@@ -5,11 +5,12 @@ import pytest
 from robust_rllib.report import cell_tables
 from robust_rllib.report.caveats import caveats_of
 from robust_rllib.report.comparisons import comparisons_of
-from robust_rllib.report.headline import findings_of
 from robust_rllib.report.results import Results
+from robust_rllib.report.verdict import findings_of
 from robust_rllib.report.winners import winners_of
 from robust_rllib.runner.search.winner import winner_file
 from robust_rllib.spec.experiment import load_experiment
+from robust_rllib.store.origin import Origin
 from robust_rllib.store.plan import Plan, search_id
 from robust_rllib.store.records import Candidate, Failure
 from robust_rllib.store.store import Store
@@ -177,3 +178,15 @@ def test_seeds_that_were_normalised_or_cut_differently_are_not_averaged_in_silen
     printed = command("report", path, "--storage", tmp_path)[1]
     assert "Seeds differ in what was normalised, in 1 cell." in printed
     assert "cut an episode at 10,000 steps, are averaged with later ones in 1 cell." in printed
+
+
+def test_a_seed_that_met_too_little_reward_to_normalise_is_not_unlike_the_others(fill, write, tmp_path):
+    plan = fill(
+        tmp_path, write("seeds: 2\nbase: {env: CartPole-v1, env_steps: 8000, algorithm: {type: ppo}}"), lambda trial: 1
+    )
+    for record in plan.records.values():
+        todays = {"origin": Origin.today(record.setting), "normalized": ["rewards"] * record.seed}
+        plan.store.finish(record.model_copy(update=todays))
+    assert caveats_of(Results(Plan(plan.experiment, plan.store))) == [
+        "1 of 2 finished trials trained with normalised rewards."
+    ]

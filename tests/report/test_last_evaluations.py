@@ -7,7 +7,7 @@ from rich.console import Console
 
 import robust_rllib
 from robust_rllib.errors import InputError
-from robust_rllib.report.contents import contents_of
+from robust_rllib.report.writer import build_report
 from robust_rllib.runner.terminal.tables import print_results
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.plan import Plan
@@ -36,15 +36,15 @@ def plan(fill, write, tmp_path):
 
 
 def test_the_report_ranks_by_the_mean_and_says_so_wherever_it_shows_one(plan):
-    contents = contents_of(plan)
-    assert contents.findings[0].verdict == "steady is ahead."
-    assert contents.tables[0].rows == [["lucky", "113 ± 3 (2)"], ["steady", "203 ± 3 (2)"]]  # (10 + 20 + 300) / 3 + 3
-    (aggregates,) = (table for table in contents.tables if table.name == "aggregates")
+    report = build_report(plan)
+    assert report.findings[0].verdict == "steady is ahead."
+    assert report.tables[0].rows == [["lucky", "113 ± 3 (2)"], ["steady", "203 ± 3 (2)"]]  # (10 + 20 + 300) / 3 + 3
+    (aggregates,) = (table for table in report.tables if table.name == "aggregates")
     assert [row["mean"] for row in aggregates.data] == [113, 203]
-    for text in (contents.setup, aggregates.caption, aggregates.data[0]["report.setup"], contents.tables[0].caption):
+    for text in (report.setup, aggregates.caption, aggregates.data[0]["report.setup"], report.tables[0].caption):
         assert "the mean of the last 3 evaluations" in text
-    assert contents.best_trials[0].endswith("seed 1 of steady, whose last policy scored 206.")
-    assert not [note for note in contents.caveats if "evaluations" in note]
+    assert report.best_trials[0].endswith("seed 1 of steady, whose last policy scored 206.")
+    assert not [note for note in report.caveats if "evaluations" in note]
 
 
 def test_the_terminal_and_the_data_frame_agree_with_it(plan, write, tmp_path):

@@ -15,9 +15,8 @@ from programs import BROWSER_FLAGS, program
 
 import robust_rllib
 from robust_rllib.errors import InputError
-from robust_rllib.report.curves import Curves
-from robust_rllib.report.figures import bins, training
-from robust_rllib.report.figures.scene import Scene
+from robust_rllib.report.figures import correction, training
+from robust_rllib.report.figures.plotting import Plotter
 from robust_rllib.report.results import Results
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.plan import search_id
@@ -183,21 +182,25 @@ def test_the_page_the_summary_and_every_table_and_figure_say_what_was_run(grid):
 
 def test_a_bins_marker_is_as_large_as_the_bin_is_full(grid, monkeypatch):
     results = Results(grid[1])
-    monkeypatch.setattr(bins, "chart", lambda figure, *_: figure)
+    monkeypatch.setattr(Plotter, "chart", lambda self, figure, *_: figure)
     shares = np.array([0.8, 0.19, 0.01, 0, 0, 0])
-    monkeypatch.setattr(bins, "bin_statistics", lambda *_: (shares, np.where(shares, 0.5, np.nan)))
-    (figure,) = bins.per_bin(Scene(results, results.outcomes, Curves(grid[1].store)))
+    monkeypatch.setattr(correction, "bin_statistics", lambda *_: (shares, np.where(shares, 0.5, np.nan)))
+    (figure,) = correction.per_bin(Plotter(results, results.outcomes, ""))
     assert figure.axes[-1].collections[0].get_sizes()[:3].tolist() == pytest.approx([40, 9.5, 0.5])
 
 
-def test_the_latex_compiles_with_no_package_and_labels_stay_text(grid, tmp_path):
+def test_the_latex_compiles_and_labels_stay_text(grid, tmp_path):
     folder = grid[0]
     body = [rf"\input{{tables/{path.name}}}\newpage" for path in folder.glob("tables/*.tex")]
     body += [
         rf"\pdfximage{{figures/{path.name}}}\pdfrefximage\pdflastximage\newpage"
         for path in folder.glob("figures/*.pdf")
     ]
-    document = [r"\documentclass{article}\pdfpagewidth=90cm\begin{document}", *body, r"\end{document}"]
+    document = [
+        r"\documentclass{article}\usepackage{graphicx}\pdfpagewidth=90cm\begin{document}",
+        *body,
+        r"\end{document}",
+    ]
     (tmp_path / "paper.tex").write_text("\n".join(document))
     words = [program("pdflatex"), "-halt-on-error", "-interaction=nonstopmode", f"-output-directory={tmp_path}"]
     done = subprocess.run([*words, tmp_path / "paper.tex"], cwd=folder, capture_output=True, text=True, check=False)
@@ -213,9 +216,9 @@ def text_of(pdf):
 
 def test_learning_curves_draw_the_clean_return_in_each_methods_own_colour(grid, monkeypatch):
     results = Results(grid[1])
-    scene = Scene(results, results.outcomes, Curves(grid[1].store))
-    monkeypatch.setattr(training, "chart", lambda figure, *_: figure)
-    (returns,), (errors,) = training.learning_curves(scene), training.reward_error(scene)
+    plotter = Plotter(results, results.outcomes, "")
+    monkeypatch.setattr(Plotter, "chart", lambda self, figure, *_: figure)
+    (returns,), (errors,) = training.learning_curves(plotter), training.reward_error(plotter)
     assert [line.get_ydata()[-1] for line in returns.axes[1].lines] == [-49.5, -39.5, -29.5, -19.5, -10]
     (colours,) = {tuple(line.get_color() for line in panel.lines) for panel in (*returns.axes, *errors.axes)}
     assert len(set(colours)) == 5

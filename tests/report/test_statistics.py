@@ -8,11 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from robust_rllib.report.bootstrap import Bootstrap
 from robust_rllib.report.curves import band_of, late_means
-from robust_rllib.report.estimates import Estimate, mean_difference, wins_or_ties
-from robust_rllib.report.figures.bins import bin_statistics
-from robust_rllib.report.figures.states import project
+from robust_rllib.report.figures.correction import bin_statistics
+from robust_rllib.report.figures.training import project
+from robust_rllib.report.intervals import Bootstrap, Estimate, mean_difference, wins_or_ties
 from robust_rllib.report.text import mean_and_error
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/intervals/report_coverage.py"))

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robust_rllib.audit.analysis.expectation import Expectation
-from robust_rllib.audit.analysis.folds import Folds
+from robust_rllib.audit.analysis.cross_fitting import Expectation, Folds
 from robust_rllib.rewards.correctors.mrc.comb import FAR
 from robust_rllib.rewards.faults.detector import Kind, Task
 from robust_rllib.rewards.faults.findings import DETECTORS, Findings, Repair

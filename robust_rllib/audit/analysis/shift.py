@@ -3,9 +3,8 @@
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from robust_rllib.audit.analysis.expectation import Expectation, expect
-from robust_rllib.audit.analysis.folds import Folds
-from robust_rllib.audit.analysis.steps import Steps
+from robust_rllib.audit.analysis.cross_fitting import Expectation, Folds, expect
+from robust_rllib.audit.logs.features import LoggedSteps
 from robust_rllib.rewards.screening import standardised, telling_columns
 from robust_rllib.spec.seeding import stream
 
@@ -63,7 +62,7 @@ def _ratio(errors: np.ndarray, logged: np.ndarray) -> float:
     return float(np.min((errors[:, rows].sum(1) + 1) / (logged[:, rows].sum(1) + 1)))
 
 
-def _promising(steps: Steps, readings: np.ndarray, spread: float, seed: int) -> list[int]:
+def _promising(steps: LoggedSteps, readings: np.ndarray, spread: float, seed: int) -> list[int]:
     """The shifts that are worth a full fit."""
     choices = np.column_stack([realigned(readings, steps.ends, shift) for shift in SHIFTS])
     rows = np.flatnonzero(steps.complete & ~np.isnan(readings))

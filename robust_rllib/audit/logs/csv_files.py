@@ -11,9 +11,8 @@ from typing import IO
 
 import pyarrow as pa
 
-from robust_rllib.audit.logs.archives import members_of
-from robust_rllib.audit.logs.cells import BLANKS, is_number, text_batch
-from robust_rllib.audit.logs.log import Log, reading, require_size
+from robust_rllib.audit.logs.columns import BLANKS, is_number, text_batch
+from robust_rllib.audit.logs.log import Log, members_of, reading, require_size
 from robust_rllib.errors import InputError, suggest
 from robust_rllib.report.text import counted, plain
 

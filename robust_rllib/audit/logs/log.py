@@ -1,7 +1,8 @@
-"""A table of logged steps, whatever held it."""
+"""A table of logged steps, whatever held it, and the limits on its size."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,6 +28,15 @@ class Log:
     is_typed: bool = False
     #: Whatever was passed over in reading it.
     notes: list[str] = field(default_factory=list)
+
+    def feed(self, readers: Mapping[int, Callable[[pa.Array], None]]) -> int:
+        """Gives each reader the column of that index, batch by batch. Returns the number of rows."""
+        rows = 0
+        for batch in filter(len, self.batches()):
+            require_size(self.name, rows := rows + len(batch), len(self.columns))
+            for index, read in readers.items():
+                read(batch.column(index))
+        return rows
 
 
 def require_size(name: str, rows: int = 0, columns: int = 0, values: int = 0, size: int = 0) -> None:
@@ -55,6 +65,18 @@ def reading(path: Path, form: str) -> Iterator[None]:
             f"{path.name} cannot be read as {form} ({type(error).__name__}: {plain(error):.200}). "
             "Check that it is whole, or save it again in that form."
         ) from None
+
+
+@contextlib.contextmanager
+def members_of(path: Path) -> Iterator[tuple[zipfile.ZipFile, list[zipfile.ZipInfo]]]:
+    """An open zip archive and its files, once they are known to unpack within the limits."""
+    with zipfile.ZipFile(path) as archive:
+        members = [each for each in archive.infolist() if not (each.is_dir() or each.filename.startswith("__MACOSX/"))]
+        require_size(path.name, columns=len(members), size=sum(each.file_size for each in members))
+        # Python unpacks the other methods without a bound, whatever size the archive declares.
+        if any(each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in members):
+            raise InputError(f"{path.name} is not packed by zip's usual method, deflate. Unpack it first.")
+        yield archive, members
 
 
 def of_table(name: str, table: pa.Table) -> Log:

@@ -1,4 +1,4 @@
-"""Which columns of a log are what."""
+"""What an audit is asked to do, and which column of the log that gives each role."""
 
 import fnmatch
 from collections.abc import Sequence
@@ -9,6 +9,22 @@ from robust_rllib.errors import InputError, suggest
 from robust_rllib.report.text import plain
 
 ADDED_COLUMNS = ("corrected_reward", "suspicion")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `robust-rllib audit`."""
+
+    reward: str
+    observations: Sequence[str]
+    actions: Sequence[str] = ()
+    next_observations: Sequence[str] = ()
+    episode: str | None = None
+    #: Columns of the log, and filled-in lists of rows to check.
+    trusted: Sequence[str | Log] = ()
+    trusted_random: bool = False
+    missing: Sequence[str] = ()
+    seed: int = 0
 
 
 def column_named(log: Log, name: str, role: str) -> int:
@@ -52,25 +68,20 @@ class Roles:
     next_observations: list[int]
 
     @classmethod
-    def of(
-        cls,
-        log: Log,
-        *,
-        reward: str,
-        episode: str | None,
-        trusted: Sequence[str],
-        observations: Sequence[str],
-        actions: Sequence[str],
-        next_observations: Sequence[str],
-    ) -> "Roles":
+    def of(cls, log: Log, request: Request) -> "Roles":
         """A column has one role. A glob passes over those that are named outright, or that an earlier role takes."""
         taken: dict[int, str] = {}
+        episode, trusted = request.episode, [each for each in request.trusted if isinstance(each, str)]
         given = {
-            "the reward": [reward],
+            "the reward": [request.reward],
             "the episode": [] if episode is None else [episode],
-            "the trusted rewards": list(trusted),
+            "the trusted rewards": trusted,
         }
-        inputs = {"the next observations": next_observations, "the actions": actions, "the observations": observations}
+        inputs = {
+            "the next observations": request.next_observations,
+            "the actions": request.actions,
+            "the observations": request.observations,
+        }
         globs = {role: _patterns(log, patterns) for role, patterns in inputs.items()}
         given |= {role: [each for each in patterns if not _is_glob(log, each)] for role, patterns in globs.items()}
         for role, names in given.items():
@@ -88,7 +99,7 @@ class Roles:
         if clash := next((name for name in ADDED_COLUMNS if name in log.columns), None):
             raise InputError(f"{log.name} already has a column {clash!r}, which an audit adds. Rename or drop it.")
         return cls(
-            log.columns.index(reward),
+            log.columns.index(request.reward),
             None if episode is None else log.columns.index(episode),
             [log.columns.index(name) for name in trusted],
             found["the observations"],

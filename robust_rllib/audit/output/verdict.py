@@ -1,12 +1,11 @@
 """An audit's findings, as sentences and as summary.json."""
 
-from dataclasses import asdict
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
-from robust_rllib.audit.analysis.checks import FEWEST_MEASURED, Checks, are_on_last_rows
 from robust_rllib.audit.analysis.faults import SUSPECT, Faults
+from robust_rllib.audit.analysis.trusted_rewards import FEWEST_MEASURED, Checks, MeasuredError, are_on_last_rows
 from robust_rllib.audit.auditing import Result
 from robust_rllib.report.text import counted, listed
 from robust_rllib.rewards.checks.sample import FEWEST_ROWS, MAX_ROWS
@@ -28,6 +27,36 @@ _MANY_KEPT = 0.03
 _PINNED = 0.05  # of the readings, at one value
 
 
+Verdict = Literal["shifted", "unexplained", "faulty", "drifting", "doubtful", "clean"]
+
+
+class Summary(TypedDict):
+    """What summary.json holds. docs/audit.md explains each key."""
+
+    format: int
+    robust_rllib: str
+    log: str
+    seed: int
+    columns: dict[str, str | list[str] | None]
+    verdict: Verdict
+    headline: str
+    details: list[str]
+    notes: list[str]
+    rows: int
+    suspect_rows: int
+    changed_rows: int
+    shift: int
+    explained: float
+    scatter: float
+    #: For each kind, its `rows` and their `share`.
+    faults: dict[str, dict[str, float]]
+    #: Their `count`, and the `method` that they chose.
+    trusted: dict[str, int | str | None]
+    #: These two are None without trusted rewards. An interval in them has a `value`, a `low` and a `high`.
+    checks: dict[str, Any] | None
+    error: dict[str, Any] | None
+
+
 def percent(share: float) -> str:
     """Never rounded to none, or to all."""
     if 0 < share < 0.0005:
@@ -36,7 +65,7 @@ def percent(share: float) -> str:
 
 
 def _changed(result: Result) -> int:
-    logged, corrected = result.contents.logged, result.faults.corrected
+    logged, corrected = result.parsed.logged, result.faults.corrected
     return int(np.sum((corrected != logged) & ~(np.isnan(corrected) & np.isnan(logged))))
 
 
@@ -46,17 +75,17 @@ def _kept_share(faults: Faults) -> float:
 
 def _doubts(result: Result) -> list[str]:
     """What was left alone, and why. Trusted rewards that chose a method have settled that."""
-    is_settled = result.method and not are_on_last_rows(result.contents.trusted, result.contents.steps.ends)
+    is_settled = result.method and not are_on_last_rows(result.parsed.trusted, result.parsed.steps.ends)
     left = [] if is_settled else result.faults.findings.doubts
     doubts = [f"{each.advice}. That concerns {percent(each.share)} of the readings." for each in left]
-    return [*doubts, result.contents.doubt] if result.contents.doubt and not is_settled else doubts
+    return [*doubts, result.parsed.doubt] if result.parsed.doubt and not is_settled else doubts
 
 
 def _are_wrong(checks: Checks | None) -> bool:
     return bool(checks and checks.random_wrong + checks.other_wrong)
 
 
-def _finding(result: Result) -> tuple[str, str]:
+def _finding(result: Result) -> tuple[Verdict, str]:
     """What the audit can point to, row by row."""
     faults = result.faults
     if result.shift:
@@ -72,10 +101,11 @@ def _finding(result: Result) -> tuple[str, str]:
         return "drifting", f"The reward drifts: {np.sum(faults.kinds == Kind.DRIFT):,} readings share a lasting offset."
     if found:
         suspect = np.sum((faults.kinds != Kind.SOUND) & (faults.kinds != Kind.NOISE))
-        parts = [f"{suspect:,} of {len(faults.kinds):,} readings {'is' if suspect == 1 else 'are'} suspect"] * bool(
-            suspect
-        )
-        parts += [f"{'the rest have' if suspect else 'every reading has'} plain noise"] * (Kind.NOISE in found)
+        parts = []
+        if suspect:
+            parts.append(f"{suspect:,} of {len(faults.kinds):,} readings {'is' if suspect == 1 else 'are'} suspect")
+        if Kind.NOISE in found:
+            parts.append(f"{'the rest have' if suspect else 'every reading has'} plain noise")
         opening = "By the audit's own search," if _are_wrong(result.checks) else "The reward is faulty:"
         return "faulty", f"{opening} {', and '.join(parts)}."
     if _are_wrong(result.checks):
@@ -109,7 +139,7 @@ def _shown_by(checks: Checks) -> str:
     )
 
 
-def _verdict(result: Result) -> tuple[str, str, list[str]]:
+def _verdict(result: Result) -> tuple[Verdict, str, list[str]]:
     """Its name, the headline, and what follows that. A count of suspects never stands beside the checks' share."""
     verdict, finding = _finding(result)
     if not (checks := result.checks):
@@ -129,7 +159,7 @@ def _method_name(method: Method) -> str:
 
 
 def _of_trusted(result: Result) -> list[str]:
-    count, method, error = np.sum(~np.isnan(result.contents.trusted)), result.method, result.error
+    count, method, error = np.sum(~np.isnan(result.parsed.trusted)), result.method, result.error
     if not count:
         return [
             "No reading has been checked, and a steady bias does not show without that. To learn how many are wrong, "
@@ -187,7 +217,7 @@ def _details(result: Result) -> list[str]:
 def _taken_for_true(result: Result) -> list[str]:
     """What a model learns as readily from a faulty sensor as from a sound one."""
     faults, readings, notes = result.faults, result.readings, []
-    kept, ends = faults.corrected == readings, result.contents.steps.ends
+    kept, ends = faults.corrected == readings, result.parsed.steps.ends
     values, counts = np.unique(readings[kept], return_counts=True)
     if len(values) > _MAX_LEVELS and (share := counts.max() / len(readings)) > _PINNED:
         notes.append(
@@ -205,8 +235,8 @@ def _taken_for_true(result: Result) -> list[str]:
 
 
 def _notes(result: Result) -> list[str]:
-    notes, roles = list(result.contents.notes), result.roles
-    if lacking := np.sum(~result.contents.steps.complete):
+    notes, roles = list(result.parsed.notes), result.roles
+    if lacking := np.sum(~result.parsed.steps.complete):
         notes.append(f"Not judged, for lack of an input: {counted(lacking, 'row')}.")
     notes += _taken_for_true(result)
     if roles.episode is None and not roles.next_observations:
@@ -214,10 +244,16 @@ def _notes(result: Result) -> list[str]:
     return notes
 
 
-def summary_of(result: Result) -> dict[str, Any]:
-    faults, roles, names, error = result.faults, result.roles, result.log.columns, result.error
+def _as_json(measured: Checks | MeasuredError | None) -> dict[str, Any] | None:
+    if measured is None:
+        return None
+    return {key: value._asdict() if isinstance(value, Interval) else value for key, value in vars(measured).items()}
+
+
+def summary_of(result: Result) -> Summary:
+    faults, roles, names = result.faults, result.roles, result.log.columns
     verdict, headline, lead = _verdict(result)
-    counts, checks = np.bincount(faults.kinds, minlength=len(Kind)), result.checks
+    counts = np.bincount(faults.kinds, minlength=len(Kind))
     return {
         "format": FORMAT_VERSION,
         "robust_rllib": VERSION,
@@ -246,19 +282,14 @@ def summary_of(result: Result) -> dict[str, Any]:
             for kind in NAMES
         },
         "trusted": {
-            "count": int(np.sum(~np.isnan(result.contents.trusted))),
-            "method": result.method and _method_name(result.method),
+            "count": int(np.sum(~np.isnan(result.parsed.trusted))),
+            "method": _method_name(result.method) if result.method else None,
         },
-        "checks": checks and asdict(checks) | {"wrong_share": checks.wrong_share and checks.wrong_share._asdict()},
-        "error": error
-        and {
-            "sample_rows": error.sample_rows,
-            "logged": error.logged and error.logged._asdict(),
-            "corrected": error.corrected._asdict(),
-        },
+        "checks": _as_json(result.checks),
+        "error": _as_json(result.error),
     }
 
 
-def verdict_lines(summary: dict[str, Any]) -> list[str]:
+def verdict_lines(summary: Summary) -> list[str]:
     details, notes = summary["details"], summary["notes"]
     return [summary["headline"], *(f"  {line}" for line in details), *(f"Note: {note}" for note in notes)]

@@ -1,1 +1,1 @@
-"""The figures of a report. Each function yields nothing where the experiment lacks its data."""
+"""The figures of a report."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from robust_rllib.report.caveats import marked, provisos, why_unranked
 from robust_rllib.report.comparisons import Comparison, concerned
-from robust_rllib.report.estimates import LEVEL, Estimate, mean_difference
+from robust_rllib.report.intervals import LEVEL, Estimate, mean_difference
 from robust_rllib.report.results import ESTIMATED, Outcome, Results, measure_words, return_name
 from robust_rllib.report.text import counted, mean_and_error, some
 from robust_rllib.report.winners import Winner

@@ -1,12 +1,12 @@
-"""The rows to check against the truth, and reading them back."""
+"""The rows of to_check.csv: choosing them, and reading the answers back."""
 
 import itertools
 
 import numpy as np
 
 from robust_rllib.audit.analysis.faults import Faults
-from robust_rllib.audit.logs.cells import ColumnReader, Notation
-from robust_rllib.audit.logs.log import Log, require_size
+from robust_rllib.audit.logs.columns import ColumnReader, Notation
+from robust_rllib.audit.logs.log import Log
 from robust_rllib.audit.logs.roles import column_named
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.faults.detector import Kind
@@ -60,14 +60,11 @@ def beside_own_columns(name: str) -> str:
 
 
 def _columns(answers: Log, names: list[str], missing: list[str]) -> list[np.ndarray]:
-    notation, count = Notation(missing), 0
+    notation = Notation(missing)
     readers = {
         column_named(answers, name, "checked rows"): ColumnReader(name, notation, is_input=False) for name in names
     }
-    for batch in filter(len, answers.batches()):
-        require_size(answers.name, count := count + len(batch), len(answers.columns))
-        for index, reader in readers.items():
-            reader.add(batch.column(index))
+    count = answers.feed({index: reader.add for index, reader in readers.items()})
     notation.check(answers.name)
     return [reader.columns()[0].values if count else np.zeros(0) for reader in readers.values()]
 

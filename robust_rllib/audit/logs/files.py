@@ -1,8 +1,6 @@
-"""Zip archives, and the arrays that NumPy saves in one. Nothing is unpacked to disk, and nothing is unpickled."""
+"""Opening a log by its path, with the readers of Parquet and NumPy files. Nothing is unpacked to disk or unpickled."""
 
-import contextlib
 import math
-import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,24 +8,17 @@ from typing import IO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet
 from numpy.lib import format as npy
 
-from robust_rllib.audit.logs.log import Log, of_table, reading, require_size
+from robust_rllib.audit.logs.csv_files import read_csv
+from robust_rllib.audit.logs.log import BATCH_ROWS, Log, members_of, of_table, reading, require_size
+from robust_rllib.audit.logs.minari_datasets import read_minari
 from robust_rllib.errors import InputError, suggest
 from robust_rllib.report.text import counted, plain, some
 
 _COLUMN_KINDS = "biufUM"  # truth values, numbers, text and times
-
-
-@contextlib.contextmanager
-def members_of(path: Path) -> Iterator[tuple[zipfile.ZipFile, list[zipfile.ZipInfo]]]:
-    with zipfile.ZipFile(path) as archive:
-        members = [each for each in archive.infolist() if not (each.is_dir() or each.filename.startswith("__MACOSX/"))]
-        require_size(path.name, columns=len(members), size=sum(each.file_size for each in members))
-        # Python unpacks the other methods without a bound, whatever size the archive declares.
-        if any(each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in members):
-            raise InputError(f"{path.name} is not packed by zip's usual method, deflate. Unpack it first.")
-        yield archive, members
+_BATCH_VALUES = 8_000_000
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
@@ -62,3 +53,33 @@ def read_npz(path: Path, wanted: str) -> Log:
     needed = f"Only an array of numbers or text that has {counted(rows, 'row')} is a column"
     notes = [f"{needed}, which leaves out {some(others)}."] if others else []
     return replace(of_table(path.name, pa.table(columns)), is_typed=True, notes=notes)
+
+
+def _read_parquet(path: Path) -> Log:
+    with reading(path, "Parquet"), pyarrow.parquet.ParquetFile(path) as file:
+        names, rows = file.schema_arrow.names, file.metadata.num_rows
+        groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+        chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+        values = sum(chunk.num_values for chunk in chunks)
+        require_size(path.name, rows, len(names), values, sum(chunk.total_uncompressed_size for chunk in chunks))
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        size = 0
+        with reading(path, "Parquet"), pyarrow.parquet.ParquetFile(path) as file:
+            for batch in file.iter_batches(min(BATCH_ROWS, _BATCH_VALUES * rows // max(values, 1) + 1)):
+                batch.validate(full=True)
+                require_size(path.name, size=(size := size + batch.nbytes))  # a repeated text is stored only once
+                yield batch
+
+    return Log(path.name, names, batches, is_typed=True)
+
+
+def open_log(path: Path, wanted: str, skipped: int = 0) -> Log:
+    """`wanted` is a column of numbers that it must have. `skipped` lines stand above a CSV's header."""
+    if path.is_dir():
+        return read_minari(path)
+    if not path.is_file():
+        raise InputError(f"there is no file {path}. Give a CSV, Parquet or .npz file, or a Minari dataset's folder.")
+    if path.suffix.lower() == ".npz":
+        return read_npz(path, wanted)
+    return _read_parquet(path) if path.suffix.lower() in (".parquet", ".pq") else read_csv(path, wanted, skipped)

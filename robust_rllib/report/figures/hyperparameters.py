@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robust_rllib.report.figures.canvas import PALETTE, Chart, chart, no_data, panels, sample, wrapped
+from robust_rllib.report.figures.plotting import PALETTE, Chart, Plotter, no_data, panels, sample, wrapped
 from robust_rllib.report.results import Outcome, Results, grouped, measure_words
 from robust_rllib.report.text import number
 from robust_rllib.report.winners import Winner
@@ -27,17 +27,19 @@ def _name(results: Results, objective: str) -> str:
     return " or ".join(dict.fromkeys(measure_words(each.basis.measure(objective)) for each in results.outcomes))
 
 
-def landscape(results: Results, winners: list[Winner]) -> Iterator[Chart]:
-    search, best = results.document.search, {winner.ranking[0] for winner in winners}
+def objective_landscape(plotter: Plotter, winners: list[Winner]) -> Iterator[Chart]:
+    results, best = plotter.results, {winner.ranking[0] for winner in winners}
+    search = results.document.search
     if search and (search.method != "grid" or len(search.space) != 2):
-        yield from _scatter(results, best)
+        yield from _scatter(plotter, best)
     elif search:
-        yield _heat_map(results, list(search.space), search.objective, best)
+        yield _heat_map(plotter, list(search.space), search.objective, best)
     elif any(outcome.cell.labels.keys() >= set(_ADER_KEYS) for outcome in results.outcomes):
-        yield _heat_map(results, _ADER_KEYS, "return", best)
+        yield _heat_map(plotter, _ADER_KEYS, "return", best)
 
 
-def _heat_map(results: Results, keys: list[str], objective: str, best: set[Outcome]) -> Chart:
+def _heat_map(plotter: Plotter, keys: list[str], objective: str, best: set[Outcome]) -> Chart:
+    results = plotter.results
     outcomes = (outcome for outcome in results.outcomes if outcome.cell.labels.keys() >= set(keys))
     maps = grouped(outcomes, lambda each: tuple(pair for pair in each.cell.labels.items() if pair[0] not in keys))
     shown, note = sample(list(maps), "maps", 4)
@@ -67,11 +69,11 @@ def _heat_map(results: Results, keys: list[str], objective: str, best: set[Outco
             panel.text(column, row, text, ha="center", va="center", size=size, color="black" if bright else "white")
     caption = "Means over seeds; brighter is better. A blank square cannot be ranked on every seed."
     caption += " The winner is outlined." if best else ""
-    return chart(figure, "heat-map", f"Mean {_name(results, objective)} over the grid", caption + note)
+    return plotter.chart(figure, "heat-map", f"Mean {_name(results, objective)} over the grid", caption + note)
 
 
-def _scatter(results: Results, best: set[Outcome]) -> Iterator[Chart]:
-    search = results.document.search
+def _scatter(plotter: Plotter, best: set[Outcome]) -> Iterator[Chart]:
+    results, search = plotter.results, plotter.results.document.search
     assert search
     rows = [[each for each in row if np.isfinite(_mean(each, search.objective))] for row in results.conditions.values()]
     shown, note = sample(list(itertools.product(filter(None, rows), search.space)), "panels")
@@ -92,4 +94,4 @@ def _scatter(results: Results, best: set[Outcome]) -> Iterator[Chart]:
             marker, colour, size = ("*", PALETTE[1], 11) if outcome in best else ("o", "black", 4)
             panel.plot([x], [_mean(outcome, search.objective)], marker, color=colour, markersize=size)
     caption = f"A point per candidate that finished on every seed, at its mean. The star is the winner.{note}"
-    yield chart(figure, "search", f"Mean {objective} against each searched value", caption)
+    yield plotter.chart(figure, "search", f"Mean {objective} against each searched value", caption)

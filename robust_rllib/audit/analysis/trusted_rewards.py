@@ -1,23 +1,72 @@
-"""What trusted rewards add: `auto`'s choice of a method, and a measure of the error."""
+"""What trusted rewards add: the share of wrong readings, `auto`'s choice of a method, and a measure of the error."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.stats import binomtest, kstest
 
-from robust_rllib.audit.analysis.checks import FEWEST_MEASURED, are_on_last_rows
 from robust_rllib.audit.analysis.faults import SUSPECT, Faults, soft_step
-from robust_rllib.audit.analysis.steps import Steps
+from robust_rllib.audit.logs.features import LoggedSteps
 from robust_rllib.rewards.checks.sample import FEWEST_ROWS, MAX_ROWS
-from robust_rllib.rewards.checks.true_return import Interval, Tally, estimate_mean, tallies
+from robust_rllib.rewards.checks.true_return import LEVEL, Interval, Tally, estimate_mean, tallies
 from robust_rllib.rewards.correctors.auto.choice import choose
 from robust_rllib.rewards.correctors.auto.methods import MODE, MRC, Method, Starts
 from robust_rllib.rewards.faults.detector import Kind
 from robust_rllib.rewards.faults.spikes import WILD
 from robust_rllib.spec.seeding import stream
 
+FEWEST_MEASURED = 20
+_TYPED_ROUNDING = 0.01  # spreads: people type a reward with few digits
+_IMPLAUSIBLE = 1e-6
 _FOLDS, _FEWEST_CHECKS = 4, 5
-_ROUNDING = 0.001  # spreads
+_UNCHANGED = 0.001  # spreads: a correction this close to its reading leaves it as it was
 _TOLERANCE = 0.1  # spreads: a larger error makes a row suspect
+
+
+@dataclass(frozen=True)
+class Checks:
+    """What the checked rows show by themselves, whatever the detectors found.
+
+    A reading is wrong if it is missing, or further than `tolerance` from its true reward.
+    """
+
+    tolerance: float
+    random_rows: int
+    random_wrong: int
+    #: Chosen as suspect, or in a way that is not known.
+    other_rows: int
+    other_wrong: int
+    #: Of the whole log's readings. None without enough random rows.
+    wrong_share: Interval | None
+
+    @classmethod
+    def of(cls, readings: np.ndarray, trusted: np.ndarray, drawn: np.ndarray, spread: float) -> "Checks":
+        """`drawn` are the rows that were drawn at random, among which a few may not have been checked."""
+        tolerance, checked = _TYPED_ROUNDING * spread, ~np.isnan(trusted)
+        wrong = checked & ~(np.abs(readings - trusted) <= tolerance)
+        rows, found, share = int(checked[drawn].sum()), int(wrong[drawn].sum()), None
+        if rows >= FEWEST_MEASURED:
+            # Clopper and Pearson's interval. A row may be skipped for a reason, so each end assumes the worst of it.
+            low = binomtest(found, len(drawn)).proportion_ci(LEVEL).low
+            high = binomtest(found + len(drawn) - rows, len(drawn)).proportion_ci(LEVEL).high
+            share = Interval(found / rows, float(low), float(high))
+        return cls(tolerance, rows, found, int(checked.sum()) - rows, int(wrong.sum()) - found, share)
+
+
+def are_on_last_rows(trusted: np.ndarray, ends: np.ndarray) -> bool:
+    """Whether too few trusted rewards are on other rows to learn of those. A last reward is often unlike the rest."""
+    last = ends[~np.isnan(trusted)]
+    return bool(np.sum(~last) < min(FEWEST_ROWS, last.sum()) and not ends.all())
+
+
+def why_not_random(sample: np.ndarray, ends: np.ndarray) -> str | None:
+    """How these rows differ from any that chance would draw."""
+    for place, marked in ("last", ends), ("first", np.roll(ends, 1)):
+        if binomtest(count := int(marked[sample].sum()), len(sample), marked.mean()).pvalue < _IMPLAUSIBLE:
+            return f"{count:,} of the {len(sample):,} fall on an episode's {place} row"
+    if kstest((sample + 0.5) / len(ends), "uniform").pvalue < _IMPLAUSIBLE:
+        return "they crowd into a part of the log"
+    return None
 
 
 @dataclass(frozen=True)
@@ -31,13 +80,18 @@ class MeasuredError:
 
 
 @dataclass(frozen=True)
-class Trust:
-    steps: Steps
+class TrustedRewards:
+    """Corrects a log with its `trusted` rewards, which are NaN in the rows that have none."""
+
     readings: np.ndarray
     #: As found without trusted rewards.
     faults: Faults
     trusted: np.ndarray
     seed: int
+
+    @property
+    def steps(self) -> LoggedSteps:
+        return self.faults.expectation.steps
 
     @property
     def reach(self) -> np.ndarray:
@@ -75,7 +129,7 @@ class Trust:
         suspicion[read] = np.maximum(suspicion, wrongness)[read]
         # A row is cleared if it was checked or its correction was undone; drift, if checks along it found none.
         cleared = (is_known | (faults.corrected != self.readings)) & (
-            np.abs(corrected - self.readings) <= _ROUNDING * faults.spread
+            np.abs(corrected - self.readings) <= _UNCHANGED * faults.spread
         )
         if (noisy := is_known & (kinds == Kind.NOISE)).any() and cleared[noisy].mean() < 0.5:
             cleared &= kinds != Kind.NOISE  # those few were right by chance

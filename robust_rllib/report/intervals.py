@@ -1,8 +1,9 @@
-"""The aggregates across tasks of Agarwal et al. (NeurIPS 2021), with intervals that hold for few seeds.
+"""Estimates with 95% intervals that hold for few seeds: differences of means, and aggregates across tasks.
 
-Their percentile bootstrap does not: a resample of two seeds never strays beyond those two. So leaving out each seed
-in turn (the jackknife) gives each task's part of the variance, and the interval is built from those parts.
-A seed goes with its trials in all of its task's settings, because they share initial weights and random streams.
+The aggregates are those of Agarwal et al. (NeurIPS 2021). Their percentile bootstrap is too narrow, because a resample
+of two seeds never strays beyond those two. So leaving out each seed in turn (the jackknife) gives each task's part of
+the variance, and the interval is built from those parts. A seed goes with its trials in all of its task's settings,
+because they share initial weights and random streams.
 """
 
 import math
@@ -10,10 +11,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
-from robust_rllib.report.estimates import LEVEL, UPPER_TAIL, Estimate, margin_of
+from robust_rllib.report.text import number, with_interval
 
+LEVEL = 0.95
+UPPER_TAIL = (1 + LEVEL) / 2
+TIE_MARGIN = 0.05
 RESAMPLES = 2000
 _BLOCK_VALUES = 2_000_000  # weights held at once
 _ROUNDING = 1e-12
@@ -25,21 +29,76 @@ Statistic = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Resampled:
+class Estimate:
+    """There is no interval where the data cannot give one: a single seed, or seeds that all agree."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+    def text(self, sign: str = "") -> str:
+        if self.low is None or self.high is None:
+            return f"{number(self.value, sign)} [no interval]"
+        return with_interval(self.value, self.low, self.high, sign)
+
+    def columns(self, name: str) -> dict[str, float | None]:
+        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+
+
+def margin_of(variances: np.ndarray, freedoms: np.ndarray) -> float:
+    """Half the interval of a sum of independent estimates. For one estimate it is Student's.
+
+    Welch's freedom, 1 / sum(share^2 / freedom), believes each estimate's share of the variance. But with few seeds the
+    widest often looks narrow by luck, and then the interval is too short. So an estimate with less freedom counts for
+    more, and the power is 1.5, halfway to granting the sum no more freedom than one of its parts has.
+    benchmarks/interval_coverage.py measures the result.
+    """
+    shares = variances * stdtrit(freedoms, UPPER_TAIL)
+    return student_margin(variances.sum(), 1 / np.sum((shares / shares.sum()) ** 1.5 / freedoms))
+
+
+def student_margin(variance: float, freedom: float) -> float:
+    return float(stdtrit(freedom, UPPER_TAIL)) * math.sqrt(variance)
+
+
+def mean_difference(first: Sequence[float], second: Sequence[float]) -> Estimate:
+    """The first mean less the second. The interval is Welch's where that holds its level, and wider elsewhere."""
+    difference = float(np.mean(first) - np.mean(second))
+    seeds = np.array([len(first), len(second)])
+    if seeds.min() < 2 or not (np.ptp(first) or np.ptp(second)):
+        return Estimate(difference)
+    variances = np.array([np.var(first, ddof=1), np.var(second, ddof=1)]) / seeds
+    if not variances.any():  # they are too small to square
+        return Estimate(difference)
+    if seeds.min() > 2 and seeds.max() <= 1.5 * seeds.min():
+        margin = student_margin(variances.sum(), 1 / np.sum((variances / variances.sum()) ** 2 / (seeds - 1)))
+    else:
+        margin = margin_of(variances, seeds - 1)
+    return Estimate(difference, difference - margin, difference + margin)
+
+
+def wins_or_ties(means: Sequence[float]) -> list[bool]:
+    """Which of one setting's means reach best - 0.05 |best| (Chen et al., arXiv 2401.05710, section 5.2)."""
+    best = max(means)
+    return [mean >= best - TIE_MARGIN * abs(best) for mean in means]
+
+
+@dataclass(frozen=True)
+class Aggregate:
     """A statistic, with each task's part of its variance. A task's freedom is 0 where a cell has one seed."""
 
     value: float
     variances: np.ndarray
     freedoms: np.ndarray
 
-    def estimate(self, least: float = -math.inf, most: float = math.inf) -> Estimate:
+    def estimate(self) -> Estimate:
         if not (self.freedoms.all() and self.variances.any()):
             return Estimate(self.value)
         margin = margin_of(self.variances, self.freedoms)
-        return Estimate(self.value, max(least, self.value - margin), min(most, self.value + margin))
+        return Estimate(self.value, self.value - margin, self.value + margin)
 
-    def __sub__(self, other: "Resampled") -> "Resampled":
-        return Resampled(
+    def __sub__(self, other: "Aggregate") -> "Aggregate":
+        return Aggregate(
             self.value - other.value,
             np.append(self.variances, other.variances),
             np.append(self.freedoms, other.freedoms),
@@ -55,14 +114,14 @@ class Share:
     seeds: int  # of all tasks together, or 0 where a cell has one seed
     bias: float = 0  # how far above `value` the truth may tend to lie, or below it if negative
 
-    def estimate(self, least: float = 0, most: float = 1) -> Estimate:
+    def estimate(self) -> Estimate:
         """Seeds that all agree do not make a share certain, so each end also allows for seeds unlike any seen."""
         if not self.seeds:
             return Estimate(self.value)
         unseen = 1 - (1 - LEVEL) ** (1 / self.seeds)  # the largest share that so many seeds could well have missed
         margin = math.hypot(ndtri(UPPER_TAIL) * math.sqrt(self.variance), unseen)
         low, high = self.value + min(self.bias, 0) - margin, self.value + max(self.bias, 0) + margin
-        return Estimate(self.value, max(least, low), min(most, high))
+        return Estimate(self.value, max(0, low), min(1, high))
 
 
 class Bootstrap:
@@ -115,18 +174,18 @@ class Bootstrap:
         fewest = self._seed_counts.min()
         return float(values.var() * fewest / max(1, fewest - 1))
 
-    def _resampled(self, value: float, variances: np.ndarray) -> Resampled:
+    def _aggregate(self, value: float, variances: np.ndarray) -> Aggregate:
         is_rounding = variances <= (_ROUNDING * np.abs(self.scores).max()) ** 2
-        return Resampled(float(value), np.where(is_rounding, 0, variances), self._freedoms)
+        return Aggregate(float(value), np.where(is_rounding, 0, variances), self._freedoms)
 
-    def mean(self) -> Resampled:
+    def mean(self) -> Aggregate:
         variances = self._jackknife(lambda weights: weights @ self.scores)
         if self._normalised:
             # Seeds that agree by luck give a short range, which magnifies their error. The factor is from simulation.
             variances *= 1 + 2 / (self._trial_counts + 3)
-        return self._resampled(self._weights @ self.scores, variances)
+        return self._aggregate(self._weights @ self.scores, variances)
 
-    def interquartile_mean(self) -> Resampled:
+    def interquartile_mean(self) -> Aggregate:
         """With equal seeds in every setting, this is `scipy.stats.trim_mean(scores, 0.25)`."""
         order = np.argsort(self.scores)
         cut = len(order) // 4 / len(order)
@@ -140,7 +199,7 @@ class Bootstrap:
         if floor > variances.sum():
             parts = variances if variances.any() else np.ones_like(variances)
             variances = floor * (parts / parts.sum())
-        return self._resampled(middle(self._weights[None])[0], variances)
+        return self._aggregate(middle(self._weights[None])[0], variances)
 
     def profile(self, thresholds: np.ndarray) -> list[Share]:
         """The share of trials that score above each threshold."""

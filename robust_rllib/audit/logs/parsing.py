@@ -1,4 +1,4 @@
-"""The numbers in a log, ready for the analysis."""
+"""From a log's cells to the rewards, episodes and features that the analysis reads."""
 
 import contextlib
 from collections.abc import Sequence
@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from robust_rllib.audit.analysis.steps import Inputs, Steps
-from robust_rllib.audit.logs.cells import Column, ColumnReader, Notation, as_text
-from robust_rllib.audit.logs.log import MAX_INPUTS, Log, require_size
-from robust_rllib.audit.logs.repeats import refuse_repeats
+from robust_rllib.audit.logs.columns import Column, ColumnReader, Notation, as_text
+from robust_rllib.audit.logs.features import LoggedSteps, logged_steps, refuse_repeats
+from robust_rllib.audit.logs.log import Log
 from robust_rllib.audit.logs.roles import Roles
 from robust_rllib.errors import InputError
 from robust_rllib.report.text import counted, some
@@ -21,10 +20,10 @@ FEWEST_ROWS = 500
 
 
 @dataclass(frozen=True)
-class Contents:
+class ParsedLog:
     """Its arrays go episode by episode, though the log may interleave them."""
 
-    steps: Steps
+    steps: LoggedSteps
     #: Each entry's row in the log.
     rows: np.ndarray
     logged: np.ndarray
@@ -67,46 +66,6 @@ def _numbers_in(missing: Sequence[str]) -> list[float]:
     return numbers
 
 
-def _inputs(columns: Sequence[Column], rows: np.ndarray, like: Sequence[Column] = ()) -> Inputs:
-    """`like` are the columns whose centres they share. Centring keeps the detail of large values in float32."""
-    values = np.empty((len(rows), len(columns)), np.float32)
-    for index, (column, model) in enumerate(zip(columns, like or columns, strict=True)):
-        values[:, index] = column.values[rows] - (0 if column.categories else np.nanmedian(model.values))
-    return Inputs(values, np.array([len(column.categories or ()) for column in columns], int))
-
-
-def _with_shared_categories(*pair: Column) -> tuple[Column, ...]:
-    """Numbered by their text, and without those that never occur."""
-    if all(column.categories is None for column in pair):
-        return pair
-    coded = [column.as_categories() for column in pair]
-    texts = [np.array(column.categories) for column in coded]
-    shared = np.unique(np.concatenate([texts[at][np.unique(each.values).astype(int)] for at, each in enumerate(coded)]))
-    return tuple(
-        Column(column.name, np.searchsorted(shared, text)[column.values.astype(int)].astype(float), shared.tolist())
-        for column, text in zip(coded, texts, strict=True)
-    )
-
-
-def _steps(groups: list[list[Column]], rows: np.ndarray, ends: np.ndarray) -> Steps:
-    observations, actions, following = groups
-    if following and len(following) != len(observations):
-        raise InputError(
-            f"there are {counted(len(observations), 'observation')} and {len(following)} next ones. "
-            "Give the same quantities for both, in the same order."
-        )
-    paired = [_with_shared_categories(*each) for each in zip(observations, *[following] * bool(following), strict=True)]
-    observations, actions = [each[0] for each in paired], [_with_shared_categories(each)[0] for each in actions]
-    reached = _inputs([each[1] for each in paired], rows, observations) if following else None
-    steps = Steps(_inputs(observations, rows), _inputs(actions, rows), reached, ends)
-    if (width := steps.observations.width + steps.actions.width) > MAX_INPUTS:
-        raise InputError(
-            f"the observations and actions make {width:,} inputs, counting each category, and the limit is "
-            f"{MAX_INPUTS:,}. Give fewer."
-        )
-    return steps
-
-
 def _gather(log: Log, roles: Roles, notation: Notation) -> tuple[dict[int, list[Column]], np.ndarray]:
     """The columns that have a role, and each row's episode."""
     inputs = [*roles.observations, *roles.actions, *roles.next_observations]
@@ -114,14 +73,9 @@ def _gather(log: Log, roles: Roles, notation: Notation) -> tuple[dict[int, list[
         index: ColumnReader(log.columns[index], notation, is_input=index in inputs)
         for index in (roles.reward, *roles.trusted, *inputs)
     }
-    count, labels = 0, []
-    for batch in filter(len, log.batches()):
-        count += len(batch)
-        require_size(log.name, count, len(log.columns))
-        for index, reader in readers.items():
-            reader.add(batch.column(index))
-        if roles.episode is not None:
-            labels.append(as_text(batch.column(roles.episode)))
+    labels: list[pa.Array] = []
+    of_episodes = {} if roles.episode is None else {roles.episode: lambda cells: labels.append(as_text(cells))}
+    count = log.feed({index: reader.add for index, reader in readers.items()} | of_episodes)
     if count < FEWEST_ROWS:
         raise InputError(f"{log.name} has {counted(count, 'row')}, too few to learn from. Log {FEWEST_ROWS} or more.")
     notation.check(log.name)
@@ -137,11 +91,11 @@ def _without(column: Column, marked: np.ndarray, notes: list[str]) -> Column:
     return column
 
 
-def without_markers(contents: Contents, reward: str, markers: np.ndarray) -> Contents:
+def without_markers(parsed: ParsedLog, reward: str, markers: np.ndarray) -> ParsedLog:
     """With NaN for the readings that the detectors took for `markers`, and a note of them."""
-    notes = list(contents.notes)
-    readings = _without(Column(reward, contents.readings), np.isin(contents.readings, markers), notes).values
-    return replace(contents, readings=readings, notes=notes)
+    notes = list(parsed.notes)
+    readings = _without(Column(reward, parsed.readings), np.isin(parsed.readings, markers), notes).values
+    return replace(parsed, readings=readings, notes=notes)
 
 
 def _refuse_a_total(reward: Column) -> None:
@@ -157,7 +111,7 @@ def merged(known: np.ndarray, more: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(known), more, known)
 
 
-def read_contents(log: Log, roles: Roles, missing: Sequence[str]) -> Contents:
+def parse_log(log: Log, roles: Roles, missing: Sequence[str]) -> ParsedLog:
     """`missing` are the markers of a missing value. With none, the usual ones are looked for."""
     notation, notes = Notation(missing), list(log.notes)
     columns, episodes = _gather(log, roles, notation)
@@ -188,7 +142,7 @@ def read_contents(log: Log, roles: Roles, missing: Sequence[str]) -> Contents:
     if texts := [repr(column.name) for column in inputs if column.categories]:
         notes.append(f"Read {some(texts)} as categories.")
     doubt = refuse_repeats(readings[rows], ends, rows, *groups)
-    steps = _steps(groups, rows, ends)
+    steps = logged_steps(*groups, rows=rows, ends=ends)
     if (usable := np.sum(steps.complete & ~np.isnan(readings[rows]))) < FEWEST_ROWS // 2:
         emptiest = max([Column(reward.name, readings), *inputs], key=lambda column: np.isnan(column.values).sum())
         raise InputError(
@@ -196,4 +150,4 @@ def read_contents(log: Log, roles: Roles, missing: Sequence[str]) -> Contents:
             f"The emptiest column is {emptiest.name!r}: fill it in, or leave it out."
         )
     logged, commas = reward.values[rows], notation.has_decimal_commas
-    return Contents(steps, rows, logged, readings[rows], trusted[rows], commas, notes, doubt)
+    return ParsedLog(steps, rows, logged, readings[rows], trusted[rows], commas, notes, doubt)

@@ -1,0 +1,132 @@
+"""An experiment's finished trials as rows: `trials.csv`, and the DataFrames of `load_results`."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from robust_rllib.errors import InputError, suggest
+from robust_rllib.report.caveats import basis_notes, damage, few_evaluations, require_results
+from robust_rllib.report.results import Results, marks_of, tallies
+from robust_rllib.report.text import listed
+from robust_rllib.spec.document import MEASURES
+from robust_rllib.spec.experiment import load_experiment
+from robust_rllib.spec.trial import Trial
+from robust_rllib.store.plan import Plan
+from robust_rllib.store.store import Store
+
+# With a dot, which no axis has.
+MARKS = "trial.marks"
+_AVERAGED = ("return.evaluations", "return.last_policy")
+_FILLED = "return.missing_share"
+_TRUSTED = ("trusted.count", "trusted.estimated_return", "trusted.low", "trusted.high")
+
+
+def trial_columns(plan: Plan) -> list[str]:
+    labels = dict.fromkeys(key for cell in plan.cells for key in cell.labels if key not in MEASURES)
+    trusted = _TRUSTED if any(record.trusted for record in plan.records.values()) else ()
+    marks = [MARKS] if any(map(plan.marks, plan.records.values())) else []
+    averaged = _AVERAGED if plan.experiment.document.report.last_evaluations > 1 else ()
+    filled = [_FILLED] if any(record.partly_estimated for record in plan.records.values()) else []
+    return ["trial_id", "seed", *labels, *MEASURES, *averaged, *filled, *trusted, *marks]
+
+
+def _row(plan: Plan, trial: Trial) -> dict[str, Any]:
+    record = plan.records[trial.id]
+    row: dict[str, Any] = {"trial_id": trial.id, "seed": trial.seed, **trial.labels}
+    row |= {measure: plan.value_of(record, measure) for measure in MEASURES}
+    row |= zip(_AVERAGED, (len(plan.evaluations_of(record)), record.score), strict=True)
+    row[_FILLED] = record.filled_share
+    if record.trusted:
+        row |= zip(_TRUSTED, (record.trusted.count, *(record.trusted.estimate or ())), strict=False)
+    return row | {MARKS: ", ".join(plan.marks(record))}
+
+
+def trial_rows(plan: Plan) -> list[dict[str, Any]]:
+    """A trial that two cells share has a row in each, so that grouping by labels gives the report's means."""
+    columns = trial_columns(plan)
+    rows = (_row(plan, trial) for trial in plan.trials if trial.id in plan.records)
+    return [{key: value for key, value in row.items() if key in columns} for row in rows]
+
+
+class ResultFrames:
+    """What `load_results` returns.
+
+    Attributes:
+        trials: A row for each finished trial, as in the report's `trials.csv`. Its columns are `trial_id`, `seed`,
+            each axis and swept key, `env_steps`, `cpu_seconds`, `return` and `reward_error`. Further columns, with a
+            dot in their names, appear where trials have marks, trusted rewards or missing ones.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self._store = plan.store
+        trials = pd.DataFrame(trial_rows(plan), columns=trial_columns(plan))
+        self.trials: pd.DataFrame = trials.astype({"reward_error": float})
+
+    def curves(self, *metrics: str) -> pd.DataFrame:
+        """Reads the training curves of the finished trials.
+
+        Args:
+            *metrics: Names from docs/metrics.md, such as `"clean_return"`. With none, every metric is read.
+
+        Returns:
+            A row for each iteration of each trial, with the trial's id, seed and labels, `env_steps` and the metrics.
+            A metric that a trial did not record is NaN.
+
+        Raises:
+            InputError: If no trial recorded one of the metrics.
+        """
+        labels = self.trials.drop(columns=list(MEASURES)).reset_index(drop=True)
+        ids = labels["trial_id"].tolist()
+        frames = [pd.DataFrame(self._store.curve(each, ["env_steps", *metrics] if metrics else None)) for each in ids]
+        curves = pd.concat(frames, keys=range(len(ids))).droplevel(1)
+        for metric in set(metrics) - set(curves):
+            raise InputError(f"no trial recorded '{metric}'. {suggest(metric, self._store.curve(ids[0]))}")
+        curves = curves.rename(columns={key: f"{key}.metric" for key in labels})
+        return labels.join(curves, how="inner").reset_index(drop=True)
+
+
+def load_results(
+    experiment: str | os.PathLike[str],
+    storage: str | os.PathLike[str] = "results",
+    *,
+    seeds: int | None = None,
+    only: Sequence[str] = (),
+    sets: Sequence[str] = (),
+) -> ResultFrames:
+    """Loads an experiment's finished trials as pandas DataFrames. It needs neither Ray nor the environments.
+
+    It warns of damaged trials, which it leaves out, and of marks that put a return in doubt.
+
+    Args:
+        experiment: The path of an experiment file, or the name of a bundled one.
+        storage: The folder or `s3://` address that the experiment was run with.
+        seeds: The number of seeds, as `--seeds` gives it. By default it is the file's.
+        only: Choices of cells, as `--only` takes them, such as `"method=DRC"`.
+        sets: Changes to the file, as `--set` takes them, such as `"env_steps=4000"`.
+
+    Returns:
+        The results. Their `trials` has a row for each trial, and their `curves()` a row for each iteration.
+
+    Raises:
+        InputError: If the experiment is not valid, or the store holds no finished trial of it.
+
+    Example:
+        After `robust-rllib run quickstart`:
+
+        >>> from robust_rllib import load_results
+        >>> results = load_results("quickstart")  # doctest: +SKIP
+        >>> results.trials.groupby("method")["return"].agg(["mean", "sem"])  # doctest: +SKIP
+        >>> results.curves("clean_return", "reward_error")  # doctest: +SKIP
+    """
+    plan = Plan(load_experiment(os.fspath(experiment), seeds=seeds, only=only, sets=sets), Store(os.fspath(storage)))
+    require_results(plan)
+    for message in damage(list(plan.damaged.values())):
+        warnings.warn(f"{message} That trial is left out.", stacklevel=2)
+    if marks := marks_of(plan.records.values(), plan.outdated):
+        warnings.warn(f"Among these trials: {listed(tallies(marks))}. See the column {MARKS}.", stacklevel=2)
+    for note in (*basis_notes(Results(plan).outcomes), *few_evaluations(plan)):
+        warnings.warn(note, stacklevel=2)
+    return ResultFrames(plan)
