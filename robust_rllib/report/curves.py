@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from robust_rllib.report.results import Outcome
 from robust_rllib.store.format import DamagedFile
@@ -40,14 +39,19 @@ def band_of(curves: Sequence[Curve], metric: str, budget: int) -> Band | None:
         return None
     steps, values = (np.concatenate([curve[name] for curve in curves]) for name in ("env_steps", metric))
     seeds = np.repeat(np.arange(len(curves)), [len(curve[metric]) for curve in curves])
-    stretches = np.ceil(steps * POINTS / budget).clip(1, POINTS)
-    points = pd.DataFrame({"stretch": stretches, "seed": seeds, "step": steps, "value": values})[np.isfinite(values)]
-    by_seed = points.groupby(["stretch", "seed"])["value"].mean().unstack().reindex(columns=range(len(curves)))
-    by_seed = by_seed.ffill().dropna()
-    if by_seed.empty:
+    known = np.isfinite(values)
+    steps, values = steps[known], values[known]
+    stretches = np.ceil(steps * POINTS / budget).astype(int).clip(1, POINTS) - 1
+    slots = seeds[known] * POINTS + stretches
+    # Both have the shape (seeds, stretches). pandas' groupby takes over ten times as long, which a large grid feels.
+    counts, sums = (np.bincount(slots, each, len(curves) * POINTS).reshape(-1, POINTS) for each in (None, values))
+    # For each stretch, the latest one up to it in which the seed has a value.
+    latest = np.maximum.accumulate(np.where(counts > 0, np.arange(POINTS), -1), 1)
+    shown = counts.any(0) & (latest >= 0).all(0)
+    if not shown.any():
         return None
-    mean_steps = points.groupby("stretch")["step"].mean().loc[by_seed.index]
-    return Band(mean_steps.to_numpy(), *mean_and_errors(by_seed.to_numpy().T))
+    means = np.take_along_axis(sums / np.maximum(counts, 1), latest[:, shown], 1)
+    return Band(np.bincount(stretches, steps, POINTS)[shown] / counts.sum(0)[shown], *mean_and_errors(means))
 
 
 def last_fifth(curve: Curve, metric: str) -> np.ndarray:
