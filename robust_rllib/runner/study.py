@@ -5,26 +5,82 @@ import functools
 
 from rich.console import Console
 
-from robust_rllib.errors import InputError
 from robust_rllib.report.text import counted, number
-from robust_rllib.runner.planning.cost import CostModel
-from robust_rllib.runner.planning.workload import workload
-from robust_rllib.runner.publishing import publish
-from robust_rllib.runner.search.winner import store_winner, winner_path
-from robust_rllib.runner.terminal.interruption import Interruption
-from robust_rllib.runner.terminal.progress import RunProgress
-from robust_rllib.runner.terminal.tables import print_problems, print_results, print_warning
-from robust_rllib.runner.training import Trainer
+from robust_rllib.runner import cluster, gpus, nodes
+from robust_rllib.runner.cost import CostModel, workload
+from robust_rllib.runner.nodes import NodeRequirements
+from robust_rllib.runner.preflight import algorithm_settings
+from robust_rllib.runner.progress import Interruption, RunProgress
+from robust_rllib.runner.tables import print_problems, print_results, print_warning
+from robust_rllib.runner.winner import store_winner, winner_path
 from robust_rllib.spec.experiment import Experiment
-from robust_rllib.store.plan import Plan
+from robust_rllib.store.plan import Plan, representatives
 from robust_rllib.store.redo import Redo, Scope
 from robust_rllib.store.store import REDO_FOLDER, Store
 from robust_rllib.tracking.background import BackgroundMirror
 from robust_rllib.tracking.mirror import Mirror
 from robust_rllib.tracking.server import Server
+from robust_rllib.tracking.summary import sync_summary
 
 LONG_BACKLOG = 100  # trials that MLflow has yet to hear of
 LONG_WAIT = 60  # CPU-seconds
+
+
+class Trainer(contextlib.ExitStack):
+    """Serves a search and its winner alike. Leaving its block leaves Ray."""
+
+    def __init__(
+        self, experiment: Experiment, store: Store, address: str | None, console: Console, interruption: Interruption
+    ) -> None:
+        super().__init__()
+        self._experiment, self._store, self._address = experiment, store, address
+        self._console, self._interruption = console, interruption
+        self._requirements: NodeRequirements | None = None
+
+    def _start_ray(self) -> NodeRequirements:
+        if self._requirements is None:
+            self.enter_context(cluster.connected(self._address))
+            self._requirements = self.enter_context(nodes.requirements_of(self._experiment, self._store))
+            if cluster.is_local(self._address):
+                nodes.check_capacity(self._experiment.document.resources)
+            else:
+                nodes.check_nodes(self._requirements)
+                self._console.print(nodes.describe_capacity())
+            if (share := self._experiment.document.resources.gpus) != "auto" and share:
+                gpus.check_share(share, can_grow=not cluster.is_local(self._address))
+            self.enter_context(self._interruption.listening())
+        return self._requirements
+
+    def train(self, plan: Plan, redo: Redo, mirror: BackgroundMirror, progress: RunProgress) -> None:
+        requirements, document = self._start_ray(), plan.experiment.document
+        # These import Tune, which a finished grid can do without.
+        from robust_rllib.runner.actors import ActorSettings
+        from robust_rllib.runner.scheduler import Scheduler
+
+        resources, algorithms = document.resources, map(algorithm_settings, representatives(plan.experiment))
+        settings = ActorSettings(
+            requirements,
+            redo,
+            document.checkpoint_seconds,
+            document.stall_seconds,
+            document.keep_checkpoints,
+            resources,
+            seeks_gpu=resources.gpus == "auto" and any(map(gpus.gains_from_gpu, algorithms)),
+        )
+        warn = functools.partial(print_warning, self._console)
+        scheduler = Scheduler(settings, mirror, progress, warn, self._interruption)
+        if document.search and document.search.method == "optuna":
+            from robust_rllib.runner.optuna_search import run_optuna
+
+            progress.skip({key for key, record in plan.records.items() if not redo.awaits(record)} | plan.stopped)
+            for cell in plan.experiment.cells:
+                if not self._interruption.requested:
+                    run_optuna(scheduler, plan.experiment, cell)
+            if redo.scope:  # a finished trial is replaced even if its candidate is now stopped early
+                waiting = redo.pending(Plan(plan.experiment, self._store))
+                scheduler.run_trials([trial for trial in waiting if not self._store.replacements.failure(trial.id)])
+        else:
+            scheduler.run_trials(sorted([*plan.missing, *redo.pending(plan)], key=lambda trial: trial.seed))
 
 
 class RunCommand:
@@ -59,12 +115,10 @@ class RunCommand:
     def _run_study(self, experiment: Experiment, trainer: Trainer) -> tuple[Plan, bool]:
         console, store = self._console, self._store
         plan = Plan(experiment, store)
-        try:
+        with store.files.must_be_writable():
             store.note_code(plan.code)
             self._redos.append(redo := Redo.of(plan, self._scope))
             members = store.enrol(experiment.name, plan.trials)
-        except OSError as error:
-            raise InputError(f"cannot write to {store.files.path()} ({error}). Choose another --storage.") from None
         if redo.scope and experiment.document.search:  # its stopped trials may be back
             plan = Plan(experiment, store)
         cost = CostModel(plan.records, store)
@@ -140,8 +194,20 @@ class RunCommand:
         return count, seconds
 
     def _publish(self, plan: Plan) -> None:
-        if plan.records and not self._interruption.requested:
-            publish(plan, self._server, self._mirrors[plan.experiment.name], self._console)
+        """Refreshes the report, and its summary run in MLflow. The trials are safe whatever happens here."""
+        if not plan.records or self._interruption.requested:
+            return
+        remedy = f"report {plan.experiment.arguments}"
+        try:
+            from robust_rllib.report.writer import refresh_report  # imports matplotlib
+
+            self._console.print(f"Report: {refresh_report(plan)}")
+            remedy = "sync"
+            if mirror := self._mirrors[plan.experiment.name]:
+                sync_summary(mirror, plan.store, plan.experiment.name)
+        except Exception as error:
+            problem = self._server.describe(error)
+            print_warning(self._console, f"the summary is not up to date ({problem}). Try `robust-rllib {remedy}`.")
 
     def _confirm(self, plan: Plan, trainer: Trainer) -> bool:
         winner = store_winner(plan)

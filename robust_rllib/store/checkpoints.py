@@ -1,14 +1,82 @@
-"""One trial's checkpoints."""
+"""A state as a zip archive, whose checksum shows truncation and corruption; and one trial's checkpoints."""
 
-from collections.abc import Callable
+import contextlib
+import io
+import json
+import pickle
+import zipfile
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from robust_rllib.errors import InputError
-from robust_rllib.store.archive import damage_in, read_state, write_state
-from robust_rllib.store.files import Files
-from robust_rllib.store.unpickling import Allowed
+from robust_rllib.spec.revisions import Keys
+from robust_rllib.spec.secrets import stand_ins
+from robust_rllib.store import upgrade
+from robust_rllib.store.files import FORMAT_VERSION, Files, check_format
+from robust_rllib.store.unpickling import Allowed, unpickle
 
+_PIECE_BYTES = 2**20
 KEPT = 2  # the previous one stands in for a newest one that is damaged
+
+
+class _InPieces(io.RawIOBase):
+    """Asked to fill a large array, zipfile would first make a copy of all of it."""
+
+    def __init__(self, member: IO[bytes]) -> None:
+        self._member = member
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        piece = self._member.read(min(len(buffer), _PIECE_BYTES))
+        buffer[: len(piece)] = piece
+        return len(piece)
+
+
+class _WithoutSecrets(pickle.Pickler):
+    """A user's part may keep the token that it was given. It gets the one of the day back when it is loaded."""
+
+    def persistent_id(self, each: Any) -> str | None:
+        return stand_ins.get(each) if isinstance(each, str) and each else None
+
+
+def is_compressed(archive: zipfile.ZipFile) -> bool:
+    """Nothing that is stored is. One that was could unpack to any size."""
+    return any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist())
+
+
+def _format_of(archive: zipfile.ZipFile) -> Any:
+    return json.loads(archive.read("format.json"))["format"]
+
+
+def damage_in(file: IO[bytes], path: str) -> str | None:
+    """What is wrong with an archive's bytes. It runs none of the user's code."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if is_compressed(archive):
+                return "it is compressed, as no state is when it is saved"
+            check_format(_format_of(archive), path)
+            archive.getinfo("state.pickle")
+            return "wrong checksum" if archive.testzip() else None
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # one wrong bit in a header can raise almost anything
+        return str(error) or type(error).__name__
+
+
+def write_state(stream: IO[bytes], state: dict[str, Any]) -> None:
+    with zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr("format.json", json.dumps({"format": FORMAT_VERSION}))
+        with archive.open("state.pickle", "w", force_zip64=True) as member:
+            (_WithoutSecrets if stand_ins else pickle.Pickler)(member, protocol=5).dump(state)
+
+
+def read_state(file: IO[bytes], allowed: Allowed, keys: Keys | None = None) -> dict[str, Any]:
+    """In today's format. Ask `damage_in` first. `keys` are those of the trial, if it is to resume from this state."""
+    with zipfile.ZipFile(file) as archive, archive.open("state.pickle") as member:
+        state = dict(unpickle(io.BufferedReader(_InPieces(member)), allowed))
+        return upgrade.state(state, _format_of(archive), keys)
 
 
 class UnloadableCheckpoint(InputError):
@@ -19,6 +87,17 @@ class UnloadableCheckpoint(InputError):
             f"checkpoint {where} is whole, but cannot be loaded ({type(error).__name__}: {error!s:.600}). Restore the "
             "code that saved it, or train from the start with `run --redo outdated`."
         )
+
+    @classmethod
+    @contextlib.contextmanager
+    def on_error(cls, where: str, passing: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+        """A MemoryError and the kinds in `passing` stay as they are, since another attempt may not meet them."""
+        try:
+            yield
+        except Exception as error:  # RLlib, torch and the user's parts each have their own
+            if isinstance(error, (MemoryError, *passing)):
+                raise
+            raise cls(where, error) from error
 
 
 class Checkpoints:
@@ -46,7 +125,11 @@ class Checkpoints:
                 self._files.delete(self._name(steps))
 
     def load(
-        self, warn: Callable[[str], None], below: int | None = None, allowed: Allowed | None = None
+        self,
+        warn: Callable[[str], None],
+        below: int | None = None,
+        allowed: Allowed | None = None,
+        keys: Keys | None = None,
     ) -> dict[str, Any] | None:
         """The newest state that is whole, if there is one, among those saved under fewer steps than `below`.
 
@@ -61,18 +144,11 @@ class Checkpoints:
             with file:  # leaving it raises any read error, so that none reaches the lines below
                 damage = damage_in(file, path)
                 if damage is None:
-                    return self._unpickled(file, path, allowed or Allowed())
+                    with UnloadableCheckpoint.on_error(path):
+                        return read_state(file, allowed or Allowed(), keys)
             warn(f"checkpoint {path} is damaged ({damage}); going back to the state before it")
             self._files.delete(name)
         return None
-
-    def _unpickled(self, file: IO[bytes], path: str, allowed: Allowed) -> dict[str, Any]:
-        try:
-            return read_state(file, allowed)
-        except MemoryError:
-            raise
-        except Exception as error:  # unpickling runs the user's code
-            raise UnloadableCheckpoint(path, error) from error
 
     def delete(self) -> None:
         self._files.delete_folder(self._folder)

@@ -1,12 +1,13 @@
 """A store in a folder."""
 
 import contextlib
+import errno
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from robust_rllib.errors import InputError
 
@@ -21,7 +22,10 @@ def _flush_entries(folder: Path) -> None:
 
 
 class Folder:
-    """It follows no symbolic link out of itself, since someone else may have made the store."""
+    """Names are relative to the root. A missing file is a FileNotFoundError, and a refusal a PermissionError.
+
+    It follows no symbolic link out of itself, since someone else may have made the store.
+    """
 
     def __init__(self, location: str) -> None:
         self.folder = Path(location).expanduser().resolve()
@@ -39,6 +43,7 @@ class Folder:
         return path
 
     def listing(self, folder: str) -> tuple[list[str], list[str]]:
+        """The names of its files, and of its folders. A missing folder has none."""
         try:
             found = list(os.scandir(self._within(folder)))
         except (FileNotFoundError, NotADirectoryError):
@@ -59,6 +64,7 @@ class Folder:
 
     @contextlib.contextmanager
     def writing(self, name: str) -> Iterator[IO[bytes]]:
+        """A stream to a file that appears whole or not at all."""
         path = self._within(name)
         partial = path.with_name(f".{uuid.uuid4().hex}.partial")
         changed = {path.parent} | {each.parent for each in path.parents if not each.exists()}
@@ -76,8 +82,32 @@ class Folder:
         for folder in changed:
             _flush_entries(folder)
 
+    def create(self, name: str, content: bytes) -> None:
+        """Writes a file that has a folder to itself, unless it exists.
+
+        A folder cannot be renamed onto one that holds a file. A hard link would serve too, but many mounts have none.
+        """
+        path = self._within(name)
+        partial = path.parent.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            with self.writing(str(partial / path.name)) as stream:
+                stream.write(content)
+            partial.rename(path.parent)
+            _flush_entries(partial.parent)
+        except OSError as error:
+            if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
+                raise
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
     def delete(self, name: str) -> None:
         self._within(name).unlink()
 
     def delete_folder(self, name: str) -> None:
-        shutil.rmtree(self._within(name))
+        """Another process may be deleting it too, or making it anew."""
+
+        def unless_raced(_function: Any, _path: str, raised: Any) -> None:
+            if raised[1].errno not in (errno.ENOENT, errno.ENOTEMPTY):
+                raise raised[1]
+
+        shutil.rmtree(self._within(name), onerror=unless_raced)

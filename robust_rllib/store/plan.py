@@ -11,8 +11,8 @@ from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.search import OBJECTIVES
 from robust_rllib.spec.trial import Setting, Trial, fingerprint
 from robust_rllib.spec.user_code import UserCode, is_library, named_by
-from robust_rllib.store.basis import search_bases
-from robust_rllib.store.format import DamagedFile
+from robust_rllib.store.files import DamagedFile
+from robust_rllib.store.ranking import search_bases
 from robust_rllib.store.records import LARGEST, MISSING_METRIC, MOST_MISSING, Failure, Record
 from robust_rllib.store.store import Store
 
@@ -84,12 +84,15 @@ class Plan:
             key: failure for key, failure in ended.items() if not failure.stopped_early
         }
 
+    def by_seed(self, ids: set[str]) -> list[Trial]:
+        """These trials, each once, and seed by seed, so that a half-finished grid has every cell."""
+        ordered = sorted(self.trials, key=lambda trial: trial.seed)
+        return list({trial.id: trial for trial in ordered if trial.id in ids}.values())
+
     @cached_property
     def missing(self) -> list[Trial]:
-        """What `run` would train, seed by seed, so that a half-finished grid has every cell."""
-        done = self.records.keys() | self.stopped
-        by_seed = sorted(self.trials, key=lambda trial: trial.seed)
-        return list({trial.id: trial for trial in by_seed if trial.id not in done}.values())
+        """What `run` would train."""
+        return self.by_seed(self.ids - self.records.keys() - self.stopped)
 
     @cached_property
     def _names(self) -> set[str]:

@@ -10,9 +10,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from robust_rllib.spec.algorithms import ALGORITHMS, steps_before_training
 from robust_rllib.spec.revisions import Keys, built_in_parts, changes_since
 from robust_rllib.spec.secrets import masked
-from robust_rllib.spec.trial import Label, Trial, describe
+from robust_rllib.spec.trial import Label, describe
 from robust_rllib.spec.user_code import named_by
-from robust_rllib.store.origin import Origin
+from robust_rllib.store.outdated import Origin
 
 LAST_FIFTH_BEGINS = 0.8  # as a share of the steps
 MOST_MISSING = 0.2  # the share of a return that may be filled in, if it is to be ranked
@@ -123,7 +123,7 @@ def _checked(text: str) -> str:
         raise ValueError("these are not a trial's keys") from None
 
 
-#: A trial's resolved keys, without the secrets that format 5 kept among them.
+#: A trial's resolved keys, with any secret among them masked.
 StoredSetting = Annotated[dict[str, Any], AfterValidator(lambda setting: json.loads(_checked(json.dumps(setting))))]
 ID = "[0-9a-f]+"
 TrialId = Annotated[str, Field(pattern=f"^{ID}$")]
@@ -144,46 +144,28 @@ class Record(Stored):
     corrected_return: Figure | None
     finished_at: float = Field(ge=0, le=1e11)  # which is in the year 5138
     versions: dict[str, str]
-    # Format 1 has none of these.
     normalized: list[str] = []  # the keys of `normalize` that changed something
     max_steps: Count | None = None  # the limit on an evaluation episode
     cut_episodes: Count = 0  # of the final evaluation, by that limit
     inexact_resumes: list[Incident] = []
     failed_evaluations: list[Incident] = []  # during training
-    # Formats 1 and 2 lack this one.
-    deterministic: bool | None = None
-    # Formats 1 to 3 lack these, and `upgraded` infers the first three.
+    deterministic: bool  # whether it was scored on the deterministic policy
     origin: Origin = Origin()
     never_trained: bool = False  # no weight moved
     unperturbed: bool = False  # it has a perturbation, which changed no reward
     best: Best | None = None  # with `evaluation.keep_best`
     continued_from: Count | None = None  # the steps that a trial of a smaller budget had taken for it
     device: str | None = None
-    # Formats 1 to 4 lack these.
     changed_share: Figure | None = None
     estimated_noise: Figure | None = None
     missing_share: Figure | None = None
     diagnosis: Diagnosis | None = None
     trusted: TrustedUse | None = None
     missing_in_evaluation: Count = 0  # steps whose reward was NaN
-    # Formats 1 to 5 lack these.
-    evaluation_missing_share: Figure | None = None  # see `Scores.missing_share`
+    evaluation_missing_share: Figure = 0  # how much of the score was filled in
     missing_in_earlier_evaluations: bool = False  # those during training
     #: How a trusted sample that was declared random showed itself not to be. None where that was not tested.
     trusted_uneven: str | None = None
-
-    def upgraded(self) -> "Record":
-        """With what formats 1 to 3 did not note, as far as it follows from the rest."""
-        if "origin" in self.model_fields_set:
-            return self
-        version = 1 if self.max_steps is None else 2 if self.deterministic is None else 3
-        algorithm, noise = self.setting["algorithm"], self.setting["perturbation"]
-        inferred = {
-            "origin": Origin.of_format(version, self.setting),
-            "never_trained": algorithm["type"] in ALGORITHMS and self.env_steps < steps_before_training(algorithm),
-            "unperturbed": bool(noise and noise["type"] != "clean" and self.observed_error == 0),
-        }
-        return self.model_copy(update=inferred)
 
     def why_outdated(self, asked: Keys, code: Mapping[str, str], withdrawn: float | None = None) -> list[str]:
         """`asked` are the trial's keys today, and `code` the user's fingerprints. See `Store.withdrawn` too."""
@@ -194,7 +176,7 @@ class Record(Stored):
         wanted = asked["evaluation"]["deterministic"]
         if wanted is None and "algorithm.ppo" in self.origin.revisions:
             wanted = ALGORITHMS["ppo"].scored_deterministically
-        if wanted not in (None, self.scored_deterministically):
+        if wanted not in (None, self.deterministic):
             reasons.append(
                 f"it was not scored on the {'deterministic' if wanted else 'stochastic'} policy, as is now asked"
             )
@@ -213,14 +195,6 @@ class Record(Stored):
 
     def marks(self, outdated: bool) -> list[str]:
         return [f"{count} {mark}" if mark == TRUSTED else mark for mark, count in self.mark_counts(outdated).items()]
-
-    @property
-    def scored_deterministically(self) -> bool:
-        """Before format 3, a user's algorithm was by default, whichever built-in one it derived from."""
-        if self.deterministic is not None:
-            return self.deterministic
-        chosen, row = self.setting["evaluation"]["deterministic"], ALGORITHMS.get(self.setting["algorithm"]["type"])
-        return (not row or row.scored_deterministically) if chosen is None else chosen
 
     @property
     def score(self) -> float:
@@ -246,16 +220,8 @@ class Record(Stored):
         return bool(self.missing_in_evaluation or self.missing_in_earlier_evaluations)
 
     @property
-    def filled_share(self) -> float:
-        """How much of the score was filled in. Format 5 counted only the steps, so training's share stands in."""
-        if self.evaluation_missing_share is not None or not self.missing_in_evaluation:
-            return self.evaluation_missing_share or 0
-        at_least = self.missing_in_evaluation / len(self.evaluation_returns) / (self.max_steps or 1)
-        return max(at_least, self.missing_share or 0)
-
-    @property
     def too_much_missing(self) -> bool:
-        return self.filled_share > MOST_MISSING
+        return self.evaluation_missing_share > MOST_MISSING
 
     @property
     def warnings(self) -> list[str]:
@@ -319,22 +285,3 @@ class Candidate(Stored):
     values: dict[str, Any]
     rungs: dict[int, float] = {}
     stopped_early: bool = False
-
-
-def manifest_of(trials: list[Trial]) -> list[dict[str, Any]]:
-    """Trials grouped by cell, so that a setting is written once however many seeds it has."""
-    cells: dict[tuple[str, str], dict[str, Any]] = {}
-    for trial in trials:
-        key = trial.setting.identity, repr(trial.labels)
-        if key not in cells:
-            cells[key] = {"labels": trial.labels, "setting": trial.setting.to_dict(), "trials": []}
-        cells[key]["trials"].append({"id": trial.id, "seed": trial.seed})
-    return list(cells.values())
-
-
-def members_of(manifest: list[dict[str, Any]], code: dict[str, str], withdrawn: dict[str, float]) -> list[Member]:
-    return [
-        Member(**trial, labels=cell["labels"], setting=cell["setting"], code=code, withdrawn=withdrawn.get(trial["id"]))
-        for cell in manifest
-        for trial in cell["trials"]
-    ]

@@ -1,14 +1,15 @@
 """A request to train finished trials again, and where each trial is therefore trained."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from robust_rllib.spec.trial import Trial, fingerprint
+from robust_rllib.store.normalize_decisions import NormalizeDecisions
 from robust_rllib.store.plan import Plan, search_id
 from robust_rllib.store.records import Candidate, Failure, Record
 from robust_rllib.store.store import REQUESTS_FOLDER, Request, Store
-from robust_rllib.store.trials import TrialStore
-from robust_rllib.store.units import CellUnits
+from robust_rllib.store.trials import Arrays, Rows, TrialStore
 
 
 class Scope(StrEnum):
@@ -47,7 +48,7 @@ class Redo:
                 for trial_id in place.checkpointed_ids() & plan.ids:
                     place.checkpoints(trial_id).delete()
             for cell in plan.cells:
-                CellUnits(store.files, cell.setting).forget(experiment.seeds)
+                NormalizeDecisions(store.files, cell.setting).forget(experiment.seeds)
         _reopen_searches(plan, replaces)
         store.files.write_json(name, {"scope": scope, "replaces": replaces})
         return cls(store, scope, replaces, name)
@@ -69,20 +70,23 @@ class Redo:
         return None if record and self.awaits(record) else record
 
     def settled_result(self, trial_id: str) -> Record | None:
-        """As `result`. If there is one, what a rival attempt has left since is removed."""
-        if trial_id not in self.replaces:
-            return self.store.settled_record(trial_id)
-        if self.store.replacements.whole_record(trial_id):
-            self.store.put_in_place(trial_id)
+        """As `result`, once any that was proposed is in place. What attempts at a finished trial left is removed."""
+        self.store.accept_result(trial_id, place := self.place(trial_id))
         if record := self.result(trial_id):
-            self.store.replacements.discard(trial_id)
+            place.tidy(trial_id)
         return record
+
+    def finish(self, record: Record, curve: Rows, arrays: Mapping[str, Arrays]) -> Record:
+        """Returns the record that stands, which is another attempt's if that finished first."""
+        self.place(record.id).propose_result(record, curve, arrays, self.replaces.get(record.id))
+        if standing := self.settled_result(record.id):
+            return standing
+        raise OSError(f"the result of {record.id} did not reach {self.store.files.path()}")
 
     def pending(self, plan: Plan) -> list[Trial]:
         """The finished trials that are still to be replaced, seed by seed."""
         waiting = {key for key, record in plan.records.items() if self.awaits(record)}
-        by_seed = sorted(plan.trials, key=lambda trial: trial.seed)
-        return list({trial.id: trial for trial in by_seed if trial.id in waiting}.values())
+        return plan.by_seed(waiting)
 
     def failures(self, plan: Plan) -> dict[str, Failure]:
         return self.store.replacements.failures(trial.id for trial in self.pending(plan)) if self.scope else {}
@@ -96,14 +100,10 @@ def _reopen_searches(plan: Plan, replaces: dict[str, float]) -> None:
     for cell in experiment.cells:
         tried = store.candidates(search := search_id(experiment, cell))
         ids = [{trial.id for trial in cell.with_values(each.values).trials(experiment.seeds)} for each in tried]
-        standing = plan.records.keys() - replaces.keys()
-        if not replaces.keys().isdisjoint(set().union(*ids)):
-            for trial_id in plan.stopped.intersection(set().union(*ids)):
+        standing, searched = plan.records.keys() - replaces.keys(), set[str]().union(*ids)
+        if searched & replaces.keys():
+            for trial_id in searched & plan.stopped:
                 store.clear_failure(trial_id)
-            store.write_candidates(
-                search,
-                [
-                    each if own <= standing else Candidate(values=each.values)
-                    for each, own in zip(tried, ids, strict=True)
-                ],
-            )
+            pairs = zip(tried, ids, strict=True)
+            reopened = [each if own <= standing else Candidate(values=each.values) for each, own in pairs]
+            store.write_candidates(search, reopened)

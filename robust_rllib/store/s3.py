@@ -40,7 +40,7 @@ def _switch(options: dict[str, str], name: str, default: str) -> bool:
 
 
 class S3:
-    """Large files pass through this machine's temporary folder, so that memory never holds one."""
+    """It has the methods of `Folder`. Large files pass through this machine's temporary folder, to spare memory."""
 
     folder: Path | None = None
 
@@ -185,6 +185,16 @@ class S3:
             yield stream
             stream.flush()
             self._ask("write", name, upload)
+
+    def create(self, name: str, content: bytes) -> None:
+        def put(client: Any) -> None:
+            try:
+                client.put_object(Bucket=self._bucket, Key=self._prefix + name, Body=content, IfNoneMatch="*")
+            except ClientError as error:
+                if error.response["Error"].get("Code") != "PreconditionFailed":
+                    raise
+
+        self._ask("write", name, put)
 
     def delete(self, name: str) -> None:
         self._ask("delete", name, lambda client: client.delete_object(Bucket=self._bucket, Key=self._prefix + name))

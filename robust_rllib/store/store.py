@@ -1,18 +1,18 @@
 """The whole store: its trials, those that will replace some of them, and the studies that they belong to."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
 from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.trial import Label, Trial, fingerprint
+from robust_rllib.store import upgrade
 from robust_rllib.store.checkpoints import Checkpoints
-from robust_rllib.store.files import Files
-from robust_rllib.store.format import DamagedFile
-from robust_rllib.store.locks import exclusive
+from robust_rllib.store.files import DamagedFile, Files
 from robust_rllib.store.records import (
     ID,
     Candidate,
@@ -21,8 +21,6 @@ from robust_rllib.store.records import (
     Stored,
     StoredSetting,
     TrialId,
-    manifest_of,
-    members_of,
 )
 from robust_rllib.store.trials import TrialStore
 
@@ -40,8 +38,7 @@ class Request(Stored):
 
 
 class _SeenCode(Stored):
-    fingerprints: dict[str, str] = {}
-    fingerprint: str | None = None  # before format 6 each module had a file, which is named for it
+    fingerprints: dict[str, str]
 
 
 class _Enrolled(Stored):
@@ -57,7 +54,7 @@ class _EnrolledCell(Stored):
 
 class _Manifest(Stored):
     cells: list[_EnrolledCell]
-    at: float = 0  # before format 4, none has a time
+    at: float
 
 
 class _Candidates(Stored):
@@ -68,19 +65,25 @@ def report_folder(study: str) -> str:
     return f"reports/{study}"
 
 
+def _cells_of(trials: list[Trial]) -> list[dict[str, Any]]:
+    """Trials grouped by cell, so that a setting is written once however many seeds it has."""
+    cells: dict[tuple[str, str], dict[str, Any]] = {}
+    for trial in trials:
+        key = trial.setting.identity, repr(trial.labels)
+        if key not in cells:
+            cells[key] = {"labels": trial.labels, "setting": trial.setting.to_dict(), "trials": []}
+        cells[key]["trials"].append({"id": trial.id, "seed": trial.seed})
+    return list(cells.values())
+
+
 class Store(TrialStore):
     def __init__(self, location: str) -> None:
         super().__init__(Files(location))
         #: Where a finished trial is trained again, so that its result stays until the new one is whole.
         self.replacements = TrialStore(self.files, REDO_FOLDER)
-        for trial_id in self.replacements.finished_ids():  # a process died while it moved them
-            self.put_in_place(trial_id)
-
-    def put_in_place(self, trial_id: str) -> None:
-        """Lets a trial's replacement, if that is finished, take the place of its result."""
-        with exclusive(self.files, trial_id):
-            if self.replacements.whole_record(trial_id):
-                self.replacements.hand_over(trial_id, self)
+        upgrade.finish_replacing(self.files)
+        for trial_id in self.replacements.proposed_ids():  # a process may have died halfway through replacing it
+            self.accept_result(trial_id, self.replacements)
 
     def withdrawn(self) -> dict[str, float]:
         """The results that an unfinished `--redo all` set out to replace: when each was finished, by its trial."""
@@ -105,15 +108,25 @@ class Store(TrialStore):
         code: dict[str, str] = {}
         for name in sorted(self.files.names("code", r"\w[\w.-]*\.json"), key=_LAST_SEEN.__eq__):
             with contextlib.suppress(DamagedFile):  # the next `run` writes it again
-                seen = self.files.read_as(_SeenCode, f"code/{name}")
-                code |= {name.removesuffix(".json"): seen.fingerprint} if seen.fingerprint else seen.fingerprints
+                upgraded = functools.partial(upgrade.fingerprints, name.removesuffix(".json"))
+                code |= self.files.read_as(_SeenCode, f"code/{name}", upgraded).fingerprints
         return code
 
     def enrol(self, study: str, trials: list[Trial]) -> list[Member]:
         """Notes that a study has these trials. Each call adds a file, so drivers cannot overwrite each other."""
-        manifest = manifest_of(trials)
-        self.files.write_json(f"studies/{study}/{fingerprint(manifest)}.json", {"cells": manifest, "at": time.time()})
-        return members_of(manifest, self.noted_code(), self.withdrawn())
+        cells = _cells_of(trials)
+        self.files.write_json(f"studies/{study}/{fingerprint(cells)}.json", {"cells": cells, "at": time.time()})
+        return self._members_in(cells)
+
+    def _members_in(self, cells: list[dict[str, Any]]) -> list[Member]:
+        code, withdrawn = self.noted_code(), self.withdrawn()
+        return [
+            Member(
+                **trial, labels=cell["labels"], setting=cell["setting"], code=code, withdrawn=withdrawn.get(trial["id"])
+            )
+            for cell in cells
+            for trial in cell["trials"]
+        ]
 
     def _manifests(self, study: str) -> list[str]:
         return [f"studies/{study}/{name}" for name in self.files.names(f"studies/{study}", rf"{ID}\.json")]
@@ -128,12 +141,11 @@ class Store(TrialStore):
 
     def members(self, study: str) -> list[Member]:
         """Every trial that was ever planned under this name, once, with the labels that it was given last."""
-        manifests = [self.files.read_as(_Manifest, name) for name in self._manifests(study)]
-        code, withdrawn = self.noted_code(), self.withdrawn()
+        manifests = [self.files.read_as(_Manifest, name, upgrade.manifest) for name in self._manifests(study)]
+        latest_first = sorted(manifests, key=lambda each: -each.at)
         members: dict[str, Member] = {}
-        for manifest in sorted(manifests, key=lambda each: -each.at):
-            for member in members_of(manifest.model_dump()["cells"], code, withdrawn):
-                members.setdefault(member.id, member)
+        for member in self._members_in([cell.model_dump() for each in latest_first for cell in each.cells]):
+            members.setdefault(member.id, member)
         return list(members.values())
 
     def candidates(self, search_id: str) -> list[Candidate]:

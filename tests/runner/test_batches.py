@@ -5,16 +5,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from robust_rllib.runner.scheduling.listeners import GridListener
+from robust_rllib.runner.scheduler import GridCallback
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store
 
 IN_BATCHES_OF_TWO = """\
-from robust_rllib.runner.cluster.connection import configure_ray
+from robust_rllib.runner.cluster import configure_ray
 configure_ray(None)
-from robust_rllib.runner.scheduling import driver
-driver.TRIALS_PER_TUNER = 2
+from robust_rllib.runner import scheduler
+scheduler.TRIALS_PER_TUNER = 2
 from robust_rllib.cli import main
 main()
 """
@@ -58,11 +58,12 @@ axes:
 )
 def test_a_batch_hands_over_once_all_have_started_and_half_have_ended(events, more_wait, handed_over, tmp_path):
     batch = list("abcd")
-    relay = SimpleNamespace(interruption=SimpleNamespace(requested=False), store=Store(str(tmp_path)))
-    listener = GridListener(relay, batch, more_wait)
+    scheduler = SimpleNamespace(interruption=SimpleNamespace(requested=False), store=Store(str(tmp_path)))
+    callback = GridCallback(scheduler, batch, more_wait)
+    callback.permit = "permit"
     for sign, name in events.split():
-        assert not listener.stop_all()
-        hear = listener.on_trial_start if sign == "+" else listener.on_trial_complete
+        assert not callback.stop_all()
+        hear = callback.on_trial_start if sign == "+" else callback.on_trial_complete
         hear(0, [], SimpleNamespace(config={"index": batch.index(name)}))
-    assert listener.stop_all() == bool(handed_over)
-    assert listener.handed_over() == list(handed_over)
+    assert callback.stop_all() == bool(handed_over)
+    assert callback.handed_over() == list(handed_over)

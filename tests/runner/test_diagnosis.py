@@ -10,7 +10,7 @@ from command import cli, trial_runs
 
 from robust_rllib import load_results
 from robust_rllib.errors import InputError
-from robust_rllib.runner.checks.preflight import preflight
+from robust_rllib.runner.preflight import preflight
 from robust_rllib.spec.experiment import load_experiment
 
 STUDY = """

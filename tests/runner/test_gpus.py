@@ -6,7 +6,7 @@ import pytest
 import torch
 from command import cli
 
-from robust_rllib.runner.cluster.gpus import gains_from_gpu, kernel_problem
+from robust_rllib.runner.gpus import gains_from_gpu, kernel_problem
 from robust_rllib.spec.algorithms import PPOSettings
 from robust_rllib.store.store import Store
 

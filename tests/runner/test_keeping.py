@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal, assert_equal
 from trials import train, trial
 
 from robust_rllib.errors import InputError
-from robust_rllib.runner.checks.preflight import preflight
+from robust_rllib.runner.preflight import preflight
 from robust_rllib.runner.trial.imports import Imports
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.spec.experiment import load_experiment

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from robust_rllib.errors import InputError
-from robust_rllib.runner.cluster.node_check import check_nodes, requirements_of
+from robust_rllib.runner.nodes import check_nodes, requirements_of
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.store import Store
 
@@ -20,4 +20,4 @@ def test_what_a_node_lacks_is_found_before_training(ray_session, write, tmp_path
         ]:
             with pytest.raises(InputError, match=message):
                 check_nodes(replace(requirements, **lack))
-    assert not list((tmp_path / "results/locks").iterdir())
+    assert not list((tmp_path / "results/running").iterdir())

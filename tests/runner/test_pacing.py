@@ -6,7 +6,7 @@ import optuna
 import pytest
 from ray import tune
 
-from robust_rllib.runner.search.paced_optuna import PacedOptuna
+from robust_rllib.runner.optuna_search import PacedOptuna
 
 
 def search(candidates, cores, objective, earlier=()):

@@ -81,7 +81,7 @@ def test_an_edit_outdates_results_which_stay_until_their_replacements_are_whole(
     assert failed.returncode == 1
     assert "Its earlier result stays" in failed.stdout
     state = state.rename(state.with_name("slow"))
-    assert interrupt(redo, lambda: list(storage.glob("redo/curves/*.parquet")), signal.SIGTERM)[0] == 1
+    assert interrupt(redo, lambda: list(storage.glob("redo/unfinished/curves/*.parquet")), signal.SIGTERM)[0] == 1
     assert result_files(storage) == before
     begun = Store(str(storage)).replacements.curve(old)["timestamp"][0]
 
@@ -139,7 +139,7 @@ def test_a_death_while_a_result_is_replaced_leaves_no_mixture(plan_of, ray_sessi
         train(first, redo.store, redo=redo)
     store = plan_of().store
     assert old.finished_at < store.curve(first.id)["timestamp"][0] < store.record(first.id).finished_at
-    assert not store.replacements.started_ids()
+    assert not store.replacements.started_ids() | store.replacements.proposed_ids()
 
 
 def test_redo_all_starts_anew_once_another_command_has_met_an_earlier_one(plan_of, ray_session):

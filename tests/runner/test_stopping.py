@@ -39,7 +39,7 @@ base:
     store = Store(str(tmp_path))
     [trial_id] = store.checkpointed_ids()
     assert list(store.curve(trial_id)["env_steps"]) == [400]
-    assert not list(tmp_path.glob("locks/*"))
+    assert not list(tmp_path.glob("running/*"))
 
 
 def test_a_ray_that_does_not_start_is_an_error_with_a_remedy(write, tmp_path):

@@ -7,7 +7,7 @@ from robust_rllib.environments.factory import make_env
 from robust_rllib.errors import NonFiniteError
 from robust_rllib.policy.evaluation import evaluate
 from robust_rllib.policy.policy import Policy
-from robust_rllib.runner.planning.cost import CostModel
+from robust_rllib.runner.cost import CostModel
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.store.store import Store
 

@@ -80,7 +80,7 @@ def test_a_read_that_gives_up_is_a_plain_error_that_names_the_file(tmp_path, mon
         files.read("b.json")
     assert pauses == []
     with pytest.raises(OSError, match=r"a\.json could not be read .*Input/output") as caught:
-        files.read_json("a.json")
+        files.read("a.json")
     assert (caught.type, len(pauses)) == (OSError, 3)
 
 

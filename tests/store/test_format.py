@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,13 +16,22 @@ from reference import as_sequential
 from trials import train
 
 from robust_rllib import ArraySACConfig
+from robust_rllib.errors import InputError
 from robust_rllib.policy.export import to_onnx
 from robust_rllib.policy.policy import Policy
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.spec.experiment import load_experiment
-from robust_rllib.store.format import FORMAT_VERSION
+from robust_rllib.store.files import RELEASED_FORMATS
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store
+
+
+def copy_of(name, tmp_path):
+    return shutil.copytree(Path(__file__).parent / name, tmp_path / "store")
+
+
+def edit(path, **fields):
+    path.write_text(json.dumps(json.loads(path.read_text()) | fields))
 
 
 def without_format(written):
@@ -60,7 +70,7 @@ def test_finished_trials_open_and_checkpoints_resume(stored, tmp_path, ray_sessi
 
 @pytest.mark.parametrize("name", ["format-1", "format-5"])
 def test_an_earlier_replay_buffer_keeps_its_steps_and_later_ones_have_their_ends(name, tmp_path, ray_session):
-    folder = shutil.copytree(Path(__file__).parent / name, tmp_path / "store")
+    folder = copy_of(name, tmp_path)
     store = Store(str(folder))
     trial = Plan(load_experiment(str(folder / "study.yaml")), store).missing[-1]
     saved = store.checkpoints(trial.id).load(print)["algorithm"]["learner_group"]["learner"]["progress"]["replay"]
@@ -79,11 +89,64 @@ def test_an_earlier_replay_buffer_keeps_its_steps_and_later_ones_have_their_ends
 
 def test_there_is_a_store_of_every_format():
     written = {json.loads(path.read_text())["format"] for path in Path(__file__).parent.glob("format-*/records/*")}
-    assert written == set(range(1, FORMAT_VERSION + 1))
+    assert written == set(RELEASED_FORMATS)
 
 
-def test_format_4s_kept_checkpoint_and_best_policy_open(tmp_path, ray_session):
-    folder = shutil.copytree(Path(__file__).parent / "format-4", tmp_path / "store")
+@pytest.mark.parametrize("version", [2, 3, 4])
+def test_a_format_that_was_never_released_is_refused_and_kept(tmp_path, version):
+    folder = copy_of("format-5", tmp_path)
+    edit(record := next(folder.glob("records/*")), format=version)
+    with zipfile.ZipFile(checkpoint := next(folder.glob("checkpoints/*/*")), "w") as archive:
+        archive.writestr("format.json", json.dumps({"format": version}))
+    store, refusal = Store(str(folder)), f"has format {version}, which no release"
+    with pytest.raises(InputError, match=refusal):
+        store.whole_record(record.stem)
+    with pytest.raises(InputError, match=refusal):
+        store.checkpoints(checkpoint.parent.name).load(pytest.fail)
+    assert checkpoint.exists()
+
+
+@pytest.mark.parametrize(
+    ("fields", "share"),
+    [
+        ({"missing_in_evaluation": 0, "missing_share": 0.3}, 0),
+        ({"missing_in_evaluation": 90, "max_steps": 200}, 90 / 400),
+        ({"missing_in_evaluation": 90, "max_steps": 10_000, "missing_share": 0.3}, 0.3),
+    ],
+    ids=["none", "90 of 400 steps", "short episodes"],
+)
+def test_format_5s_count_of_missing_rewards_becomes_a_share(tmp_path, fields, share):
+    folder = copy_of("format-5", tmp_path)
+    edit(path := next(folder.glob("records/*")), **fields)
+    record = Store(str(folder)).record(path.stem)
+    assert (record.evaluation_missing_share, record.too_much_missing) == (share, share > 0)
+
+
+def test_format_5s_fingerprints_stand_until_they_are_seen_anew(tmp_path):
+    store = Store(str(tmp_path))
+    for module in ("plant", "zone.parts"):
+        store.files.write(f"code/{module}.json", b'{"format": 5, "fingerprint": "old"}')
+    store.note_code({"zone.parts": "new"})
+    assert store.noted_code() == {"plant": "old", "zone.parts": "new"}
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_replacement_that_format_5_left_halfway_is_put_in_place_if_it_is_whole(tmp_path, whole):
+    folder = copy_of("format-5", tmp_path)
+    trial_id = next(folder.glob("records/*")).stem
+    before = Store(str(folder)).record(trial_id)
+    (folder / "redo/records").mkdir(parents=True)
+    record = Path(shutil.copy(folder / f"records/{trial_id}.json", folder / "redo/records"))
+    edit(record, evaluation_returns=[7] if whole else [])
+    Store(str(tmp_path / "other")).write_curve(trial_id, [{"env_steps": 7}])
+    shutil.copytree(tmp_path / "other/curves", folder / "redo/curves")
+    store = Store(str(folder))
+    found = store.record(trial_id).score, store.curve(trial_id)["env_steps"][-1], record.exists()
+    assert found == ((7, 7, False) if whole else (before.score, 2000, True))
+
+
+def test_format_5s_kept_checkpoint_and_best_policy_open(tmp_path, ray_session):
+    folder = copy_of("format-5-kept", tmp_path)
     store = Store(str(folder))
     for trial in Plan(load_experiment(str(folder / "study.yaml"), seeds=1, sets=["env_steps=3000"]), store).missing:
         assert train(trial, store).continued_from == 2000
@@ -93,7 +156,7 @@ def test_format_4s_kept_checkpoint_and_best_policy_open(tmp_path, ray_session):
 
 @pytest.mark.slow
 def test_what_others_leave_in_a_store_changes_nothing(tmp_path):
-    folder = shutil.copytree(Path(__file__).parent / "format-4", tmp_path / "store")
+    folder = copy_of("format-5-kept", tmp_path)
 
     def outputs():
         options = [folder / "study.yaml", "--seeds", 1, "--storage", folder]
@@ -114,7 +177,7 @@ def test_what_others_leave_in_a_store_changes_nothing(tmp_path):
 
 
 def test_rllibs_sac_state_becomes_this_packages(tmp_path, ray_session):
-    folder = shutil.copytree(Path(__file__).parent / "format-1-sac", tmp_path / "store")
+    folder = copy_of("format-1-sac", tmp_path)
     store = Store(str(folder))
     trial = Plan(load_experiment(str(folder / "study.yaml")), store).missing[0]
     saved = store.checkpoints(trial.id).load(print)["algorithm"]["learner_group"]["learner"]
@@ -133,7 +196,7 @@ def test_rllibs_sac_state_becomes_this_packages(tmp_path, ray_session):
     run.close()
 
 
-def test_a_config_from_before_format_3_opens_without_its_idle_settings():
+def test_a_config_of_format_1_opens_without_its_idle_settings():
     state = small("sac", "Pendulum-v1").get_state() | {"normalize_actions": True, "rollout_fragment_length": 5}
     del state["network"]
     config = ArraySACConfig.from_state(state)

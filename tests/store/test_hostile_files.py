@@ -22,7 +22,7 @@ from robust_rllib import GDRC, CorrectedEnv
 from robust_rllib.errors import InputError
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.spec.experiment import load_experiment
-from robust_rllib.store.archive import read_state, write_state
+from robust_rllib.store.checkpoints import read_state, write_state
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store
 from robust_rllib.store.unpickling import Allowed

@@ -15,7 +15,6 @@ from s3_server import KEYS, Gate, moto, refusal, serving
 
 from robust_rllib.errors import InputError
 from robust_rllib.store.files import Files
-from robust_rllib.store.locks import exclusive
 from robust_rllib.store.store import Store
 
 PREFIX = "team/me"
@@ -69,9 +68,7 @@ def gets_a_checkpoint(request):
 def checkpoint(store, steps):
     """What a trial does at each one."""
     store.checkpoints("a").save(steps, {"steps": steps})
-    with exclusive(store.files, "a"):
-        assert store.whole_record("a") is None
-        store.write_curve("a", [{"env_steps": steps}])
+    store.write_curve("a", [{"env_steps": steps}], unfinished=True)
 
 
 def test_keys_limited_to_a_prefix_can_do_everything(gate, keys):
@@ -84,21 +81,39 @@ def test_keys_limited_to_a_prefix_can_do_everything(gate, keys):
     assert store.checkpointed_ids() == {"a"}
     assert store.checkpoints("a").load(pytest.fail) == {"steps": 3}
     assert store.curve("a")["env_steps"] == [3]
-    assert [store.files.exists(name) for name in ("", "large", "curves", "lar")] == [True, True, True, False]
+    assert [store.files.exists(name) for name in ("", "large", "unfinished", "lar")] == [True, True, True, False]
     store.checkpoints("a").delete()
     for name in ("large", "absent"):
         store.files.delete(name)
-    assert keys() == [f"{PREFIX}/curves/a.parquet"]
+    assert keys() == [f"{PREFIX}/unfinished/curves/a.parquet"]
     assert gate.refused == []
     with pytest.raises(InputError, match=r"team/other cannot be reached .*AccessDenied"):
         Store(gate.uri("team/other"))
+
+
+def test_the_first_proposal_stands_until_it_is_deleted(gate, keys):
+    gate.prefix = f"{PREFIX}/"
+    files = Files(gate.uri(PREFIX))
+    assert files.proposal("a") is None
+    for content in (b"first", b"second"):
+        files.propose("a", content)
+    assert files.proposal("a") == b"first"
+    files.delete_folder("a")
+    assert keys() == gate.refused == []
+
+
+@pytest.mark.parametrize(("status", "code"), [(409, "ConditionalRequestConflict"), (503, "SlowDown")])
+def test_a_proposal_that_meets_a_rivals_or_a_passing_fault_is_made_again(gate, store, status, code):
+    gate.fault = failing(2, lambda request: request.method == "PUT", status, code)
+    store.files.propose("a", b"content")
+    assert store.files.proposal("a") == b"content"
 
 
 def test_a_checkpoint_takes_few_requests_and_no_copy(gate, store):
     for steps in (1, 2, 3):
         gate.requests.clear()
         checkpoint(store, steps)
-    assert len(gate.requests) <= 8
+    assert len(gate.requests) <= 4
     assert not any("x-amz-copy-source" in request.headers for request in gate.requests)
 
 
@@ -184,7 +199,7 @@ def test_a_writer_killed_while_uploading_leaves_the_good_file(gate, store, keys)
 
 
 def test_a_store_that_pyarrow_wrote_opens_with_its_folder_markers(gate, keys):
-    original = Path(__file__).parent / "format-3"
+    original = Path(__file__).parent / "format-5"
     remote, root = pyarrow.fs.FileSystem.from_uri(gate.uri(PREFIX))
     remote.create_dir(f"{root}/locks")
     for path in sorted(original.rglob("*")):

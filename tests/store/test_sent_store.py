@@ -13,7 +13,7 @@ from command import in_this_process
 
 from robust_rllib.errors import InputError
 from robust_rllib.spec.experiment import load_experiment
-from robust_rllib.store.format import DamagedFile
+from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.plan import Plan, search_id
 from robust_rllib.store.records import Candidate
 from robust_rllib.store.store import Store

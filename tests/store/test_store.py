@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from robust_rllib.errors import InputError
-from robust_rllib.store.format import DamagedFile
+from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.store import Store
 
 

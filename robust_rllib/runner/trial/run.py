@@ -13,12 +13,9 @@ from robust_rllib.algorithms.algorithm import EMULATED_PRECISION, METRICS_KEY, A
 from robust_rllib.algorithms.metrics import NO_GRADIENT
 from robust_rllib.environments.checked_env import closed_on_error
 from robust_rllib.runner.trial.config import algorithm_config, inherited_parts, rllib_config
-from robust_rllib.runner.trial.figures import last_fifth_means, trusted_uneven, trusted_use, versions
-from robust_rllib.runner.trial.history import Arrays, History
-from robust_rllib.runner.trial.pickling import require_savable
-from robust_rllib.runner.trial.scoring import Scorer
-from robust_rllib.runner.trial.start import Start
-from robust_rllib.runner.trial.usage import Usage
+from robust_rllib.runner.trial.resuming import Arrays, CheckpointChoice, History, require_savable
+from robust_rllib.runner.trial.scoring import Scorer, last_fifth_means, trusted_uneven, trusted_use
+from robust_rllib.runner.trial.usage import Usage, versions
 from robust_rllib.spec.algorithms import steps_before_training
 from robust_rllib.spec.part import import_class
 from robust_rllib.spec.revisions import TABLES, sections
@@ -26,12 +23,11 @@ from robust_rllib.spec.seeding import stream
 from robust_rllib.spec.trial import Trial
 from robust_rllib.spec.user_code import UserCode, user_modules
 from robust_rllib.store.checkpoints import UnloadableCheckpoint
-from robust_rllib.store.locks import exclusive
-from robust_rllib.store.origin import Origin
+from robust_rllib.store.normalize_decisions import NormalizeDecisions
+from robust_rllib.store.outdated import Origin
 from robust_rllib.store.records import MISSING_METRIC, Best, Diagnosis, Incident, Record, inexact_resume_note
 from robust_rllib.store.redo import Redo
 from robust_rllib.store.store import Store
-from robust_rllib.store.units import CellUnits
 from robust_rllib.store.unpickling import Allowed
 
 MAX_CHECKPOINT_SHARE = 0.02  # of the time; a large replay buffer lengthens the interval
@@ -66,7 +62,7 @@ class TrialRun:
         with closed_on_error():
             self.algorithm: ArrayAlgorithm = rllib_config(trial, cpus, gpus).build_algo()
             self.algorithm.stop_at(setting.env_steps)
-            decide = CellUnits(store.files, setting).decide
+            decide = NormalizeDecisions(store.files, setting).decide
             self.algorithm.leave_auto_to(functools.partial(decide, trial.seed, self._origin, self._fingerprints))
             self._initial_weights = self.algorithm.weights_digest()
             self.history = History(Origin.today(setting.to_dict(), inherited_parts(setting)))
@@ -89,15 +85,11 @@ class TrialRun:
         return UserCode(self._folders).fingerprints(names) | self._usage.fingerprints()
 
     def _resume(self) -> None:
-        start = Start(self.trial, self._redo, self._allowed, self._fingerprints, self.warnings.append)
-        if saved := start.saved(algorithm_config(self.trial.setting.algorithm).settings):
-            try:
+        choice = CheckpointChoice(self.trial, self._redo, self._allowed, self._fingerprints, self.warnings.append)
+        if saved := choice.choose(algorithm_config(self.trial.setting.algorithm).settings):
+            with UnloadableCheckpoint.on_error(saved.where, passing=(OSError,)):
                 self.algorithm.set_state(saved.algorithm)
                 saved.history.restore_generators()
-            except (MemoryError, OSError):  # which another attempt may not meet
-                raise
-            except Exception as error:  # RLlib, torch and the user's parts each have their own
-                raise UnloadableCheckpoint(saved.where, error) from error
             self.history = saved.history
 
     def _origin(self) -> Origin:
@@ -129,8 +121,8 @@ class TrialRun:
         for step, cause in self.algorithm.inexact_resumes:
             if step == before:
                 self._warn_once(inexact_resume_note(cause))
-        if self.env_steps >= self.trial.setting.env_steps:
-            self._keep_policy()
+        if self.env_steps >= self.trial.setting.env_steps:  # before any evaluation, which may fail, hang or crash
+            self._store.write_arrays("policies", self.trial.id, self._policy_arrays(), unfinished=True)
         every = self.trial.setting.evaluation.every
         if every and self.env_steps // every > before // every:
             row |= self._scorer.in_passing()
@@ -147,12 +139,6 @@ class TrialRun:
         if not self._policy or self._policy[0] != self.env_steps:
             self._policy = self.env_steps, self.algorithm.policy().to_arrays()
         return self._policy[1]
-
-    def _keep_policy(self) -> None:
-        """Before any evaluation of it, which may fail, hang or crash."""
-        with exclusive(self._store.files, self.trial.id):
-            if not self._redo.result(self.trial.id):
-                self._store.write_arrays("policies", self.trial.id, self._policy_arrays())
 
     def _warn_once(self, text: str) -> None:
         if text not in self._told:
@@ -177,9 +163,7 @@ class TrialRun:
             return
         started = time.monotonic()
         self._store.checkpoints(self.trial.id).save(self.env_steps, self._state())
-        with exclusive(self._store.files, self.trial.id):
-            if not self._redo.result(self.trial.id):
-                self._store.write_curve(self.trial.id, self.curve)
+        self._store.write_curve(self.trial.id, self.curve, unfinished=True)
         self.checkpointed_steps = self.env_steps
         interval = max(self._checkpoint_seconds, (time.monotonic() - started) / MAX_CHECKPOINT_SHARE)
         self._next_checkpoint = time.monotonic() + (interval if self._checkpoint_seconds else 0)
@@ -231,18 +215,12 @@ class TrialRun:
         self.checkpoint()  # if the evaluation fails, another attempt need only evaluate
         if not self.algorithm.cuts_last_iteration:
             self._keep_checkpoint()
-        store, record, arrays = self._store, self.summary(), {"policies": self._policy_arrays()}
+        record, arrays = self.summary(), {"policies": self._policy_arrays()}
         if self.trial.setting.evaluation.keep_best:
             record, arrays["best-policies"] = self._with_best(record)
         if self.history.states:
             arrays["states"] = {"states": np.concatenate(self.history.states)}
-        with exclusive(store.files, record.id):
-            if not (self._redo.result(record.id) or store.whole_record(record.id)):
-                store.write_curve(record.id, self.curve)
-                for kind, content in arrays.items():
-                    store.write_arrays(kind, record.id, content)
-                store.finish(record)
-        return self._redo.settled_result(record.id) or record
+        return self._redo.finish(record, self.curve, arrays)
 
     def close(self) -> None:
         self._usage.close()

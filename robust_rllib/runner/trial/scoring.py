@@ -1,4 +1,4 @@
-"""Evaluating a trial's policy, during training and at its end."""
+"""A trial's figures: its policy's evaluations, and the means over the last fifth of its training."""
 
 import copy
 from collections.abc import Callable
@@ -6,13 +6,31 @@ from collections.abc import Callable
 import numpy as np
 
 from robust_rllib.algorithms.algorithm import ArrayAlgorithm
-from robust_rllib.environments.factory import make_env
+from robust_rllib.algorithms.ledger import Ledger
+from robust_rllib.environments.making import make_env
 from robust_rllib.policy.evaluation import Scores, evaluate
 from robust_rllib.policy.policy import Policy
 from robust_rllib.rewards.building import fills_missing
-from robust_rllib.runner.trial.history import Arrays, History
+from robust_rllib.runner.trial.resuming import Arrays, History
 from robust_rllib.spec.trial import Trial
-from robust_rllib.store.records import MISSING_METRIC, MOST_MISSING, cut_note, failed_evaluation_note
+from robust_rllib.store.records import (
+    LAST_FIFTH_BEGINS,
+    MISSING_METRIC,
+    MOST_MISSING,
+    TrustedUse,
+    cut_note,
+    failed_evaluation_note,
+)
+
+_LAST_FIFTH = (
+    "reward_error",
+    "observed_error",
+    "observed_return",
+    "corrected_return",
+    "changed_share",
+    "estimated_noise",
+    "missing_share",
+)
 
 
 class Scorer:
@@ -35,7 +53,7 @@ class Scorer:
 
     def in_passing(self) -> dict[str, float]:
         """Training goes on whatever becomes of it. A lone environment may be a simulator's only client."""
-        runner, history, env_steps = self._algorithm.env_runner, self._history, self._algorithm.reward_metrics.env_steps
+        runner, history, env_steps = self._algorithm.env_runner, self._history, self._algorithm.ledger.env_steps
         if runner.num_envs == 1 and not runner.environments[0].coexists:
             runner.close_environments()
         try:
@@ -58,3 +76,32 @@ class Scorer:
         """Of the policy as it is stored, so that `evaluate` repeats it. Closes the training environments."""
         self._algorithm.env_runner.close_environments()
         return self._score(Policy.from_arrays(stored))
+
+
+def trusted_use(ledger: Ledger) -> TrustedUse:
+    estimate = ledger.estimated_return(after=LAST_FIFTH_BEGINS * ledger.env_steps)
+    return TrustedUse(
+        count=ledger.trusted_rewards,
+        differing=ledger.trusted_differing,
+        contradict=ledger.trusted_contradict,
+        estimate=estimate,
+    )
+
+
+def trusted_uneven(ledger: Ledger) -> str | None:
+    return ledger.unevenness(after=LAST_FIFTH_BEGINS * ledger.env_steps)
+
+
+def last_fifth_means(curve: list[dict[str, float]]) -> dict[str, float | None]:
+    return {name: _last_fifth(curve, name) for name in _LAST_FIFTH}
+
+
+def _last_fifth(curve: list[dict[str, float]], name: str) -> float | None:
+    starts = [0, *(row["env_steps"] for row in curve)]
+    begins, values, weights = LAST_FIFTH_BEGINS * starts[-1], [], []
+    for start, row in zip(starts, curve, strict=False):
+        if name in row and row["env_steps"] > begins:
+            values.append(row[name])
+            steps_inside = row["env_steps"] - max(start, begins)
+            weights.append(row["episodes"] if name.endswith("return") else steps_inside)
+    return float(np.average(values, weights=weights)) if values else None

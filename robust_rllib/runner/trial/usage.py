@@ -1,29 +1,31 @@
 """What a trial really uses: the user's modules, installed packages and data files, each with its fingerprint."""
 
 import functools
+import platform
 import sys
 from collections.abc import Iterable, Iterator
 from importlib.machinery import EXTENSION_SUFFIXES
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from robust_rllib.runner.trial.compiled_readers import watch_compiled_readers
 from robust_rllib.runner.trial.imports import file_of, packages_of, watched_imports
-from robust_rllib.runner.trial.reads import watched_reads
+from robust_rllib.runner.trial.opened_files import watch_compiled_readers, watched_files
+from robust_rllib.spec.data_files import find_file, trace_files
 from robust_rllib.spec.revisions import Keys, sections
 from robust_rllib.spec.user_code import (
     FILE,
     PACKAGE,
     UserCode,
-    find_file,
     is_library,
     module_fingerprint,
     package_fingerprint,
-    trace_files,
     user_modules,
 )
-from robust_rllib.store.origin import UNKNOWN
+from robust_rllib.store.outdated import UNKNOWN
+from robust_rllib.version import VERSION
 
+_LIBRARIES = ("ray", "torch", "numpy", "gymnasium", "mujoco")
 #: The packages behind Gymnasium's own tasks.
 _SIMULATORS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "Box2D"}
 
@@ -31,7 +33,7 @@ _SIMULATORS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "Box2D
 def watch(has_user_code: bool) -> None:
     """Call it before the user's modules are imported."""
     watched_imports()
-    watched_reads().listen(has_user_code)
+    watched_files().listen(has_user_code)
     if has_user_code:
         watched_imports().after_each = watch_compiled_readers
         watch_compiled_readers()
@@ -41,6 +43,12 @@ def watch(has_user_code: bool) -> None:
 def _version_in_use(package: str) -> str:
     """As first seen, since an upgrade does not reach a process that has imported it."""
     return package_fingerprint(package) or UNKNOWN
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    """Of what every trial runs on."""
+    return {"python": platform.python_version(), "robust-rllib": VERSION} | {name: version(name) for name in _LIBRARIES}
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -59,9 +67,9 @@ class Usage:
         self._lookup = UserCode(self._folders)
         self._name_of = functools.cache(self._portable_name)
         watch(bool(self._named))
-        self._imports, self._reads = watched_imports(), watched_reads()
+        self._imports, self._files = watched_imports(), watched_files()
         self._imports.entry_points.clear()
-        self._reads.begin_trial()
+        self._files.begin_trial()
         # Compiled code opens a file unseen, so any that a key names counts as read.
         keywords = [{**section, "type": None} for _, section in sections(setting)]
         texts = _texts([setting["env_kwargs"], setting["evaluation"]["env_kwargs"], keywords])
@@ -75,22 +83,22 @@ class Usage:
 
     def _note_keys(self) -> None:
         for path in self._in_keys.values():
-            self._reads.note(path, set())
+            self._files.note(path, set())
 
     def got_going(self) -> None:
         """Call it after the first iteration, by when the parts have read the files that their keys name."""
         self._note_keys()
-        self._reads.got_going()
+        self._files.got_going()
 
     def begin_evaluation(self) -> None:
-        self._reads.begin_stage()
+        self._files.begin_stage()
 
     def close(self) -> None:
-        self._reads.listen(False)
+        self._files.listen(False)
 
     def fingerprints(self) -> dict[str, str]:
         """So far, by the names that `UserCode` knows."""
-        inputs, entry_points = self._reads.inputs(), set(self._imports.entry_points)
+        inputs, entry_points = self._files.inputs(), set(self._imports.entry_points)
         found, own_files = self._code({*self._named, *entry_points})
         if scripts := [str(path) for path, read in inputs if path.suffix == ".py" and read.readers & own_files]:
             found, own_files = self._code({*self._named, *entry_points}.union(*map(self._imports.made_by, scripts)))

@@ -1,1 +1,0 @@
-"""Starting or joining Ray, and what its nodes can do."""

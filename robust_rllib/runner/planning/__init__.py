@@ -1,1 +1,0 @@
-"""What is left of an experiment, and what it will cost."""

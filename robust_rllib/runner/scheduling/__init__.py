@@ -1,1 +1,0 @@
-"""Running trials on Tune's actors."""

@@ -1,1 +1,0 @@
-"""Hyperparameter searches, and their winners."""

@@ -1,1 +1,0 @@
-"""What a run shows, and how it is interrupted."""

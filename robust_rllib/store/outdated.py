@@ -1,0 +1,62 @@
+"""What computed a result, and why today's code would compute another."""
+
+from collections.abc import Iterable, Mapping
+
+from pydantic import BaseModel, ConfigDict
+
+from robust_rllib.spec.revisions import Keys, built_in_parts, changes_since, revision_of
+from robust_rllib.spec.user_code import FILE, PACKAGE, subject
+
+#: In place of a fingerprint.
+UNKNOWN, MIXED = "unknown", "mixed"
+
+
+class Origin(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    revisions: dict[str, int] = {}  # of each built-in part that it used
+    code: dict[str, str] = {}  # the fingerprints of modules, files and packages, by the names that `UserCode` knows
+    #: Whether `code` is all that the trial was seen to use. Otherwise it has only the traces, and for each module
+    #: that the trial names, one fingerprint of all the source that this seemed to lead to.
+    watched: bool = False
+
+    @classmethod
+    def today(cls, setting: Keys, inherited: Iterable[str] = ()) -> "Origin":
+        """Of a trial that has yet to use anything. `inherited` are the parts that the user's classes derive from."""
+        return cls(revisions={part: revision_of(part) for part in (*built_in_parts(setting), *inherited)}, watched=True)
+
+    def having_used(self, code: Mapping[str, str]) -> "Origin":
+        """Of a trial that went on with these fingerprints."""
+        own = {
+            name: MIXED if self._has_changed(name, code) else digest  # an unsure difference stays one
+            for name, digest in self.code.items()
+        }
+        return self.model_copy(update={"code": dict(code) | own})
+
+    def _has_changed(self, name: str, code: Mapping[str, str]) -> bool:
+        comparable = self.watched or name.startswith((FILE, PACKAGE))
+        return self.code[name] == MIXED or (comparable and self.code[name] != code.get(name, self.code[name]))
+
+    def changes(self, code: Mapping[str, str]) -> list[str]:
+        """What is known to differ in the user's code, data and packages. What `code` lacks is taken to be as it was."""
+        reasons = []
+        for name in (name for name in self.code if self._has_changed(name, code)):
+            if self.code[name] == MIXED:
+                reasons.append(f"{subject(name)} changed partway through its training")
+            else:
+                versions = f" from {self.code[name]} to {code[name]}" if name.startswith(PACKAGE) else ""
+                reasons.append(f"{subject(name)} has changed{versions}")
+        return reasons
+
+    def why_outdated(self, setting: Keys, code: Mapping[str, str]) -> list[str]:
+        """`code` has today's fingerprints."""
+        reasons = [why for part, revision in self.revisions.items() for why in changes_since(part, revision, setting)]
+        for name, own in self.code.items():
+            if own == UNKNOWN:
+                reasons.append(f"the release that trained it did not note the code of {name}, which may have changed")
+            elif own != code.get(name, own) and not self._has_changed(name, code):
+                reasons.append(
+                    f"the code of {name} has changed, or spans several files, which the release that trained it did "
+                    "not note one by one"
+                )
+        return reasons + self.changes(code)
