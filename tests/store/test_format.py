@@ -87,6 +87,20 @@ def test_an_earlier_replay_buffer_keeps_its_steps_and_later_ones_have_their_ends
     run.close()
 
 
+@pytest.mark.parametrize(
+    ("name", "trial_id", "action"),
+    [
+        ("format-1", "19d8e6aeb6fdd18b", 0.70475996),
+        ("format-1", "47875965eb42e80b", 0.97813475),
+        ("format-1-sac", "43dc78fcb60fda3a", -0.8212056),
+    ],
+    ids=["ppo", "ader", "sac"],
+)
+def test_a_policy_of_format_1_acts_as_it_did_in_that_release(name, trial_id, action):
+    policy = Policy.from_arrays(Store(str(Path(__file__).parent / name)).arrays("policies", trial_id))
+    assert policy.act(np.float32([[1, 0, 0.5]])).item() == pytest.approx(action, abs=1e-6)
+
+
 def test_there_is_a_store_of_every_format():
     written = {json.loads(path.read_text())["format"] for path in Path(__file__).parent.glob("format-*/records/*")}
     assert written == set(RELEASED_FORMATS)

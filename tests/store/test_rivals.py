@@ -8,12 +8,16 @@ import numpy as np
 import pytest
 
 from robust_rllib.spec.trial import Setting
+from robust_rllib.store.files import Files
 from robust_rllib.store.folder import Folder
+from robust_rllib.store.normalize_decisions import NormalizeDecisions
+from robust_rllib.store.outdated import Origin
 from robust_rllib.store.records import Record
 from robust_rllib.store.redo import Redo, Scope
 from robust_rllib.store.store import Store
 
-KEYS = Setting(env="Pendulum-v1", env_steps=100, algorithm={"type": "ppo"}).to_dict()
+SETTING = Setting(env="Pendulum-v1", env_steps=100, algorithm={"type": "ppo"})
+KEYS = SETTING.to_dict()
 UNKNOWN = dict.fromkeys(["reward_error", "observed_error", "observed_return", "corrected_return"])
 EARLIER = 9  # the number of the attempt whose result a redo replaces
 with_and_without_redo = pytest.mark.parametrize("redo", [False, True], ids=["first", "redo"])
@@ -67,7 +71,7 @@ def at_step(monkeypatch):
         for step in itertools.count():
             yield step, lambda step=step: plan.update(count=itertools.count(), step=step, then=then)
             if plan:  # the run had too few requests to reach it
-                assert step > 15
+                assert step > 5
                 return plan.clear()
 
     return steps
@@ -115,6 +119,23 @@ def test_a_death_between_any_two_requests_leaves_no_mixture_and_holds_up_no_othe
             assert numbers(folder) == {winner}
             assert len(files_in(folder)) == 3
     assert winners == {1, 2}
+
+
+def test_seeds_agree_on_normalising_though_one_decides_between_any_two_requests_of_another(tmp_path, at_step):
+    answers, seen = [], set()
+
+    def decide(seed=1):
+        decisions = NormalizeDecisions(Files(str(folder)), SETTING)
+        answers.append(decisions.decide(seed, Origin, lambda _: {}, "rewards", own=seed == 1))
+
+    for step, arm in at_step(decide):
+        folder = tmp_path / str(step)
+        answers.clear()
+        arm()
+        decide(seed=0)
+        assert len(set(answers)) == 1
+        seen.update(answers)
+    assert seen == {True, False}
 
 
 def test_what_a_slower_attempt_leaves_is_not_taken_for_the_result(tmp_path):
