@@ -35,6 +35,7 @@ class BackgroundMirror:
         self._members = _by_id(members)
         self._records = records
         self._changed: set[str] = set()
+        self._taken: set[str] = set()  # the changed trials that the thread is working through
         self._told: set[str] = set()
         self._wake, self._closing = threading.Event(), threading.Event()
         self._lock = threading.Lock()
@@ -56,7 +57,7 @@ class BackgroundMirror:
 
     @property
     def backlog(self) -> int:
-        return len(self._changed)
+        return len(self._changed | self._taken)
 
     def close(self, hurried: Callable[[], bool]) -> bool:
         """Makes a last pass, cut short once `hurried`. Returns whether MLflow is up to date."""
@@ -96,24 +97,14 @@ class BackgroundMirror:
             self.changed(self.mirror.put_off)
         while self._changed:
             with self._lock:
-                waiting = set(self._changed)
-            # Together, since a remote store is slow to give them one by one.
-            noted = {trial_id for trial_id in waiting if self.mirror.has_finished(trial_id)}
-            with self._lock:
-                self._changed -= noted
-            records = self._store.records(noted)[0] if noted else {}
-            for trial_id in waiting:
-                if trial_id not in records or not self.mirror.holds(self._members[trial_id], records[trial_id]):
-                    self._sync(self.mirror, trial_id)
+                self._taken, self._changed = self._changed, set()
+            self._taken -= self.mirror.unchanged(self._members[trial_id] for trial_id in self._taken)
+            while self._taken:
+                try:
+                    self.mirror.sync(self._members[self._taken.pop()], training=not self._closing.is_set())
+                except DamagedFile as error:
+                    if str(error) not in self._told:
+                        self._told.add(str(error))
+                        self._warn(str(error))
         if last:
-            self.mirror.note_finished()
-
-    def _sync(self, mirror: Mirror, trial_id: str) -> None:
-        with self._lock:
-            self._changed.discard(trial_id)
-        try:
-            mirror.sync(self._members[trial_id], training=not self._closing.is_set())
-        except DamagedFile as error:
-            if str(error) not in self._told:
-                self._told.add(str(error))
-                self._warn(str(error))
+            self.mirror.note_stamps()

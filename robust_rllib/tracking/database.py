@@ -1,21 +1,30 @@
-"""Checking a database before MLflow opens it, which would retry for minutes and upgrade it unasked."""
+"""What is done to a database without MLflow: checking it, upgrading the store's own, and erasing secrets from that.
+
+Left to open a database by itself, MLflow would retry for minutes, and upgrade it unasked.
+"""
 
 import logging
 import re
 import sqlite3
 import tempfile
 import time
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote
 
+from filelock import FileLock
+
 from robust_rllib.errors import InputError
+from robust_rllib.spec.secrets import MASK
 from robust_rllib.store.files import Files
-from robust_rllib.store.locks import exclusive
+from robust_rllib.store.records import Member
 from robust_rllib.tracking.artifacts import REBUILD, artifact_root, refuse_links, study_location
+from robust_rllib.tracking.run_data import TRIAL_TAG, parameters
 from robust_rllib.tracking.uris import database_file
 
 DATABASE = "mlflow.db"
+MIN_SECRET = 8  # characters: a shorter secret could be a part of any text
 _SUPER_JOURNAL = bytes.fromhex("d9d505f920a163d7")  # ends a journal that names another file, for SQLite to delete
 _LOGGER = logging.getLogger("robust_rllib")
 
@@ -83,7 +92,7 @@ def prepare_own(files: Files) -> None:
         else:
             _copy(path, copy)
             upgrade.main([sqlite_uri(copy)], standalone_mode=False)
-        with exclusive(files, DATABASE):
+        with FileLock(f"{path}.lock"):
             if _revision(sqlite_uri(path)) != revision:  # another driver was quicker
                 return
             if revision is None:
@@ -129,3 +138,23 @@ def _copy(source: Path, target: Path) -> None:
     """In one transaction, which is safe while others have either file open."""
     with closing(sqlite3.connect(source)) as read, closing(sqlite3.connect(target)) as written:
         read.backup(written)
+
+
+def erase_secrets(files: Files, members: Iterable[Member]) -> None:
+    """Masks each parameter that the store masks and a release logged in clear. MLflow has no call that changes one."""
+    masks = {(each.id, name): value for each in members for name, value in parameters(each).items() if MASK in value}
+    query = "SELECT t.value, p.value FROM params p JOIN tags t USING (run_uuid) WHERE t.key = ? AND p.key = ?"
+    with closing(sqlite3.connect(files.path(DATABASE))) as database:
+        secrets = {
+            (name, held, masks[trial_id, name])
+            for name in {name for _, name in masks}
+            for trial_id, held in database.execute(query, [TRIAL_TAG, name])
+            if masks.get((trial_id, name), held) != held
+        }
+        for name, secret, mask in secrets:
+            database.execute("UPDATE params SET value = ? WHERE key = ? AND value = ?", [mask, name, secret])
+            if len(secret) >= MIN_SECRET:  # an error or the summary may quote it
+                database.execute("UPDATE tags SET value = replace(value, ?, ?)", [secret, mask])
+        if secrets:
+            database.commit()
+            database.execute("VACUUM")  # the file keeps old values in its free space

@@ -9,9 +9,8 @@ import onnx
 from robust_rllib.errors import InputError
 from robust_rllib.policy.encoder import without_telemetry
 from robust_rllib.store.store import Store
-from robust_rllib.tracking.content import TRIAL_TAG
-from robust_rllib.tracking.ledger import STEPS_TAG
 from robust_rllib.tracking.mirror import Mirror
+from robust_rllib.tracking.run_data import STEPS_TAG, TRIAL_TAG
 from robust_rllib.tracking.server import Server
 
 
@@ -24,7 +23,7 @@ def log_policy(server: Server, store: Store, trial_id: str, model: onnx.ModelPro
     mirror = Mirror(server, store, study)
     mirror.sync(member)
     client, experiment_id = mirror.client, mirror.experiment_id
-    (run,) = client.search_runs([experiment_id], f"tags.{TRIAL_TAG} = '{trial_id}'")
+    (run,) = mirror.search(f"tags.{TRIAL_TAG} = '{trial_id}'")
 
     from mlflow.entities import LoggedModelOutput  # only after `Server.client` has set the environment
     from mlflow.models import ModelSignature

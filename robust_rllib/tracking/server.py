@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import sysconfig
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -100,6 +101,16 @@ class Server:
             f"--backend-store-uri {shlex.quote(masked(self.uri))}",
             f"Then open: http://127.0.0.1:5000{page}",
         ]
+
+
+def all_pages(search: Callable[..., Any]) -> Iterator[Any]:
+    """Everything that one of a client's searches finds."""
+    token = None
+    while True:
+        page = search(page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
 
 
 def _await_answer(uri: str) -> None:

@@ -7,8 +7,7 @@ from rich.console import Console
 from robust_rllib.report import writer
 from robust_rllib.runner.study import RunCommand
 from robust_rllib.tracking.server import Server
-from robust_rllib.tracking.summary import SUMMARY_TAG
-from robust_rllib.tracking.sync import sync_study
+from robust_rllib.tracking.sync import SUMMARY_TAG, sync_study
 
 STUDY = """
 seeds: 2

@@ -10,8 +10,8 @@ from robust_rllib.spec.trial import Setting, Trial, fingerprint
 from robust_rllib.store.records import Record
 from robust_rllib.store.store import Store
 from robust_rllib.tracking.background import BackgroundMirror
-from robust_rllib.tracking.content import parameters
 from robust_rllib.tracking.model import log_policy
+from robust_rllib.tracking.run_data import parameters
 from robust_rllib.tracking.server import Server
 from robust_rllib.tracking.sync import sync_study
 

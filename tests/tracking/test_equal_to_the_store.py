@@ -1,5 +1,6 @@
 """Whatever happens to a trial in the store, `sync` and `run` make its MLflow run the same."""
 
+import contextlib
 import itertools
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from mirrored import SETTING
 from robust_rllib.spec.trial import Trial
 from robust_rllib.store.records import Failure
 from robust_rllib.store.store import Store
-from robust_rllib.tracking import content
+from robust_rllib.tracking import run_data
 from robust_rllib.tracking.background import BackgroundMirror
 from robust_rllib.tracking.mirror import Mirror
 
@@ -68,7 +69,7 @@ def test_labels_and_axes_follow_the_store(study, finished, update, labels):
     study.enrol(**labels)
     update()
     run = study.only_run
-    assert (run.info.run_name, run.data.params) == (study.member.name, content.parameters(study.member))
+    assert (run.info.run_name, run.data.params) == (study.member.name, run_data.parameters(study.member))
     assert study.histories() == {"loss": [3, 2, 1], "return": [50], "cpu_seconds": [3]}
 
 
@@ -78,9 +79,9 @@ def test_a_run_says_which_policy_is_scored_as_the_report_does(study, finished):
 
 def test_for_a_users_algorithm_it_waits_for_the_record(study, finished):
     own = study.member.model_copy(update={"setting": study.member.setting | {"algorithm": {"type": "mine:PPO"}}})
-    assert "evaluation.deterministic" not in content.parameters(own)
+    assert "evaluation.deterministic" not in run_data.parameters(own)
     record = study.store.record(study.id).model_copy(update={"deterministic": False})
-    assert content.parameters(own, record)["evaluation.deterministic"] == "false"
+    assert run_data.parameters(own, record)["evaluation.deterministic"] == "false"
 
 
 def test_a_record_that_is_damaged_or_deleted_leaves_no_result(study, finished, update):
@@ -133,8 +134,8 @@ def test_notes_and_any_other_tag_change_in_place(study, finished, update, monkey
     assert study.only_run.data.tags["notes"] == "It trained with normalised rewards."
     study.finish(50)
     with monkeypatch.context() as patch:
-        usual = content.tags
-        patch.setattr(content, "tags", lambda *trial: usual(*trial) | {"extra": "yes"})
+        usual = run_data.tags
+        patch.setattr(run_data, "tags", lambda *trial: usual(*trial) | {"extra": "yes"})
         update()
         assert study.only_run.data.tags["extra"] == "yes" and "notes" not in study.only_run.data.tags
     update()
@@ -249,7 +250,7 @@ def test_a_restored_experiment_has_one_summary(study, finished):
 
 def test_run_on_a_finished_grid_lists_no_run_and_reads_no_file(study, finished, monkeypatch):
     records = study.store.records([study.id])[0]
-    for owner, name in [(Mirror, "_listed"), (Store, "curve"), (Store, "record"), (Store, "records")]:
+    for owner, name in [(Mirror, "_survey"), (Store, "curve"), (Store, "record"), (Store, "records")]:
         monkeypatch.setattr(owner, name, None)
     mirror = BackgroundMirror(study.server, study.store, "study", [study.member], study.warnings.append, records)
     assert mirror.close(lambda: False), mirror.error
@@ -266,7 +267,7 @@ def test_more_parameters_than_a_batch_takes(study):
     study.enrol(**{f"axis{number}": number for number in range(150)})
     study.store.fail(study.id, Failure(message="it broke"))
     study.sync()
-    assert study.only_run.data.params == content.parameters(study.member)
+    assert study.only_run.data.params == run_data.parameters(study.member)
 
 
 def test_a_released_run_that_equals_the_store_is_adopted(study, update):
@@ -302,13 +303,60 @@ def test_a_released_run_that_is_stale_is_mended(study, update, losses, score, la
     study.as_released(losses, score, **labels)
     update()
     assert study.histories() == {"loss": [3, 2, 1], "return": [70], "cpu_seconds": [3]}
-    assert study.only_run.data.params == content.parameters(study.member)
+    assert study.only_run.data.params == run_data.parameters(study.member)
 
 
-@pytest.mark.parametrize(("score", "behind"), [(50, False), (70, True)])
-def test_run_judges_a_large_released_grid_by_its_records(study, monkeypatch, score, behind):
-    monkeypatch.setattr("robust_rllib.tracking.mirror.MAX_UNCHECKED", 0)
-    study.finish(score)
-    study.as_released([3, 2, 1], 50, method="A")
+def test_a_released_run_that_had_its_speed_while_it_trained_goes_on_growing(study, update):
+    run_id = study.as_released([3], method="A")
+    study.client.log_metric(run_id, "steps_per_cpu_second", 99, step=100)
+    study.train([3, 2], steps_per_cpu_second=99)
+    update()
+    study.finish(50)
+    update()
+    assert [run.info.run_id for run in study.runs(deleted_too=True)] == [run_id]
+    assert study.histories()["steps_per_cpu_second"] == [99, 99]
+
+
+def test_a_deleted_model_does_not_hold_back_a_replacement(study, finished):
+    study.client.delete_logged_model(study.export().removeprefix("models:/"))
+    study.finish(70, finished_at=3e9)
+    study.sync()
+    assert study.histories()["return"] == [70]
+
+
+def test_a_growing_curve_is_not_fetched_back(study, monkeypatch):
     mirror = Mirror(study.server, study.store, "study")
-    assert bool(mirror.behind({study.id: study.member}, study.store.records([study.id])[0])) == behind
+    with monkeypatch.context() as patch:
+        patch.setattr(mirror.client, "get_metric_history", None)
+        for steps in (1, 2, 3):
+            study.train([3, 2, 1][:steps])
+            mirror.sync(study.member, training=True)
+    assert study.histories() == {"loss": [3, 2, 1]}
+
+
+@pytest.mark.parametrize("call", ["create_run", "log_batch"])
+def test_drivers_on_two_machines_that_write_at_once_leave_one_run(study, monkeypatch, call):
+    """The second does all its work just before the first makes that call."""
+    monkeypatch.setattr(Mirror, "alone", lambda *_: contextlib.nullcontext())
+    study.train([3, 2, 1])
+    study.finish(50)
+    first, second = (Mirror(study.server, study.store, "study") for _ in range(2))
+    usual = getattr(first.client, call)
+
+    def overtaken(*arguments):
+        second.sync(study.member)
+        return usual(*arguments)
+
+    monkeypatch.setattr(first.client, call, overtaken)
+    first.sync(study.member)
+    assert study.histories() == {"loss": [3, 2, 1], "return": [50], "cpu_seconds": [3]}
+    assert study.sync() == 0
+
+
+def test_drivers_on_two_machines_make_one_experiment(study, monkeypatch):
+    from mlflow import MlflowClient
+
+    create = MlflowClient.create_experiment
+    monkeypatch.setattr(MlflowClient, "create_experiment", lambda *given: [create(*given), create(*given)])
+    mirror = Mirror(study.server, study.store, "study")
+    assert mirror.experiment_id == study.client.get_experiment_by_name("study").experiment_id

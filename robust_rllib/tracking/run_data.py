@@ -1,18 +1,20 @@
-"""What a trial looks like in MLflow: parameters, tags and thinned curves."""
+"""What a trial's run should hold, going by the store: its parameters, tags, status and thinned curves."""
 
 import json
 import re
-from collections.abc import Mapping
 
 import numpy as np
 
 from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.settings import dotted
 from robust_rllib.spec.trial import fingerprint
+from robust_rllib.store.format import DamagedFile
 from robust_rllib.store.records import Failure, Member, Record, outdated_note
+from robust_rllib.store.store import Store
 from robust_rllib.store.trials import Curve
 
 TRIAL_TAG = "trial_id"
+STEPS_TAG = "robust_rllib.mirrored_steps"  # absent until the run has been filled once
 FORMAT_TAGS = {"robust_rllib.format": "1"}
 DETERMINISTIC = "evaluation.deterministic"
 MAX_TAG = 5000  # characters
@@ -53,11 +55,6 @@ def parameters(member: Member, record: Record | None = None) -> dict[str, str]:
     }
 
 
-def comparable(held: Mapping[str, str], wanted: dict[str, str]) -> dict[str, str]:
-    """`wanted`, but for the null that earlier releases logged. To change it would cost the run its id."""
-    return wanted | {DETERMINISTIC: "null"} if held.get(DETERMINISTIC) == "null" else wanted
-
-
 def tags(member: Member, record: Record | None, failure: Failure | None) -> dict[str, str]:
     """A run gains, changes and loses tags as this does. `failure` is None where there is a record."""
     found = {TRIAL_TAG: member.id} | FORMAT_TAGS
@@ -72,14 +69,6 @@ def tags(member: Member, record: Record | None, failure: Failure | None) -> dict
         if notes := [*map(outdated_note, reasons), *record.notes]:
             found["notes"] = " ".join(f"It {note}." for note in notes)
     return {name: value[:MAX_TAG] for name, value in found.items()}
-
-
-def status(record: Record | None, failure: Failure | None, curve: Curve) -> str:
-    if record:
-        return "FINISHED"
-    if failure:
-        return "KILLED" if failure.stopped_early else "FAILED"
-    return "RUNNING" if curve else "SCHEDULED"
 
 
 def stamp(member: Member, record: Record | None) -> str:
@@ -122,3 +111,39 @@ def final_points(record: Record) -> list[Point]:
         values |= dict(zip(names, record.trusted.estimate, strict=True))
     when = int(record.finished_at * 1000)
     return [(name, value, when, record.env_steps) for name, value in values.items() if value is not None]
+
+
+class RunData:
+    """A trial's run as the store has it now. A damaged file counts as absent, and is named in `damage`."""
+
+    def __init__(self, member: Member, store: Store) -> None:
+        self.damage: list[str] = []
+        record, curve = None, Curve()
+        try:
+            record = store.record(member.id)  # before the curve, which is whole once the record exists
+        except DamagedFile as error:
+            self.damage.append(str(error))
+        failure = None if record else Failure(message=self.damage[0]) if self.damage else store.failure(member.id)
+        try:
+            curve = store.curve(member.id)
+        except DamagedFile as error:
+            self.damage.append(str(error))
+        steps = curve.get("env_steps", np.empty(0))
+
+        self.name = member.name[:250]
+        self.axes = set(map(legal_name, member.labels))
+        self.steps = int(steps[-1]) if len(steps) else 0
+        self.started_at = int(curve["timestamp"][0] * 1000) if len(steps) else None
+        self.ended_at = int(record.finished_at * 1000) if record else None
+        self.stamp = stamp(member, record)
+        self.parameters = parameters(member, record)
+        self.tags = tags(member, record, failure) | {STEPS_TAG: str(self.steps)}
+        points = curve_points(curve, member.setting["env_steps"])
+        # The speed waits for the record: a resumed or second attempt would change it, and so cost a new run.
+        self.points = points + final_points(record) if record else [each for each in points if each[0] != SPEED]
+        if record:
+            self.status = "FINISHED"
+        elif failure:
+            self.status = "KILLED" if failure.stopped_early else "FAILED"
+        else:
+            self.status = "RUNNING" if curve else "SCHEDULED"
