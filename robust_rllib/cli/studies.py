@@ -1,4 +1,4 @@
-"""The commands that check, plan, run and mirror experiments."""
+"""The commands that check, plan, run, report and mirror experiments."""
 
 import json
 from collections.abc import Mapping
@@ -53,7 +53,7 @@ def list_names() -> None:
             console.print(f"  {name:<{width}}  {summary}")
 
 
-def _doubt(experiment: "Experiment") -> None:
+def _print_doubts(experiment: "Experiment") -> None:
     from robust_rllib.runner.checks.preflight import doubts
     from robust_rllib.runner.terminal.tables import print_warning
 
@@ -68,7 +68,7 @@ def _check(
     from robust_rllib.report.text import plain
     from robust_rllib.runner.checks.environments import check_environments
 
-    _doubt(experiment)
+    _print_doubts(experiment)
     found = check_environments(
         experiment, cells, lambda env: console.print(f"Still checking {plain(env)} ..."), local, settle
     )
@@ -139,7 +139,7 @@ def plan(
         console.print(f"Each winner is then confirmed on {search.confirm_seeds} fresh seeds.")
     for note in outdated_notes(state):
         console.print(f"Note: {note}")
-    _doubt(loaded)
+    _print_doubts(loaded)
     print_problems(console, state)
 
 
@@ -184,6 +184,33 @@ def run(
         console.print("Interrupted. The same command carries on from the last checkpoints.")
         complete = False
     raise typer.Exit(0 if complete else 1)
+
+
+@app.command()
+def report(
+    experiment: ExperimentName,
+    storage: Storage = DEFAULT_STORAGE,
+    seeds: Seeds = None,
+    only: Only = None,
+    sets: Sets = None,
+) -> None:
+    """Write tables and figures of the finished trials to STORAGE/reports/NAME/."""
+    from robust_rllib.report.writer import write_report
+    from robust_rllib.spec.experiment import load_experiment
+    from robust_rllib.store.plan import Plan
+    from robust_rllib.store.store import Store
+
+    loaded = load_experiment(experiment, seeds=seeds, only=only or (), sets=sets or ())
+    page, contents = write_report(Plan(loaded, Store(storage)))
+    for finding in contents.findings:
+        console.print(finding.verdict, style="bold")
+        for detail in finding.details:
+            console.print(f"  {detail}")
+    for line in (contents.setup, *contents.best_trials):
+        console.print(line)
+    for caveat in contents.caveats:
+        console.print(f"Note: {caveat}")
+    console.print(f"Report: {page}")
 
 
 @app.command()

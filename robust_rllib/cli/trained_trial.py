@@ -1,10 +1,12 @@
 """The trained trial that a command's TRIAL names: an id's first characters, or an experiment."""
 
 import contextlib
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from robust_rllib.errors import InputError
 from robust_rllib.policy.policy import Policy, checked_policy
@@ -24,31 +26,51 @@ from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import Member, Record, outdated_note
 from robust_rllib.store.store import Store
 
+if TYPE_CHECKING:
+    import onnx
+
 MAX_LISTED = 8
 _KINDS = {False: "policies", True: "best-policies"}
 
 
 @dataclass(frozen=True)
-class Choice:
-    """`score` is None for a trial that is trained, but whose own evaluation has not been done."""
+class TrainedTrial:
+    """`trial` has no record if it is trained, but its own evaluation has not been done."""
 
     trial: Record | Member
-    score: float | None
     description: str
     module_folders: list[Path]  # where the user's environment may be defined
     own_setting: Setting | None = None  # where the user's experiment gives it, and not just the store
 
+    @property
+    def record(self) -> Record | None:
+        return self.trial if isinstance(self.trial, Record) else None
+
+    @property
+    def trusted_rewards(self) -> dict[str, int]:
+        """What goes with its scores and its model, so that neither passes for one without trusted rewards."""
+        return {"trusted_rewards": self.record.trusted.count} if self.record and self.record.trusted else {}
+
     def policy(self, store: Store, best: bool) -> Policy:
-        if best and not (isinstance(self.trial, Record) and self.trial.best):
+        if best and not (self.record and self.record.best):
             raise InputError(
                 f"trial {self.trial.id} has no best policy. Finish it with evaluation.keep_best, or drop --best."
             )
         arrays = store.arrays(_KINDS[best], self.trial.id)
-        with self.blaming_the_policy(store, best):
+        with self._blaming_the_policy(store, best):
             return checked_policy(arrays)
 
+    def onnx_model(self, store: Store, best: bool) -> "onnx.ModelProto":
+        from robust_rllib.policy.export import to_onnx  # `evaluate` does without ONNX
+
+        trial, policy = self.trial, self.policy(store, best)
+        about = {"trial_id": trial.id, "env": trial.setting["env"], "setting": json.dumps(trial.setting)}
+        about |= {name: str(count) for name, count in self.trusted_rewards.items()}
+        with self._blaming_the_policy(store, best):
+            return to_onnx(policy, about | ({"policy": "best"} if best else {}))
+
     @contextlib.contextmanager
-    def blaming_the_policy(self, store: Store, best: bool) -> Iterator[None]:
+    def _blaming_the_policy(self, store: Store, best: bool) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # NumPy, Gymnasium and ONNX each have their own
@@ -67,7 +89,7 @@ def _warnings(record: Record, why_outdated: list[str]) -> list[str]:
     return [*declared, *(f"Warning: this trial {plain(note)}." for note in notes)]
 
 
-def choose_trial(name: str, store: Store, seeds: int | None, only: Sequence[str], sets: Sequence[str]) -> Choice:
+def find_trial(name: str, store: Store, seeds: int | None, only: Sequence[str], sets: Sequence[str]) -> TrainedTrial:
     if not (store.finished_ids() or store.trained_ids()):
         raise InputError(
             f"{store.files.path()} holds no finished trial. Run an experiment first, or give its --storage."
@@ -82,7 +104,7 @@ def choose_trial(name: str, store: Store, seeds: int | None, only: Sequence[str]
     return _by_prefix(name.lower(), store)
 
 
-def _by_prefix(prefix: str, store: Store) -> Choice:
+def _by_prefix(prefix: str, store: Store) -> TrainedTrial:
     matches = sorted(each for each in store.finished_ids() | store.trained_ids() if each.startswith(prefix))
     if len(matches) > 1:
         shown = ", ".join(matches[:MAX_LISTED]) + (", ..." if len(matches) > MAX_LISTED else "")
@@ -99,10 +121,10 @@ def _by_prefix(prefix: str, store: Store) -> Choice:
     if record:
         code = store.noted_code() | UserCode([str(Path.cwd())]).fingerprints(record.origin.code)
         lines += _warnings(record, record.why_outdated(record.setting, code, store.withdrawn().get(record.id)))
-    return Choice(trial, record.score if record else None, "\n".join(lines), [Path.cwd()])
+    return TrainedTrial(trial, "\n".join(lines), [Path.cwd()])
 
 
-def _best_of(experiment: Experiment, store: Store) -> Choice:
+def _best_of(experiment: Experiment, store: Store) -> TrainedTrial:
     plan = Plan(experiment, store)
     require_results(plan)
     results = Results(plan)
@@ -130,10 +152,5 @@ def _best_of(experiment: Experiment, store: Store) -> Choice:
     description = "\n".join([f"Trial {record.id}: {tasks[0]}, seed {record.seed}, {choice}", *basis_notes(finished)])
     left_out = [f"{plain(message)} That trial was left out." for message in list(plan.damaged.values())[:MAX_LISTED]]
     folders = [Path.cwd(), experiment.source.path.parent]
-    return Choice(
-        record,
-        record.score,
-        "\n".join([*left_out, description, *_warnings(record, plan.outdated.get(record.id, []))]),
-        folders,
-        best.cell.setting,
-    )
+    lines = [*left_out, description, *_warnings(record, plan.outdated.get(record.id, []))]
+    return TrainedTrial(record, "\n".join(lines), folders, best.cell.setting)
