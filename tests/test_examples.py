@@ -12,7 +12,7 @@ import pytest
 from command import cli
 
 from robust_rllib.policy.policy import Policy
-from robust_rllib.runner.checks.preflight import preflight
+from robust_rllib.runner.preflight import preflight
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store

@@ -16,8 +16,8 @@ from robust_rllib.networks.devices import limit_threads
 from robust_rllib.rewards.correctors.drc import DRC
 from robust_rllib.rewards.correctors.gdrc import GDRC
 from robust_rllib.rewards.correctors.mrc import MRC
-from robust_rllib.rewards.correctors.mrc.memory import Memory, Rows
-from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.rewards.correctors.mrc.memory import Memory
+from robust_rllib.rewards.transitions import Rows, Transitions
 from robust_rllib.spec.seeding import stream
 
 TASKS = RANGES | {"Pusher": (-3, 0)}

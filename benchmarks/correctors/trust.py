@@ -18,8 +18,7 @@ import pandas as pd
 from benchmarks.correctors.unseen_tasks import NOISES, PLAIN, ROWS, TASKS, observe, recording
 from robust_rllib import MRC, RE, AutoCorrector, Transitions
 from robust_rllib.networks.devices import limit_threads
-from robust_rllib.rewards.correctors.clip import Clip
-from robust_rllib.rewards.correctors.trusted_only import TrustedOnly
+from robust_rllib.rewards.correctors.baselines import Clip, TrustedOnly
 from robust_rllib.spec.seeding import stream
 
 BATCH_ROWS, TRUSTED_RATE = 4000, 0.01

@@ -9,9 +9,8 @@ import pandas as pd
 
 from robust_rllib.environments.actions import action_features
 from robust_rllib.environments.checked_env import CheckedEnv
+from robust_rllib.rewards.base import Context, apply
 from robust_rllib.rewards.bins import Bins
-from robust_rllib.rewards.context import Context
-from robust_rllib.rewards.interfaces import apply
 from robust_rllib.rewards.perturbations.combinations import Chain, Confined
 from robust_rllib.rewards.perturbations.noise import GCM, Gaussian, Uniform, random_confusion_matrix
 from robust_rllib.rewards.perturbations.sensor_faults import Delay, Detector, Drift, Dropout, SignFlip, Stuck, Trace

@@ -102,7 +102,7 @@ def intervals(design, repeats, rng):
         scores = np.append(bootstrap.scores, comparison.bootstraps["B"].scores)
         thresholds = scores.min() + np.ptp(scores) * THRESHOLDS
         for index, share in enumerate(bootstrap.profile(thresholds)):
-            yield f"profile {index}", share.estimate(0, 1), np.mean(ours > thresholds[index])
+            yield f"profile {index}", share.estimate(), np.mean(ours > thresholds[index])
 
 
 def coverage(design, repeats, rng):

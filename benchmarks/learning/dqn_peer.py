@@ -9,7 +9,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 from benchmarks.speed.peers import sb3_dqn
-from robust_rllib.runner.cluster.connection import connected
+from robust_rllib.runner.cluster import connected
 from robust_rllib.spec.trial import Setting, Trial
 from robust_rllib.store.store import Store
 

@@ -4,10 +4,10 @@ import csv
 import statistics
 from pathlib import Path
 
-from robust_rllib.report.frames import MARKS, trial_rows
+from robust_rllib.report.dataframes import MARKS, trial_rows
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.spec.experiment_file import bundled_experiments
-from robust_rllib.store.origin import Origin
+from robust_rllib.store.outdated import Origin
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import OUTDATED
 

@@ -3,9 +3,8 @@
 import statistics
 
 from benchmarks.results.committed import column, experiment_of, markdown, mean_of, measured, outdated_mark, rows_of
-from robust_rllib.report.bootstrap import Bootstrap
-from robust_rllib.report.estimates import mean_difference
-from robust_rllib.report.figures import canvas
+from robust_rllib.report.figures import plotting
+from robust_rllib.report.intervals import Bootstrap, mean_difference
 from robust_rllib.report.results import grouped
 from robust_rllib.report.text import mean_and_error, number
 from robust_rllib.spec.seeding import stream
@@ -91,8 +90,8 @@ def unseen_summary():
 def unseen_figure(name):
     cells = measured(name)
     tasks, methods = grouped(cells, _task), list(grouped(cells, _method))
-    colours = dict(zip(methods, [canvas.BASELINE_COLOUR, *canvas.PALETTE], strict=False))
-    figure, panels = canvas.panels(list(tasks), "", "Return on the clean reward", columns=2, height=2.2)
+    colours = dict(zip(methods, [plotting.BASELINE_COLOUR, *plotting.PALETTE], strict=False))
+    figure, panels = plotting.panels(list(tasks), "", "Return on the clean reward", columns=2, height=2.2)
     for panel, members in zip(panels, tasks.values(), strict=True):
         for each in members:
             place = [*NOISES.values()].index(_noise(each)) + 0.14 * (methods.index(_method(each)) - len(methods) // 2)
@@ -100,7 +99,7 @@ def unseen_figure(name):
             panel.plot([place] * len(returns), returns, "o", color=colour, markersize=2.5, alpha=0.5)
             panel.plot(place, statistics.fmean(returns), "_", color=colour, markersize=9, markeredgewidth=2.2)
         panel.set_xticks(range(len(NOISES)), NOISES.values())
-    canvas.legend(figure, {method: {"color": colour} for method, colour in colours.items()})
+    plotting.legend(figure, {method: {"color": colour} for method, colour in colours.items()})
     return figure
 
 

@@ -9,7 +9,7 @@ import re
 import sys
 
 from benchmarks.results import committed, evidence_tables, paper_tables
-from robust_rllib.report.figures import canvas
+from robust_rllib.report.figures import plotting
 from robust_rllib.store.store import Store
 
 PAGES = [committed.ROOT / "README.md", committed.ROOT / "docs" / "results.md"]
@@ -58,6 +58,6 @@ if __name__ == "__main__":
         committed.collect(name, [Store(each) for each in sys.argv[1:]])
     for page in PAGES:
         page.write_text(rebuilt(page.read_text("utf-8")), "utf-8")
-    with canvas.styled():
+    with plotting.styled():
         for name, draw in FIGURES.items():
             draw(name).savefig(committed.FOLDER / f"{name}.png")

@@ -4,7 +4,7 @@ import math
 import statistics
 
 from benchmarks.results.committed import column, markdown, mean_of, measured, outdated_mark
-from robust_rllib.report.figures import canvas
+from robust_rllib.report.figures import plotting
 from robust_rllib.report.published import published_for
 from robust_rllib.report.results import grouped
 from robust_rllib.report.text import mean_and_error, standard_error
@@ -59,9 +59,9 @@ def return_against_rate(name):
     """A panel for each kind of noise, with a line through each method's means and a dot for every seed."""
     cells = measured(name)
     methods = list(dict.fromkeys(cell.labels["method"] for cell, _ in cells))
-    colours = dict(zip(methods, [canvas.BASELINE_COLOUR, *canvas.PALETTE], strict=False))
+    colours = dict(zip(methods, [plotting.BASELINE_COLOUR, *plotting.PALETTE], strict=False))
     noises = grouped(cells, lambda each: ", ".join(filter(None, [each[0].setting.env, each[0].labels.get("noise")])))
-    figure, panels = canvas.panels(list(noises), "Noise rate", "Return on the clean reward", height=2.6)
+    figure, panels = plotting.panels(list(noises), "Noise rate", "Return on the clean reward", height=2.6)
     for panel, members in zip(panels, noises.values(), strict=True):
         panel.sharey(panels[0])
         for method, line in grouped(members, lambda each: each[0].labels["method"]).items():
@@ -72,5 +72,5 @@ def return_against_rate(name):
             panel.plot(beside, returns, "o", color=colours[method], markersize=3, alpha=0.5)
         panel.set_xticks(rates)
     stale = {cell.labels["method"] for cell, rows in cells if outdated_mark(rows)}
-    canvas.legend(figure, {each + " (outdated)" * (each in stale): {"color": colours[each]} for each in methods})
+    plotting.legend(figure, {each + " (outdated)" * (each in stale): {"color": colours[each]} for each in methods})
     return figure

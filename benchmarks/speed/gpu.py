@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from benchmarks.speed.rows import NOISE
-from robust_rllib.runner.cluster.connection import connected
+from robust_rllib.runner.cluster import connected
 from robust_rllib.spec.trial import Setting, Trial
 from robust_rllib.store.store import Store
 

@@ -57,6 +57,7 @@ def generate(store: Store) -> None:
             record = Record(
                 id=trial.id,
                 seed=trial.seed,
+                deterministic=False,
                 setting=cell.setting.to_dict(),
                 env_steps=cell.setting.env_steps,
                 cpu_seconds=500,

@@ -17,7 +17,7 @@ from benchmarks.speed.rows import GROUPS, ROWS
 
 # contender.py finds these three here, in this commit and in earlier ones.
 from robust_rllib.networks.devices import limit_threads  # noqa: F401
-from robust_rllib.runner.cluster.connection import connected  # noqa: F401
+from robust_rllib.runner.cluster import connected  # noqa: F401
 from robust_rllib.spec.trial import Setting, Trial
 from robust_rllib.store.store import Store  # noqa: F401
 

@@ -10,7 +10,7 @@ import time
 from benchmarks.speed.rows import ROWS
 from benchmarks.speed.speed import ours
 from robust_rllib.networks.devices import limit_threads
-from robust_rllib.runner.cluster.connection import connected
+from robust_rllib.runner.cluster import connected
 from robust_rllib.store.store import Store
 
 _LEARNER = "robust_rllib.algorithms.learner:ArrayLearner"

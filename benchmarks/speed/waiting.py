@@ -25,7 +25,7 @@ base:
 """
 FLOOR = "Importing RLlib and starting Ray"
 START_RAY = """\
-from robust_rllib.runner.cluster.connection import connected
+from robust_rllib.runner.cluster import connected
 with connected(None):
     import ray.rllib.algorithms.ppo
 """

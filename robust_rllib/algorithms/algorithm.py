@@ -29,7 +29,7 @@ from robust_rllib.connectors.ray_private import WithoutLogFolder, is_wanted
 from robust_rllib.connectors.settings import reward_settings
 from robust_rllib.networks.devices import has_bfloat16, limit_threads
 from robust_rllib.policy.policy import Policy
-from robust_rllib.rewards.diagnosis import Diagnosing, Diagnosis
+from robust_rllib.rewards.base import Diagnosing, Diagnosis
 from robust_rllib.rewards.transitions import Transitions
 
 #: The entry of a result that holds this package's metrics.

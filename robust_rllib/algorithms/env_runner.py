@@ -22,7 +22,7 @@ from robust_rllib.environments.factory import running_statistics_problem
 from robust_rllib.environments.observations import allowed_in
 from robust_rllib.environments.vector import CheckedVectorEnv, SpreadInfo
 from robust_rllib.errors import ContractError, InputError, require_finite
-from robust_rllib.rewards.context import Context
+from robust_rllib.rewards.base import Context
 from robust_rllib.spec.seeding import stream
 
 SAMPLING_STATE = "sampling"

@@ -27,6 +27,7 @@ from robust_rllib.networks import shortcuts
 from robust_rllib.networks.devices import as_tensor, make_convolutions_repeat
 from robust_rllib.networks.training import adam
 from robust_rllib.spec.seeding import draw_seed, stream
+from robust_rllib.store import upgrade
 
 Tensors = Mapping[str, Tensor]
 Gradients = dict[Tensor, Tensor]
@@ -235,7 +236,9 @@ class ArrayLearner(TorchLearner):
         """Unlike RLlib's, it does not hide a non-finite gradient, which then fails the trial by name."""
         resting, gradients = self._resting(), {id(each): gradient for each, gradient in gradients_dict.items()}
         for optimizer, parameters in self.optimised:
-            if moved := [each for each in parameters if id(each) not in resting and gradients.get(id(each)) is not None]:
+            if moved := [
+                each for each in parameters if id(each) not in resting and gradients.get(id(each)) is not None
+            ]:
                 shortcuts.step(optimizer, moved, [gradients[id(each)] for each in moved])
 
     # Metrics and state
@@ -281,7 +284,10 @@ class ArrayLearner(TorchLearner):
         return state
 
     def set_state(self, state: dict[str, Any]) -> None:
-        super().set_state(state)
+        named = {
+            f"{DEFAULT_MODULE_ID}_{name}": each for name, each in self.get_optimizers_for_module(DEFAULT_MODULE_ID)
+        }
+        super().set_state(upgrade.learner(state, self.nets, named))
         self.correction.set_state(state)
         if PROGRESS_STATE in state:
             self.set_progress(state[PROGRESS_STATE])

@@ -15,8 +15,7 @@ from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from robust_rllib.connectors.columns import ENVIRONMENT, TRUSTED, Batch, segment_ends
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.bins import Bins
-from robust_rllib.rewards.checks import randomness as placing
-from robust_rllib.rewards.checks import true_return
+from robust_rllib.rewards.checks import randomness, true_return
 from robust_rllib.spec.settings import dotted
 from robust_rllib.spec.trial import RewardSettings
 
@@ -77,7 +76,7 @@ class RewardMetrics:
         #: For each iteration with a random trusted sample: its last step, its episodes, their tally, and the extremes.
         self._tallies: list[tuple[int, int, np.ndarray, tuple[float, ...]]] = []
         #: Where a sample that is declared random has fallen, and how many trusted rewards that covers.
-        self._placing, self._placed = np.zeros((2, len(placing.KINDS))), 0
+        self._placing, self._placed = np.zeros((2, len(randomness.KINDS))), 0
         self.recent_episodes: deque[np.ndarray] = deque(maxlen=smoothing)
 
     def record(self, clean: np.ndarray) -> None:
@@ -99,7 +98,7 @@ class RewardMetrics:
         else:
             if self._settings.trusted.info:  # a rate is random by construction
                 ends = fresh[Columns.TERMINATEDS] | fresh[Columns.TRUNCATEDS]
-                self._placing = self._placing + placing.placing(trusted, readings, fresh[Columns.T], ends)
+                self._placing = self._placing + randomness.placing(trusted, readings, fresh[Columns.T], ends)
                 self._placed += int(np.sum(~np.isnan(trusted)))
             tallies = true_return.tallies(readings, guessed, trusted, least_change)
             metrics, finished = self._episode_metrics(fresh, np.hstack([per_step, tallies]))
@@ -158,8 +157,8 @@ class RewardMetrics:
         return {"estimated_return": true_return.mean_return(tally, len(finished))}
 
     def _uneven_in_episodes(self) -> str:
-        kinds = zip(placing.KINDS, self._placing.T, strict=True)
-        found = (placing.unevenness(kind, hits, expected, self._placed) for kind, (hits, expected) in kinds)
+        kinds = zip(randomness.KINDS, self._placing.T, strict=True)
+        found = (randomness.unevenness(kind, hits, expected, self._placed) for kind, (hits, expected) in kinds)
         return next(filter(None, found), "")
 
     def unevenness(self, after: float) -> str | None:
@@ -169,7 +168,7 @@ class RewardMetrics:
         rows = [sums for last, _, sums, _ in self._tallies if last > after]
         whole, late = (true_return.Tally(*np.sum(each, 0)) for each in (rows, rows[len(rows) // 2 :]))
         expected = whole.trusted * late.steps / max(whole.steps, 1)
-        in_time = placing.unevenness("the later half of the last fifth", late.trusted, expected, whole.trusted)
+        in_time = randomness.unevenness("the later half of the last fifth", late.trusted, expected, whole.trusted)
         return self._uneven_in_episodes() or in_time
 
     def estimated_return(self, after: float) -> true_return.Interval | None:

@@ -24,6 +24,7 @@ from robust_rllib.policy.policy import Head, Policy, units_from_arrays, units_to
 from robust_rllib.spec.algorithms import NETWORKS, PERCEPTRON
 from robust_rllib.spec.part import parse_part
 from robust_rllib.spec.seeding import stream
+from robust_rllib.store import upgrade
 
 UNITS_STATE = "units"
 TARGET_PREFIX = "target_"
@@ -166,7 +167,7 @@ class PolicyModule(TorchRLModule):
         """Weights that come without units are of format 1."""
         self.standard: Standard | None
         if arrays:
-            self.actions, self.standard = units_from_arrays(arrays, self.squashed)
+            self.actions, self.standard = units_from_arrays(arrays)
         else:
             clips = self.model_config.get("clip_actions", True)
             self.actions, self.standard = ActionMap.of_format_1(self.action_space, self.squashed, clips), None
@@ -175,7 +176,7 @@ class PolicyModule(TorchRLModule):
         return super().get_state(*arguments, **keywords) | {UNITS_STATE: units_to_arrays(self.actions, self.standard)}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        weights = {name: value for name, value in state.items() if name != UNITS_STATE}
+        weights = upgrade.weights({name: value for name, value in state.items() if name != UNITS_STATE}, self)
         given = {name.partition(".")[0] for name in weights}
         own = {name: tensor.shape for name, tensor in self.state_dict().items() if name.partition(".")[0] in given}
         saved = {name: np.shape(weights[name]) for name in weights if hasattr(self, name.partition(".")[0])}

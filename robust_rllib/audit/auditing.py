@@ -13,14 +13,14 @@ from robust_rllib.audit.analysis.trusted_rewards import (
     MeasuredError,
     TrustedRewards,
     are_on_last_rows,
-    why_not_random,
 )
 from robust_rllib.audit.logs.log import Log
 from robust_rllib.audit.logs.parsing import ParsedLog, merged, parse_log, without_markers
 from robust_rllib.audit.logs.roles import Request, Roles
 from robust_rllib.errors import InputError
 from robust_rllib.networks.devices import one_thread
-from robust_rllib.rewards.correctors.auto.methods import Method
+from robust_rllib.rewards.checks.randomness import why_not_random
+from robust_rllib.rewards.checks.selection import Method
 from robust_rllib.rewards.faults.detector import Kind
 
 
@@ -76,7 +76,7 @@ def _drawn_at_random(parsed: ParsedLog, request: Request) -> tuple[np.ndarray, l
     known, ends = np.flatnonzero(~np.isnan(parsed.trusted)), parsed.steps.ends
     notes: list[str] = []
     if request.trusted_random:
-        if not (reason := why_not_random(known, ends)):
+        if not (reason := why_not_random(parsed.trusted, parsed.readings, ends)):
             return known, notes
         notes.append(f"The trusted rows were declared random, but are not taken for a random sample: {reason}.")
     if are_on_last_rows(parsed.trusted, ends):

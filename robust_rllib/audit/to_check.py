@@ -10,7 +10,7 @@ from robust_rllib.audit.logs.log import Log
 from robust_rllib.audit.logs.roles import column_named
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.faults.detector import Kind
-from robust_rllib.rewards.faults.markers import markers_among
+from robust_rllib.rewards.faults.sensor_faults import markers_among
 from robust_rllib.spec.seeding import stream
 
 ROW, WHY, TRUE_REWARD = "row", "why", "true_reward"

@@ -33,12 +33,13 @@ def audit(
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Of the models and the rows to check.")] = 0,
 ) -> None:
     """Find and correct the faults in a logged reward. Needs neither Ray nor an experiment file."""
-    from robust_rllib.audit.auditing import Request, run_audit
-    from robust_rllib.audit.checking import TRUE_REWARD
+    from robust_rllib.audit.auditing import run_audit
+    from robust_rllib.audit.logs.files import open_log
     from robust_rllib.audit.logs.minari_datasets import ROLES
-    from robust_rllib.audit.logs.opening import open_log
+    from robust_rllib.audit.logs.roles import Request
     from robust_rllib.audit.output.folder import PAGE, Folder
     from robust_rllib.audit.output.verdict import summary_of, verdict_lines
+    from robust_rllib.audit.to_check import TRUE_REWARD
     from robust_rllib.report.text import plain
 
     log, output = log.expanduser(), output.expanduser()

@@ -13,22 +13,19 @@ from pathlib import Path
 from typing import Any
 
 from robust_rllib.cli.trained_trial import TrainedTrial
-from robust_rllib.environments.adapter import Environment
-from robust_rllib.environments.making import constructor_of, make_env
-from robust_rllib.environments.video import Film
+from robust_rllib.environments.checked_env import CheckedEnv
+from robust_rllib.environments.factory import constructor_of, make_env
+from robust_rllib.environments.video import VideoRecorder
 from robust_rllib.errors import InputError, NonFiniteError
 from robust_rllib.policy.evaluation import Scores, evaluate
-from robust_rllib.policy.heads import SAMPLED_HEADS
-from robust_rllib.policy.policy import Policy
+from robust_rllib.policy.policy import SAMPLED_HEADS, Policy
 from robust_rllib.report.text import counted, mean_and_error, number, plain
-from robust_rllib.spec.bundled import bundled_experiments
-from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import load_experiment
-from robust_rllib.spec.reading import MAX_BYTES
+from robust_rllib.spec.experiment_file import bundled_experiments
 from robust_rllib.spec.secrets import has_mask, masked
-from robust_rllib.spec.settings import parse, under
-from robust_rllib.spec.trial import Setting
-from robust_rllib.spec.words import refuse_bare_words
+from robust_rllib.spec.settings import parse, refuse_bare_words, under
+from robust_rllib.spec.trial import EnvironmentSettings, Setting
+from robust_rllib.spec.yaml_loader import MAX_BYTES
 from robust_rllib.store.plan import candidates_of
 from robust_rllib.store.records import CONTRADICTED, PARTLY_ESTIMATED
 from robust_rllib.store.store import Store
@@ -82,7 +79,7 @@ def _safe_environment(stored: Setting, store: Store, on_trust: bool) -> Environm
     )
 
 
-def _make(policy: Policy, settings: EnvironmentSettings) -> Environment:
+def _make(policy: Policy, settings: EnvironmentSettings) -> CheckedEnv:
     try:
         env = make_env(settings)
     except InputError as error:
@@ -127,7 +124,7 @@ class Evaluation:
             sys.path += map(str, trained.module_folders)
         record = trained.record
         if deterministic is None:
-            deterministic = record.scored_deterministically if record else setting.deterministic_evaluation
+            deterministic = record.deterministic if record else setting.deterministic_evaluation
         self._deterministic = self._policy.head not in SAMPLED_HEADS if deterministic is None else deterministic
         self._seed = trained.trial.seed if seed is None else seed
         self._recorded_marks = record.marks(outdated=False) if record else []
@@ -150,7 +147,7 @@ class Evaluation:
                 scores = play(env, episodes=episodes or setting.evaluation.episodes)
             if video:
                 env = _make(policy, self._conditions.environment({"render_mode": "rgb_array"}))
-                with env, Film(env, video) as film:
+                with env, VideoRecorder(env, video) as film:
                     play(env, episodes=1, after_step=film.add_frame)
         except NonFiniteError as error:
             raise InputError(f"'{setting.env}' gave a {error}. Mend the environment.") from None

@@ -59,7 +59,7 @@ def evaluate(
     from robust_rllib.cli.evaluation import Evaluation, warnings_of
     from robust_rllib.cli.trained_trial import find_trial
     from robust_rllib.environments.video import check_video_path, prepare_headless_rendering
-    from robust_rllib.spec.selection import keywords_of
+    from robust_rllib.spec.overrides import keywords_of
     from robust_rllib.store.store import Store
 
     if video:

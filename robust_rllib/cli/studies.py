@@ -23,7 +23,7 @@ from robust_rllib.cli.app import (
 from robust_rllib.errors import InputError
 
 if TYPE_CHECKING:
-    from robust_rllib.runner.checks.environments import Settle
+    from robust_rllib.runner.environment_check import Settle
     from robust_rllib.spec.experiment import Experiment
     from robust_rllib.spec.grid import Cell
 
@@ -54,8 +54,8 @@ def list_names() -> None:
 
 
 def _print_doubts(experiment: "Experiment") -> None:
-    from robust_rllib.runner.checks.preflight import doubts
-    from robust_rllib.runner.terminal.tables import print_warning
+    from robust_rllib.runner.preflight import doubts
+    from robust_rllib.runner.tables import print_warning
 
     for doubt in doubts(experiment):
         print_warning(console, doubt)
@@ -66,7 +66,7 @@ def _check(
 ) -> bool:
     """Prints what a few steps of each environment show. Returns whether all were free of faults."""
     from robust_rllib.report.text import plain
-    from robust_rllib.runner.checks.environments import check_environments
+    from robust_rllib.runner.environment_check import check_environments
 
     _print_doubts(experiment)
     found = check_environments(
@@ -88,8 +88,8 @@ def check(
     sets: Sets = None,
 ) -> None:
     """Step each environment briefly, and say what is wrong or will be normalised."""
-    from robust_rllib.runner.checks.environments import settled_in
-    from robust_rllib.runner.checks.preflight import preflight
+    from robust_rllib.runner.environment_check import settled_in
+    from robust_rllib.runner.preflight import preflight
     from robust_rllib.spec.experiment import load_experiment
     from robust_rllib.store.plan import representatives
     from robust_rllib.store.store import Store
@@ -112,10 +112,9 @@ def plan(
     """Validate an experiment, count its trials and estimate their cost."""
     from robust_rllib.report.caveats import outdated_notes
     from robust_rllib.report.text import number
-    from robust_rllib.runner.checks.preflight import preflight
-    from robust_rllib.runner.planning.cost import CostModel
-    from robust_rllib.runner.planning.workload import workload
-    from robust_rllib.runner.terminal.tables import print_problems
+    from robust_rllib.runner.cost import CostModel, workload
+    from robust_rllib.runner.preflight import preflight
+    from robust_rllib.runner.tables import print_problems
     from robust_rllib.spec.experiment import load_experiment
     from robust_rllib.store.plan import Plan
     from robust_rllib.store.store import Store
@@ -157,13 +156,12 @@ def run(
     ] = None,
 ) -> None:
     """Run the trials that are missing, each from its last checkpoint."""
-    from robust_rllib.runner.checks.environments import cells_to_train, settled_in
-    from robust_rllib.runner.checks.preflight import preflight
-    from robust_rllib.runner.cluster.connection import configure_ray, is_local
-    from robust_rllib.runner.cluster.jobs import refuse_temporary_paths
+    from robust_rllib.runner.cluster import configure_ray, is_local, refuse_temporary_paths
+    from robust_rllib.runner.environment_check import cells_to_train, settled_in
+    from robust_rllib.runner.preflight import preflight
+    from robust_rllib.runner.python_warnings import WarningFilter
     from robust_rllib.runner.study import RunCommand
-    from robust_rllib.runner.terminal.python_warnings import Once
-    from robust_rllib.runner.terminal.tables import print_warning
+    from robust_rllib.runner.tables import print_warning
     from robust_rllib.spec.experiment import load_experiment
     from robust_rllib.store.redo import Scope
     from robust_rllib.store.store import Store
@@ -171,7 +169,7 @@ def run(
 
     refuse_temporary_paths(storage, tracking_uri)
     configure_ray(address)
-    Once(lambda warning: print_warning(console, str(warning))).catch()
+    WarningFilter(lambda warning: print_warning(console, str(warning))).catch()
     try:
         loaded = load_experiment(experiment, seeds=seeds, only=only or (), sets=sets or ())
         preflight(loaded)

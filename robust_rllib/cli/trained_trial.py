@@ -10,18 +10,16 @@ from typing import TYPE_CHECKING
 
 from robust_rllib.errors import InputError
 from robust_rllib.policy.policy import Policy, checked_policy
-from robust_rllib.report.best_trials import best_trials
-from robust_rllib.report.caveats import basis_notes, why_unranked
+from robust_rllib.report.caveats import basis_notes, require_results, why_unranked
 from robust_rllib.report.diagnoses import estimate_text
-from robust_rllib.report.frames import require_results
 from robust_rllib.report.results import ESTIMATED, Results, task_of
 from robust_rllib.report.text import counted, listed, plain
-from robust_rllib.report.winners import winners_of
+from robust_rllib.report.winners import best_trials, winners_of
 from robust_rllib.spec.experiment import Experiment, load_experiment
 from robust_rllib.spec.experiment_file import bundled_experiments
 from robust_rllib.spec.trial import Setting
 from robust_rllib.spec.user_code import UserCode
-from robust_rllib.store.format import DamagedFile
+from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import Member, Record, outdated_note
 from robust_rllib.store.store import Store

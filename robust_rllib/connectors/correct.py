@@ -13,8 +13,8 @@ from robust_rllib.connectors.settings import reward_seed, reward_settings, unit_
 from robust_rllib.environments.observations import has_wide_bounds
 from robust_rllib.environments.scales import INPUTS
 from robust_rllib.errors import InputError
+from robust_rllib.rewards.base import corrected_by
 from robust_rllib.rewards.building import build_corrector
-from robust_rllib.rewards.interfaces import corrected_by
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.spec.correctors import images_problem
 

@@ -15,9 +15,8 @@ from robust_rllib.connectors.columns import ENVIRONMENT, take
 from robust_rllib.connectors.ray_private import env_to_module_pipeline, is_wanted
 from robust_rllib.connectors.settings import reward_seed, reward_settings
 from robust_rllib.environments.observations import flattener
+from robust_rllib.rewards.base import Context, Perturbation, apply, reads_context
 from robust_rllib.rewards.building import build_perturbation, fills_missing
-from robust_rllib.rewards.context import Context
-from robust_rllib.rewards.interfaces import Perturbation, apply, reads_context
 from robust_rllib.rewards.transitions import require_readings
 
 PERTURBATION_STATE, CONTEXT_STATE = "perturbation", "perturbation_steps"

@@ -160,7 +160,7 @@ class ActionMap:
         return {f"action_{name}": np.array(values[name]) for name in values} | {"clip_actions": np.array(self.clips)}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], squashed: bool) -> "ActionMap":
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "ActionMap":
         if "action_n" in arrays and "action_start" not in arrays:
             return cls(MultiBinary(arrays["action_n"].tolist()))
         if "action_n" in arrays:
@@ -171,8 +171,6 @@ class ActionMap:
             return cls(MultiDiscrete(counts, counts.dtype.type, start=arrays["action_start"]))
         low, high, clips = arrays["action_low"], arrays["action_high"], bool(arrays["clip_actions"])
         space = Box(low, high, dtype=low.dtype.type)
-        if "action_rounds" not in arrays:
-            return cls.of_format_1(space, squashed, clips)
         centre, stretch = arrays.get("action_centre"), arrays.get("action_stretch")
         return cls(space, clips, centre, stretch, bool(arrays["action_rounds"]))
 

@@ -80,6 +80,6 @@ class Normaliser:
         self._widen_standard()
         self.rewards.set_state(state and state["rewards"])
         if state:
-            self.actions = ActionMap.from_arrays(state["actions"], self._squashed)
+            self.actions = ActionMap.from_arrays(state["actions"])
         else:
             self.actions = ActionMap.of_format_1(self.actions.space, self._squashed, self.actions.clips)

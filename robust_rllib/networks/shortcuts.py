@@ -67,7 +67,8 @@ class Adam(torch.optim.Adam):
 
 def is_untouched(layers: Sequence[Any]) -> bool:
     """Whether a perceptron's layers are as they were built. A parametrisation changes its layer's class."""
-    return _is_a_perceptron(tuple([type(layer) for layer in layers])) and not any([layer.has_hooks for layer in layers])
+    kinds: Any = tuple(map(type, layers))
+    return _is_a_perceptron(kinds) and not any(layer.has_hooks for layer in layers)
 
 
 @functools.lru_cache

@@ -97,7 +97,7 @@ class Policy:
         depths = range(sum(name.startswith("weight_") for name in arrays))
         layers = [(arrays[f"weight_{depth}"], arrays[f"bias_{depth}"]) for depth in depths]
         activation, head = arrays["activation"].item(), arrays["head"].item()
-        actions, standard = units_from_arrays(arrays, head in SQUASHED_HEADS)
+        actions, standard = units_from_arrays(arrays)
         mask = slice(*arrays["mask"].tolist()) if "mask" in arrays else None
         encoder = StoredEncoder(arrays["encoder"].tobytes()) if "encoder" in arrays else None
         return cls(layers, activation, head, arrays["noise"], actions, standard, mask, encoder)
@@ -110,10 +110,10 @@ def units_to_arrays(actions: ActionMap, standard: Standard | None) -> dict[str, 
     }
 
 
-def units_from_arrays(arrays: dict[str, np.ndarray], squashed: bool) -> tuple[ActionMap, Standard | None]:
+def units_from_arrays(arrays: dict[str, np.ndarray]) -> tuple[ActionMap, Standard | None]:
     statistics = {name.removeprefix("observation_"): arrays[name] for name in arrays if name.startswith("observation_")}
     standard = Standard(**statistics) if statistics else None
-    return ActionMap.from_arrays(arrays, squashed), standard
+    return ActionMap.from_arrays(arrays), standard
 
 
 def _jitter(values: np.ndarray, std: np.ndarray | float, rng: np.random.Generator | None) -> np.ndarray:

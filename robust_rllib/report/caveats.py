@@ -11,7 +11,7 @@ from robust_rllib.report.results import ESTIMATED, Outcome, Results, grouped, ta
 from robust_rllib.report.text import counted, listed, plain, some
 from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS
 from robust_rllib.spec.user_code import subject, user_modules
-from robust_rllib.store.format import DamagedFile
+from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import MOST_MISSING, OUTDATED, TRUSTED, outdated_note
 
@@ -216,7 +216,7 @@ def _unlike_conditions(results: Results) -> list[str]:
         },
         "Methods that are compared train for different numbers of steps.": lambda outcome: {outcome.setting.env_steps},
         "Some methods are scored on their stochastic policy, and others on their deterministic one.": (
-            lambda outcome: {record.scored_deterministically for record in outcome.records}
+            lambda outcome: {record.deterministic for record in outcome.records}
         ),
     }
     return [

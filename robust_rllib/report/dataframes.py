@@ -11,8 +11,8 @@ from robust_rllib.errors import InputError, suggest
 from robust_rllib.report.caveats import basis_notes, damage, few_evaluations, require_results
 from robust_rllib.report.results import Results, marks_of, tallies
 from robust_rllib.report.text import listed
-from robust_rllib.spec.document import MEASURES
 from robust_rllib.spec.experiment import load_experiment
+from robust_rllib.spec.experiment_file import MEASURES
 from robust_rllib.spec.trial import Trial
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store
@@ -38,7 +38,7 @@ def _row(plan: Plan, trial: Trial) -> dict[str, Any]:
     row: dict[str, Any] = {"trial_id": trial.id, "seed": trial.seed, **trial.labels}
     row |= {measure: plan.value_of(record, measure) for measure in MEASURES}
     row |= zip(_AVERAGED, (len(plan.evaluations_of(record)), record.score), strict=True)
-    row[_FILLED] = record.filled_share
+    row[_FILLED] = record.evaluation_missing_share
     if record.trusted:
         row |= zip(_TRUSTED, (record.trusted.count, *(record.trusted.estimate or ())), strict=False)
     return row | {MARKS: ", ".join(plan.marks(record))}

@@ -152,7 +152,7 @@ def resolved_keys(setting: Setting) -> dict[str, Any]:
 
 def _cell_keys(plan: Plan, cell: Cell) -> dict[str, Any]:
     """How a user's algorithm is scored is known only from its records."""
-    keys, scored = resolved_keys(cell.setting), {record.scored_deterministically for record in plan.records_of(cell)}
+    keys, scored = resolved_keys(cell.setting), {record.deterministic for record in plan.records_of(cell)}
     if cell.setting.deterministic_evaluation is None and len(scored) == 1:
         keys["evaluation.deterministic"] = scored.pop()
     return keys

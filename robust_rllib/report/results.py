@@ -13,8 +13,8 @@ from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.trial import EnvironmentSettings, Label, Setting
-from robust_rllib.store.basis import Basis, basis_of, search_bases
 from robust_rllib.store.plan import Plan
+from robust_rllib.store.ranking import Basis, basis_of, search_bases
 from robust_rllib.store.records import TRUSTED, Record
 
 #: The labels of a cell that do not belong to its method. Reports call it a setting.

@@ -8,8 +8,8 @@ from robust_rllib.report.caveats import provisos
 from robust_rllib.report.diagnoses import estimate_text
 from robust_rllib.report.results import ESTIMATED, Outcome, Results, grouped, marks_of, task_of
 from robust_rllib.report.text import number
-from robust_rllib.store.basis import Basis, basis_of
 from robust_rllib.store.plan import search_id
+from robust_rllib.store.ranking import Basis, basis_of
 from robust_rllib.store.records import Record
 
 MAX_TASKS = 12

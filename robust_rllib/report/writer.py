@@ -20,7 +20,7 @@ from robust_rllib.report.text import number
 from robust_rllib.report.verdict import Finding, findings_of
 from robust_rllib.report.winners import Winner, best_trial_notes, winners_of
 from robust_rllib.spec.trial import fingerprint
-from robust_rllib.store.format import FORMAT_VERSION
+from robust_rllib.store.files import FORMAT_VERSION
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import report_folder
 from robust_rllib.version import VERSION

@@ -12,13 +12,13 @@ import ray
 from ray import tune
 from ray.exceptions import RayActorError
 
-from robust_rllib.environments.stalls import StallError, watching
+from robust_rllib.environments.watchdog import StallError, watching
 from robust_rllib.errors import InputError, NonFiniteError
 from robust_rllib.runner.gpus import NodeGpu, gains_from_gpu, kernel_problem, unusable
 from robust_rllib.runner.nodes import NodeRequirements
 from robust_rllib.runner.python_warnings import Caught, WarningFilter
 from robust_rllib.runner.trial.usage import watch
-from robust_rllib.spec.document import Resources
+from robust_rllib.spec.experiment_file import Resources
 from robust_rllib.spec.secrets import scrubbed
 from robust_rllib.spec.trial import Trial
 from robust_rllib.store.files import is_out_of_space

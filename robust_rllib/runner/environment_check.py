@@ -7,9 +7,16 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from robust_rllib.environments.actions import ActionMap, action_features
-from robust_rllib.environments.layout import MASK_KEY, image_columns, mask_columns
-from robust_rllib.environments.observations import RowSpace, columns_of, fields_of, has_wide_bounds
-from robust_rllib.environments.probe import Probe, Request, probe_apart
+from robust_rllib.environments.observations import (
+    MASK_KEY,
+    RowSpace,
+    columns_of,
+    fields_of,
+    has_wide_bounds,
+    image_columns,
+    mask_columns,
+)
+from robust_rllib.environments.probe import Probe, ProbeRequest, probe_apart
 from robust_rllib.environments.scales import (
     INPUTS,
     MIN_REWARDS,
@@ -23,18 +30,15 @@ from robust_rllib.environments.scales import (
 from robust_rllib.errors import suggest
 from robust_rllib.report.results import name_of
 from robust_rllib.report.text import counted
+from robust_rllib.rewards.base import Context, apply
 from robust_rllib.rewards.building import build_perturbation, fills_missing
-from robust_rllib.rewards.context import Context
-from robust_rllib.rewards.interfaces import apply
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.runner.preflight import algorithm_settings
-from robust_rllib.spec.algorithms import PPOSettings
+from robust_rllib.spec.algorithms import PERCEPTRON, PPOSettings
 from robust_rllib.spec.correctors import CriticSettings
-from robust_rllib.spec.environment import EnvironmentSettings, Switch
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
-from robust_rllib.spec.networks import PERCEPTRON
-from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS, Setting
+from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS, EnvironmentSettings, Setting, Switch
 from robust_rllib.spec.user_code import UserCode
 from robust_rllib.store.normalize_decisions import NormalizeDecisions
 from robust_rllib.store.plan import Plan, import_folders, representatives
@@ -87,13 +91,15 @@ def check_environments(
 ) -> dict[str, list[Finding]]:
     """The findings by environment. What every trial would fail on is an InputError. Call `preflight` first."""
     cells = list(cells)
-    requests: dict[str, Request] = {}
+    requests: dict[str, ProbeRequest] = {}
     for cell in cells:
         for settings, count in ((cell.setting.environment(), _count(cell)), (cell.setting.evaluation_environment, 1)):
-            known = requests.get(_key(settings), Request(settings, several=False, missing=True))
+            known = requests.get(_key(settings), ProbeRequest(settings, several=False, missing=True))
             missing = known.missing and _may_miss(cell.setting)
             keys = known.trusted_keys | _trusted_keys(cell.setting)
-            requests[_key(settings)] = Request(settings, known.several or count > 1, on_this_machine, missing, keys)
+            requests[_key(settings)] = ProbeRequest(
+                settings, known.several or count > 1, on_this_machine, missing, keys
+            )
     found = list(probe_apart(list(requests.values()), experiment.document.stall_seconds, on_slow))
     probes = dict(zip(requests, found, strict=True))
 

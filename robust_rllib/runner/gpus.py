@@ -7,7 +7,7 @@ from typing import Any
 
 from robust_rllib.errors import InputError
 from robust_rllib.runner.nodes import ask_nodes, training_nodes
-from robust_rllib.spec.networks import NETWORKS
+from robust_rllib.spec.algorithms import NETWORKS
 
 MAX_TRIALS_PER_GPU = 16  # each holds a CUDA context of several hundred MB
 LARGE_STEP = 2**25  # weights between hidden layers, times rows: a GPU gained at twice that, and not at half

@@ -10,10 +10,9 @@ from typing import Any
 
 from robust_rllib.errors import InputError
 from robust_rllib.runner.cluster import as_nodes_know
-from robust_rllib.spec.data_files import find_file
-from robust_rllib.spec.document import Resources
 from robust_rllib.spec.experiment import Experiment
-from robust_rllib.spec.user_code import FILE
+from robust_rllib.spec.experiment_file import Resources
+from robust_rllib.spec.user_code import FILE, find_file
 from robust_rllib.store.plan import import_folders, modules_of
 from robust_rllib.store.store import Store
 from robust_rllib.version import VERSION

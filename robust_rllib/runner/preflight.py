@@ -16,26 +16,23 @@ import numpy as np
 from gymnasium.spaces import flatdim
 
 from robust_rllib.environments.actions import action_space_problem, category_counts
-from robust_rllib.environments.layout import image_columns
-from robust_rllib.environments.making import Outline, WrapperError, outline, why_not_made, wrapper_class
-from robust_rllib.environments.stalls import watching
+from robust_rllib.environments.factory import Outline, WrapperError, outline, why_not_made, wrapper_class
+from robust_rllib.environments.observations import image_columns
+from robust_rllib.environments.watchdog import watching
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.building import build_corrector, build_perturbation, fills_missing
 from robust_rllib.rewards.correctors.sr import cells_per_dimension
 from robust_rllib.rewards.perturbations.combinations import column_problem
 from robust_rllib.rewards.perturbations.traces import recorded_errors
 from robust_rllib.runner.trial.resuming import require_savable, why_not_continued
-from robust_rllib.spec.algorithms import steps_before_training
+from robust_rllib.spec.algorithms import PERCEPTRON, steps_before_training
 from robust_rllib.spec.correctors import SRSettings, images_problem, is_given
-from robust_rllib.spec.environment import EnvironmentSettings
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
-from robust_rllib.spec.networks import PERCEPTRON
 from robust_rllib.spec.part import import_class
 from robust_rllib.spec.perturbations import ConfinedSettings, TraceSettings
-from robust_rllib.spec.settings import Custom, KeyProblem
-from robust_rllib.spec.trial import Setting
-from robust_rllib.spec.words import refuse_bare_words
+from robust_rllib.spec.settings import Custom, KeyProblem, refuse_bare_words
+from robust_rllib.spec.trial import EnvironmentSettings, Setting
 from robust_rllib.store.plan import import_folders, representatives
 
 
@@ -177,7 +174,7 @@ def algorithm_settings(cell: Cell) -> Any:
 
     with blaming(cell, "algorithm"):
         config, given = algorithm_config(section), section.model_extra or {}
-        config.refuse_idle()
+        config.refuse_unsupported()
         refuse_bare_words({key: given[key] for key in given if key not in config.typed_keys}, config.training)
         return config.settings
 
@@ -189,7 +186,7 @@ def check_network(cell: Cell, settings: Any, space: gym.Space) -> None:
     network = settings.network
     if network == PERCEPTRON:
         return
-    from robust_rllib.networks import checking as check
+    from robust_rllib.networks import building
 
     key = network.model_dump_json(), cell.setting.environment().model_dump_json()
     with blaming(cell, "algorithm", "network", when=f"on {cell.setting.env}, "):
@@ -197,7 +194,7 @@ def check_network(cell: Cell, settings: Any, space: gym.Space) -> None:
             section = cell.keys()["algorithm"].get("network", {})
             refuse_bare_words(section, import_class(network.type, object))
         if key not in _checked_networks:
-            check.check_network(network, space)
+            building.check_network(network, space)
             _checked_networks.add(key)
     if problem := images_problem(cell.setting.corrector, int(image_columns(space).sum())):
         raise cell.blame(("corrector", "type"), f"on {cell.setting.env}, {problem}.")

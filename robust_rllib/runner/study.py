@@ -20,7 +20,7 @@ from robust_rllib.store.store import REDO_FOLDER, Store
 from robust_rllib.tracking.background import BackgroundMirror
 from robust_rllib.tracking.mirror import Mirror
 from robust_rllib.tracking.server import Server
-from robust_rllib.tracking.summary import sync_summary
+from robust_rllib.tracking.sync import sync_summary
 
 LONG_BACKLOG = 100  # trials that MLflow has yet to hear of
 LONG_WAIT = 60  # CPU-seconds

@@ -155,14 +155,14 @@ CORRECTORS = {
     ),
     "clip": CorrectorPart(
         ClipSettings,
-        "rewards.correctors.clip:Clip",
+        "rewards.correctors.baselines:Clip",
         "Clips rewards to quantiles of those seen.",
         reads_observations=False,
         words="rewards clipped to quantiles of those seen",
     ),
     "trusted_only": CorrectorPart(
         Typed,
-        "rewards.correctors.trusted_only:TrustedOnly",
+        "rewards.correctors.baselines:TrustedOnly",
         "Regression on the trusted rewards alone; never reads an observed one.",
         ("seed",),
         cost=15,

@@ -16,6 +16,7 @@ import numpy as np
 
 from robust_rllib.spec.secrets import stand_ins
 from robust_rllib.spec.user_code import is_library
+from robust_rllib.store import upgrade
 
 #: What builds data, by module.
 _DATA = {
@@ -47,20 +48,9 @@ _DATA = {
 }
 #: The packages whose classes may all be rebuilt: networks, optimisers, estimators, and this package's mathematics.
 _MODELS = (
-    *(
-        "robust_rllib.rewards",
-        "robust_rllib.networks",
-        "robust_rllib.environments.scales",
-        "torch.nn.modules",
-        "torch.optim",
-    ),
-    *("torch.distributions", "sklearn", "gymnasium.spaces"),
+    *("robust_rllib.rewards", "robust_rllib.networks", "robust_rllib.environments.scales"),
+    *("torch.nn.modules", "torch.optim", "torch.distributions", "sklearn", "gymnasium.spaces"),
 )
-#: Classes of formats 1 and 5, and what takes their place. The second held what is computed anew in any case.
-_MOVED = {
-    ("robust_rllib.rewards.mrc.corrector", "_Model"): ("robust_rllib.rewards.correctors.mrc.model", "Model"),
-    ("robust_rllib.rewards.auto.methods", "Rows"): ("types", "SimpleNamespace"),
-}
 #: Stands for `numpy.ndarray`, whose constructor can make Python objects of raw bytes.
 _ARRAY = object()
 
@@ -143,8 +133,9 @@ class _Unpickler(pickle.Unpickler):
         raise Refused("it needs a secret that this trial's keys do not give")
 
     def find_class(self, module: str, name: str) -> Any:
-        module, name = _MOVED.get((module, name), (module, name))
         self.modules.add(module)
+        if upgrade.has_moved(module) and module.split(".")[1] in ("rewards", "nets", "scales"):
+            return upgrade.released_class(module, name)
         if (module, name) == ("builtins", "getattr"):
             return self._method
         if (module, name) in _STAND_INS:
@@ -176,8 +167,7 @@ def unpickle(file: IO[bytes], allowed: Allowed) -> Any:
     for each in objects:
         if _is_within(type(each).__module__, ["sklearn"]) and getattr(each, "memory", None):
             raise Refused("it holds an estimator with a `memory`, which would unpickle the files there. Set none")
-    if "robust_rllib" in packages:
-        from robust_rllib.store.earlier_correctors import upgrade  # it imports torch
-
-        upgrade(objects)
+    if any(map(upgrade.has_moved, unpickler.modules)):
+        for each in objects:  # a user's subclass of a built-in corrector is found under its own name
+            upgrade.held_object(each)
     return state

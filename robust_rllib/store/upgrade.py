@@ -1,14 +1,21 @@
 """What the releases stored, in today's format. The first release wrote format 1, and the second format 5.
 
-Each function is applied as a file is read, before its content is checked, and leaves the file as it is.
+Each function is applied as a file is read, before its content is checked, and leaves the file as it is. RLlib's own
+checkpoints do not pass through the store, so the algorithms call those for networks, and pickle finds the old classes.
 """
 
 import contextlib
+import copy
+import functools
+import importlib
+import itertools
+from importlib.machinery import ModuleSpec
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from robust_rllib.policy.heads import SQUASHED_HEADS
+from robust_rllib.policy.policy import SQUASHED_HEADS
 from robust_rllib.spec.algorithms import ALGORITHMS, steps_before_training
 from robust_rllib.spec.revisions import Keys, built_in_parts
 from robust_rllib.spec.user_code import is_library, user_modules
@@ -17,6 +24,9 @@ from robust_rllib.store.outdated import UNKNOWN
 from robust_rllib.store.records import ID, Record
 
 Content = dict[str, Any]
+
+
+# Records, policies and the like
 
 
 def _first_origin(keys: Keys) -> Content:
@@ -78,8 +88,8 @@ def _wrapper(content: Content, version: int) -> Content:
     """Format 5's steps lack `terminated`, `truncated` and the reading before them."""
     if version == 5:
         pending = content["feed"]["pending"]
-        for copy, rows in pending.items():
-            pending[copy] = [(*row, False, False, np.nan) for row in rows]
+        for index, rows in pending.items():
+            pending[index] = [(*row, False, False, np.nan) for row in rows]
     return content
 
 
@@ -108,3 +118,268 @@ def finish_replacing(files: Files) -> None:
                 files.write(name, files.read(f"redo/{name}"))
         for name in reversed(names):
             files.delete(f"redo/{name}")
+
+
+# An algorithm's networks. The releases held a perceptron as one vector, `weights`. Format 1's SAC was RLlib's own.
+
+#: Each of SAC's networks, and RLlib's names for its members' heads. A head follows the encoder of the same name.
+_SAC_NETWORKS = {"actor": ["pi"], "critics": ["qf", "qf_twin"], "target_critics": ["target_qf", "target_qf_twin"]}
+_SAC_OPTIMIZERS = {"actor": ["policy"], "critics": ["qf", "qf_twin"], "temperature": ["alpha"]}
+
+
+def sac_model_config(config: Content) -> Content:
+    return config if "hidden" in config else {"hidden": config["fcnet_hiddens"], "initial_alpha": 1, "seed": None}
+
+
+def _vectors(nets: Any) -> dict[str, dict[str, Any]]:
+    """By each vector's name, today's parameters in their order there: layer by layer, and then member by member."""
+    from robust_rllib.networks.building import Ensemble
+    from robust_rllib.networks.mlp import Mlp
+
+    vectors: dict[str, dict[str, Any]] = {}
+    for path, net in nets.named_modules():
+        if isinstance(net, Ensemble) and isinstance(net[0], Mlp):
+            members = [member.named_parameters(f"{path}.{index}") for index, member in enumerate(net)]
+            vectors[f"{path}.weights"] = dict(itertools.chain(*zip(*members, strict=True)))
+        elif isinstance(net, Mlp) and f"{path.rpartition('.')[0]}.weights" not in vectors:
+            vectors[f"{path}.weights"] = dict(net.named_parameters(path))
+    return vectors
+
+
+def _split(vector: Any, parameters: dict[str, Any]) -> dict[str, np.ndarray]:
+    """Nothing, if it is of another size."""
+    sizes = [each.numel() for each in parameters.values()]
+    if np.shape(vector) != (sum(sizes),):
+        return {}
+    pieces = zip(parameters.items(), np.split(np.asarray(vector), np.cumsum(sizes)[:-1]), strict=True)
+    return {name: piece.reshape(each.shape[::-1]).T.copy() for (name, each), piece in pieces}
+
+
+def weights(saved: Content, nets: Any) -> Content:
+    """The state of the RLModule `nets`. What does not fit is left, for it to refuse."""
+    if any(key.startswith("pi.") for key in saved):
+        return _sac_weights(saved, nets)
+    vectors = _vectors(nets) if any(key.endswith(".weights") for key in saved) else {}
+    upgraded: Content = {}
+    for key, value in saved.items():
+        upgraded |= (key in vectors and _split(value, vectors[key])) or {key: value}
+    return upgraded
+
+
+def _sac_weights(saved: Content, nets: Any) -> Content:
+    upgraded = {key: value for key, value in saved.items() if "." not in key}
+    for name, heads in _SAC_NETWORKS.items():
+        parts = [part for head in heads for part in (f"{head}_encoder.", f"{head}.net.")]
+        values = [saved[key] for part in parts for key in saved if key.startswith(part)]
+        if values and hasattr(nets, name):
+            upgraded |= zip(getattr(nets, name).state_dict(prefix=f"{name}."), values, strict=True)
+    return upgraded
+
+
+def learner(saved: Content, nets: Any, optimizers: dict[str, Any]) -> Content:
+    """A learner's state, given its module and its optimisers by their names in that state."""
+    states = saved.get("optimizer", {})
+    if any(name.endswith("_temperature") for name in optimizers) and "default_policy_alpha" in states:
+        return _sac_learner(saved, nets, optimizers)
+    upgraded = {
+        name: each | {"state": _optimizer(each["state"], nets, optimizers[name])} if name in optimizers else each
+        for name, each in states.items()
+    }
+    return saved | {"optimizer": upgraded} if states else saved
+
+
+def _optimizer(saved: Content, nets: Any, optimizer: Any) -> Content:
+    """Whatever it kept for each weight of a vector is split as the vector is."""
+    parameters = [each for group in optimizer.param_groups for each in group["params"]]
+    if len(parameters) == sum(len(group["params"]) for group in saved["param_groups"]):
+        return saved
+    vectors = _vectors(nets)
+    places = {id(each): (vector, name) for vector in vectors for name, each in vectors[vector].items()}
+    sources = [places.get(id(each), (id(each), ""))[0] for each in parameters]
+    earlier = list(dict.fromkeys(sources))
+    if len(earlier) != sum(len(group["params"]) for group in saved["param_groups"]):
+        return saved  # of another network
+    states = {}
+    for index, (each, source) in enumerate(zip(parameters, sources, strict=True)):
+        if kept := saved["state"].get(earlier.index(source)):
+            vector, name = places.get(id(each), ("", ""))
+            states[index] = {key: _split(kept[key], vectors.get(vector, {})).get(name, kept[key]) for key in kept}
+    groups = zip(saved["param_groups"], optimizer.state_dict()["param_groups"], strict=True)
+    return {
+        "state": {index: copy.deepcopy(each) for index, each in states.items()},  # each counts its own steps
+        "param_groups": [group | {"params": own["params"]} for group, own in groups],
+    }
+
+
+def _sac_learner(saved: Content, nets: Any, optimizers: dict[str, Any]) -> Content:
+    upgraded = {}
+    for name, parts in _SAC_OPTIMIZERS.items():
+        members = [saved["optimizer"][f"default_policy_{part}"]["state"]["state"].values() for part in parts]
+        states = dict(enumerate(itertools.chain(*members)))  # none, if it was still warming up
+        fresh = optimizers[f"default_policy_{name}"].state_dict()
+        upgraded[f"default_policy_{name}"] = {"module_id": "default_policy", "state": fresh | {"state": states}}
+    if "log_alpha" in saved.get("progress", {}):
+        nets.log_temperature.data.fill_(saved["progress"]["log_alpha"])
+    kept = {key: value for key, value in saved.items() if key not in ("metrics_logger", "weights_seq_no")}
+    return kept | {"optimizer": upgraded}
+
+
+# Pickled objects: perturbations, and built-in correctors that a user's part held. A pickle names each class's module.
+
+_MRC = "rewards.correctors.mrc"
+#: The releases' modules within this package, and those that have their classes now.
+_MOVED = {
+    "corrected.env": "wrappers.corrected_env",
+    "corrected.vector": "wrappers.corrected_env",
+    "nets.mlp": "networks.mlp",
+    "nets.training": "networks.training",
+    "rewards.auto.clock": "rewards.correctors.auto",
+    "rewards.auto.corrector": "rewards.correctors.auto",
+    "rewards.auto.methods": "rewards.checks.selection",
+    "rewards.clip": "rewards.correctors.baselines",
+    "rewards.combinations": "rewards.perturbations.combinations",
+    "rewards.context": "rewards.base",
+    "rewards.critic": "rewards.correctors.critic",
+    "rewards.diagnosis": "rewards.base",
+    "rewards.drc": "rewards.correctors.drc",
+    "rewards.estimator": "rewards.correctors.re",
+    "rewards.gdrc": "rewards.correctors.gdrc",
+    "rewards.interfaces": "rewards.base",
+    "rewards.mrc.comb": f"{_MRC}.residuals",
+    "rewards.mrc.corrector": f"{_MRC}.corrector",
+    "rewards.mrc.findings": f"{_MRC}.model",
+    "rewards.mrc.gate": f"{_MRC}.classifier",
+    "rewards.mrc.memory": f"{_MRC}.memory",
+    "rewards.mrc.model": f"{_MRC}.model",
+    "rewards.mrc.network": f"{_MRC}.network",
+    "rewards.mrc.regressor": f"{_MRC}.regressor",
+    "rewards.mrc.units": f"{_MRC}.units",
+    "rewards.sensor_faults": "rewards.perturbations.sensor_faults",
+    "rewards.surrogate": "rewards.correctors.sr",
+    "rewards.trusted_only": "rewards.correctors.baselines",
+    "rewards.trusted_sample": "rewards.checks.sample",
+    "scales": "environments.scales",
+    "wrapper": "wrappers.perturbed_env",
+}
+#: Classes that are gone, or that now hold other things. Only their attributes are read.
+_GONE = {"Mlp", "_Adam", "Clock", "Findings", "Rows"}
+#: Classes whose attributes have changed.
+_CHANGED = {
+    *("AutoCorrector", "Critic", "Gate", "GDRC", "Memory", "Model", "_Model"),
+    *("MRC", "_Part", "RE", "Regressor", "TrendNet", "TrustedSample"),
+}
+
+
+def has_moved(module: str) -> bool:
+    return module.startswith("robust_rllib.") and module.partition(".")[2] in _MOVED
+
+
+def released_class(module: str, name: str) -> type:
+    """What builds today's object from the pickle of a class in a module that has moved."""
+    if name in _GONE:
+        return SimpleNamespace
+    home = importlib.import_module(f"robust_rllib.{_MOVED[module.partition('.')[2]]}")
+    today = getattr(home, {"Gate": "OutlierClassifier", "_Model": "Model"}.get(name, name), None)
+    if not (isinstance(today, type) and today.__module__.startswith("robust_rllib.")):
+        raise AttributeError(f"{module} had no class {name:.100}")
+    if name not in _CHANGED:
+        return today
+
+    def become_todays(each: Any, attributes: Content) -> None:
+        vars(each).update(attributes)
+        if type(each) is stand_in:  # and not a user's subclass of it
+            each.__class__ = today
+        held_object(each)
+
+    stand_in = type(name, (today,), {"__setstate__": become_todays})
+    return stand_in
+
+
+class _MovedModule:
+    """Loads a stand-in for a module that has moved, or for its package."""
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        if has_moved(module.__name__):
+            vars(module)["__getattr__"] = functools.partial(released_class, module.__name__)
+
+
+def find_moved(module: str) -> ModuleSpec | None:
+    """Lets pickle import a module of a release's."""
+    if not any(f"robust_rllib.{each}.".startswith(f"{module}.") for each in _MOVED):
+        return None
+    return ModuleSpec(module, _MovedModule(), is_package=True)  # type: ignore[arg-type]
+
+
+def held_object(each: Any) -> None:
+    """Gives an object of a release today's attributes, once those that it holds have theirs."""
+    from robust_rllib.environments.scales import FeatureScale
+    from robust_rllib.rewards.checks.sample import TrustedSample
+    from robust_rllib.rewards.correctors import auto, critic, gdrc, re
+    from robust_rllib.rewards.correctors.mrc import classifier, corrector, memory, model, network, regressor
+    from robust_rllib.rewards.transitions import Rows
+    from robust_rllib.rewards.trees import Trees
+
+    own: Content = getattr(each, "__dict__", {})
+
+    def add(**lacking: Any) -> None:
+        own.update(lacking | own)
+
+    match each:
+        case critic.Critic():
+            add(inputs=own.get("_inputs"), _scale=FeatureScale(False, False))  # format 1 normalised nothing
+            if isinstance(own.get("_net"), SimpleNamespace):
+                _rebuild_critic(each)
+        case network._Part() if "_mean" in own:
+            _rebuild_part(each)
+        case gdrc.GDRC() if "_inputs" not in own:
+            add(_inputs=own["_members"][0]._critic.inputs)
+        case re.RE() if "_scale" not in own:
+            add(**vars(re.RE(normalize_rewards=False)))
+        case corrector.MRC() if "_least_loss" not in own:
+            if clock := own.pop("_clock", None):
+                add(_next_time=clock.rows, _latest_rewards=clock.latest_rewards)
+            add(**vars(auto.AutoCorrector() if isinstance(each, auto.AutoCorrector) else corrector.MRC()))
+            state = each.get_state()
+            state.pop("findings", None)  # so that `auto` examines its rows
+            each.set_state(state)
+        case memory.Memory() if "slots" not in own:
+            add(slots=Rows.bare(own.pop("features"), own.pop("rewards")))
+        case model.Model() if "gate" in own:
+            add(classifier=own.pop("gate"), nearby_outliers=own.pop("nearby_misses", Trees.zero()))
+            add(tree=Trees.zero(), keeps_ends=False)
+        case regressor.Regressor():
+            add(_columns=slice(None))
+        case network.TrendNet() if "_parts" not in own:
+            add(_parts={"net": own.pop("_net"), "trend": own.pop("_trend")})
+        case classifier.OutlierClassifier():
+            add(_mean_signals=np.zeros(own["_log_shares"].shape[1]))
+        case TrustedSample() if "rows" not in own:
+            add(rows=Rows.bare(own.pop("features"), own.pop("observed")))
+            add(**vars(TrustedSample()))
+
+
+def _vector_of(perceptron: SimpleNamespace) -> np.ndarray:
+    return perceptron._parameters["weights"].numpy(force=True)
+
+
+def _rebuild_critic(critic: Any) -> None:
+    (moments,) = critic._optimizer.state.values()
+    learnt = {
+        "weights": {"weights": _vector_of(critic._net)},
+        "moments": {0: {name: value.numpy(force=True) for name, value in moments.items()}},
+    }
+    critic.set_state({"width": critic._width, "scale": critic._scale.get_state()} | learnt)
+
+
+def _rebuild_part(part: Any) -> None:
+    own = vars(part).copy()
+    vars(part).clear()
+    shapes = own["live"]._shapes[::2]
+    sizes = [shapes[0][0], *(outputs for _, outputs in shapes)]
+    part.__init__(sizes, own["_training"], np.random.default_rng(0), own["_initial"].device)
+    others = [own[name].numpy(force=True) for name in ("_initial", "_mean", "_square")]
+    vectors = [_vector_of(own["live"]), _vector_of(own["averaged"]), *others]
+    part.set_state({"vectors": vectors, "steps": own["_steps"], "training": own["_training"]})

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Mapping
 
-from robust_rllib.store.format import DamagedFile
+from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.records import Member, Record
 from robust_rllib.store.store import Store
 from robust_rllib.tracking.mirror import Mirror

@@ -16,7 +16,7 @@ from typing import Any
 from filelock import FileLock
 
 from robust_rllib.spec.trial import fingerprint
-from robust_rllib.store.format import DamagedFile
+from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.records import Member, Record
 from robust_rllib.store.store import Store
 from robust_rllib.tracking.artifacts import KIND_TAG, refuse_another_stores, study_location

@@ -8,7 +8,7 @@ import numpy as np
 from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.settings import dotted
 from robust_rllib.spec.trial import fingerprint
-from robust_rllib.store.format import DamagedFile
+from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.records import Failure, Member, Record, outdated_note
 from robust_rllib.store.store import Store
 from robust_rllib.store.trials import Curve
@@ -34,7 +34,7 @@ def legal_name(name: str) -> str:
 def _scored_deterministically(member: Member, record: Record | None) -> bool | None:
     """None until there is a record, where it follows from a user's class."""
     if record:
-        return record.scored_deterministically
+        return record.deterministic
     chosen, row = member.setting["evaluation"]["deterministic"], ALGORITHMS.get(member.setting["algorithm"]["type"])
     return row.scored_deterministically if chosen is None and row else chosen
 

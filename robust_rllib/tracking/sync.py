@@ -4,7 +4,7 @@ import hashlib
 import tempfile
 from pathlib import Path
 
-from robust_rllib.store.format import DamagedFile
+from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.store import Store, report_folder
 from robust_rllib.tracking.artifacts import delete_folder
 from robust_rllib.tracking.database import erase_secrets

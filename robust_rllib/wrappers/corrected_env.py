@@ -15,15 +15,14 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import iterate
 
-from robust_rllib.environments.adapter import layers, one_number, trusted_reward_in
-from robust_rllib.environments.hindsight import refused_compute_reward
+from robust_rllib.environments.checked_env import layers, one_number, refused_compute_reward, trusted_reward_in
 from robust_rllib.environments.observations import flattener
 from robust_rllib.environments.true_rewards import follow_true_reward
 from robust_rllib.environments.vector import autoreset_mode, in_infos, with_final_observations
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.base import Corrector
 from robust_rllib.spec.correctors import CORRECTORS
-from robust_rllib.store.archive import damage_in, read_state, write_state
+from robust_rllib.store.checkpoints import damage_in, read_state, write_state
 from robust_rllib.store.folder import Folder
 from robust_rllib.store.unpickling import Allowed
 from robust_rllib.wrappers.shared_corrector import shared_corrector

@@ -6,13 +6,13 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from robust_rllib.environments.hindsight import refused_compute_reward
+from robust_rllib.environments.checked_env import refused_compute_reward
 from robust_rllib.environments.observations import flattener
 from robust_rllib.rewards.base import Context, Seed, apply, reads_context, validated
 from robust_rllib.rewards.building import build_perturbation
-from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.seeding import draw_seed
 from robust_rllib.spec.settings import CountOrZero, Settings, parse
+from robust_rllib.spec.trial import RewardSettings
 
 
 class _Streams(Settings):

@@ -17,7 +17,6 @@ _FIELDS = (
     *("observations", "actions", "next_observations", "rewards", "trusted"),
     *("terminated", "truncated", "previous_rewards"),
 )
-_UNKNOWN = (False, False, np.nan)  # stand for the last three in a row that format 5 saved
 
 
 class SharedCorrector:
@@ -69,9 +68,7 @@ class SharedCorrector:
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.corrector.set_state(state["corrector"])
-        self._pending, self._has_updated = defaultdict(list), state["has_updated"]
-        for copy, rows in state["pending"].items():
-            self._pending[copy] = [row if len(row) == len(_FIELDS) else row + _UNKNOWN for row in rows]
+        self._pending, self._has_updated = defaultdict(list, state["pending"]), state["has_updated"]
         self._pending_count = sum(map(len, self._pending.values()))
         self.trusted_steps = state["trusted_steps"]
 

@@ -15,7 +15,7 @@ from robust_rllib.networks.cnn import Cnn
 from robust_rllib.networks.encoder import RowEncoder
 from robust_rllib.policy.export import to_onnx
 from robust_rllib.policy.policy import Policy
-from robust_rllib.runner.checks.preflight import preflight
+from robust_rllib.runner.preflight import preflight
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.store import Store
 

@@ -8,7 +8,7 @@ from trials import train
 
 from robust_rllib.errors import InputError
 from robust_rllib.report.caveats import trial_notes
-from robust_rllib.runner.checks.preflight import preflight
+from robust_rllib.runner.preflight import preflight
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.plan import Plan

@@ -97,7 +97,9 @@ def test_an_environments_missing_readings_are_filled_and_declared(tmp_path, ray_
     assert record.corrected_return == pytest.approx(728, abs=5)
     assert record.score == pytest.approx((728 - 102) * 7 / 6)
     assert "missing rewards in evaluation" in record.warnings[0]
-    assert record.marks(outdated=False) == ["partly estimated"] and record.filled_share == pytest.approx(1 / 7)
+    assert record.marks(outdated=False) == ["partly estimated"] and record.evaluation_missing_share == pytest.approx(
+        1 / 7
+    )
 
 
 def test_evaluations_with_too_much_missing_are_marked_and_keep_no_best_policy(tmp_path, ray_session, monkeypatch):

@@ -7,7 +7,7 @@ from streams import rng
 from robust_rllib.audit.analysis.cross_fitting import MAX_TRAINING_ROWS, Folds
 from robust_rllib.audit.analysis.faults import Faults
 from robust_rllib.audit.analysis.shift import realigned
-from robust_rllib.audit.analysis.trusted_rewards import Checks, TrustedRewards, why_not_random
+from robust_rllib.audit.analysis.trusted_rewards import Checks, TrustedRewards
 from robust_rllib.audit.logs.features import Inputs, LoggedSteps
 from robust_rllib.audit.to_check import random_rows, random_sample
 
@@ -107,12 +107,3 @@ def test_the_share_of_wrong_readings_and_its_interval():
     assert Checks.of(readings, trusted, np.arange(19), 1).wrong_share is None
     high = Checks.of(readings, trusted, np.arange(21), 1).wrong_share.high  # the skipped row may be wrong
     assert (1 - high) ** 21 + 21 * high * (1 - high) ** 20 == pytest.approx(0.025)
-
-
-def test_rows_that_chance_would_not_draw():
-    rows = np.arange(10_000)
-    ends = rows % 50 == 49
-    assert not any(why_not_random(rng(seed).choice(rows, 100, replace=False), ends) for seed in range(100))
-    assert why_not_random(rows[49::100], ends) == "100 of the 100 fall on an episode's last row"
-    assert why_not_random(rows[::100], ends) == "100 of the 100 fall on an episode's first row"
-    assert why_not_random(rows[:100], ends) == "they crowd into a part of the log"

@@ -89,7 +89,7 @@ def test_labels_on_last_rows_are_no_random_sample_and_correct_no_other_row():
     last = CLEAN.index % 100 == 99
     result = audit_log(CLEAN.assign(label=CLEAN.reward[last] + 10), **COLUMNS, trusted="label", trusted_random=True)
     assert result.summary["error"] is result.summary["checks"]["wrong_share"] is None
-    assert "80 of the 80 fall on an episode's last row" in str(result)
+    assert "100% of them fell on episodes' last steps" in str(result)
     assert np.array_equal(result.cleaned.corrected_reward, CLEAN.reward + 10 * last)
 
 

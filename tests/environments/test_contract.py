@@ -8,8 +8,8 @@ from trials import environment, train, trial
 
 from robust_rllib.environments.probe import ProbeRequest, probe
 from robust_rllib.errors import InputError
-from robust_rllib.runner.checks import environments as check
-from robust_rllib.runner.checks.preflight import preflight
+from robust_rllib.runner import environment_check as check
+from robust_rllib.runner.preflight import preflight
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.spec.trial import EnvironmentSettings
 from robust_rllib.store.plan import Plan

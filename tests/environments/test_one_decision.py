@@ -11,14 +11,14 @@ from configs import SMALL, learner_of
 from trials import train
 
 from robust_rllib.environments import probe as probing
-from robust_rllib.runner.checks import environments as check
+from robust_rllib.runner import environment_check as check
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.spec.experiment import load_experiment
-from robust_rllib.store.origin import Origin
+from robust_rllib.store.normalize_decisions import NormalizeDecisions
+from robust_rllib.store.outdated import Origin
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.redo import Redo, Scope
 from robust_rllib.store.store import Store
-from robust_rllib.store.units import CellUnits
 
 SEEDS = range(4)  # by their own steps, some of these would normalise a Site and some would not
 ON, OFF = (True,) * 4, (False,) * 4
@@ -86,7 +86,7 @@ def test_one_reward_decides_nothing(study, store):
 
 def test_all_of_gdrcs_critics_follow(study, store):
     experiment = study(corrector={"type": "gdrc", "steps": 1, "candidates": [2, 4]})
-    CellUnits(store.files, experiment.cells[0].setting).note_check({"inputs": True})
+    NormalizeDecisions(store.files, experiment.cells[0].setting).note_check({"inputs": True})
     for trial in experiment.cells[0].trials(SEEDS):
         train(trial, store, stop_at=400)
         saved = store.checkpoints(trial.id).load(print)["algorithm"]["learner_group"]["learner"]["corrector"]
@@ -126,7 +126,7 @@ def test_later_seeds_and_a_larger_budget_follow_the_first_though_the_plant_has_m
 
 
 def test_outdated_seeds_bind_no_other(study, store):
-    units = CellUnits(store.files, study().cells[0].setting)
+    units = NormalizeDecisions(store.files, study().cells[0].setting)
     assert units.decide(0, lambda: Origin(code={"plants": "old"}), lambda _: {"plants": "old"}, "rewards", True)
     assert units.standing(lambda _: {"plants": "old"}) == {"rewards": True}
     assert units.standing(lambda _: {"plants": "new"}) == {}
@@ -136,16 +136,16 @@ def test_seeds_that_decide_at_once_agree(study, store):
     setting = study().cells[0].setting
 
     def decide(seed):
-        return CellUnits(store.files, setting).decide(seed, Origin, lambda _: {}, "rewards", seed % 2 == 0)
+        return NormalizeDecisions(store.files, setting).decide(seed, Origin, lambda _: {}, "rewards", seed % 2 == 0)
 
     with ThreadPoolExecutor(8) as pool:
         assert len(set(pool.map(decide, range(8)))) == 1
 
 
 def test_a_check_serves_the_later_candidates_of_a_search(study, store):
-    CellUnits(store.files, study().cells[0].setting).note_check({"rewards": True})
+    NormalizeDecisions(store.files, study().cells[0].setting).note_check({"rewards": True})
     other = study(algorithm={"type": "ppo", "lr": 0.5}, corrector={"type": "re", "lr": 0.5}).cells[0].setting
-    assert CellUnits(store.files, other).decide(0, Origin, lambda _: {}, "rewards", False)
+    assert NormalizeDecisions(store.files, other).decide(0, Origin, lambda _: {}, "rewards", False)
 
 
 @pytest.mark.parametrize("content", [b"", b"[1]", b'{"format": 6, "decisions": {"rewards": []}}'])

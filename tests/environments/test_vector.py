@@ -12,7 +12,7 @@ from robust_rllib import CorrectedEnv
 from robust_rllib.environments.factory import make_env
 from robust_rllib.environments.probe import ProbeRequest, probe
 from robust_rllib.errors import ContractError, InputError
-from robust_rllib.runner.checks.preflight import preflight
+from robust_rllib.runner.preflight import preflight
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.spec.trial import EnvironmentSettings
 from robust_rllib.store.store import Store

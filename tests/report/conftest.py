@@ -64,6 +64,7 @@ def fill():
                     setting=trial.setting.to_dict(),
                     env_steps=trial.setting.env_steps,
                     cpu_seconds=3.0,
+                    deterministic=trial.setting.deterministic_evaluation is not False,
                     evaluation_returns=[value - 1, value + 1],
                     reward_error=error,
                     observed_error=error,

@@ -11,15 +11,15 @@ from programs import program
 from rich.console import Console
 
 import robust_rllib
-from robust_rllib.cli.trial_choice import choose_trial
+from robust_rllib.cli.trained_trial import find_trial
 from robust_rllib.errors import InputError
 from robust_rllib.report import cell_tables
 from robust_rllib.report.comparisons import comparisons_of
 from robust_rllib.report.results import Results
 from robust_rllib.report.verdict import findings_of
 from robust_rllib.report.winners import winners_of
-from robust_rllib.runner.search.winner import winner_file
-from robust_rllib.runner.terminal.tables import print_results
+from robust_rllib.runner.tables import print_results
+from robust_rllib.runner.winner import winner_file
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import Failure, TrustedUse
 
@@ -66,7 +66,7 @@ def verdict(plan):
 
 
 def choice(plan):
-    return choose_trial(str(plan.experiment.source.path), plan.store, None, (), ())
+    return find_trial(str(plan.experiment.source.path), plan.store, None, (), ())
 
 
 def chosen(plan):
@@ -144,7 +144,7 @@ def test_an_estimate_whose_sample_was_never_tested_is_provisional(study):
 def test_a_search_is_won_by_the_checks(study):
     plan = study(BASE % CHECKED + SEARCH, checks)
     assert verdict(plan).startswith("The winner in Pendulum-v1 is alpha=2. That is by the trusted rewards")
-    assert "chosen by mean estimated_return" in winner_file(plan) and "alpha: 2" in winner_file(plan)
+    assert "chosen by mean estimated_return" in winner_file(plan).masked and "alpha: 2" in winner_file(plan).masked
     assert chosen(plan) == ("B", 0)
 
 
@@ -170,7 +170,7 @@ def test_so_are_damaged_and_outdated_trials_and_a_searchs(study):
     plan.store.files.write(f"records/{plan.trials[-1].id}.json", b"{")
     plan, amiss = Plan(plan.experiment, plan.store), "1 trial is damaged and 3 trials are outdated"
     assert verdict(plan).startswith(f"The best so far in Pendulum-v1 is alpha=1; this is provisional, since {amiss}.")
-    assert f"# The choice is provisional, since {amiss}." in winner_file(plan)
+    assert f"# The choice is provisional, since {amiss}." in winner_file(plan).masked
 
 
 def test_so_are_seeds_that_were_normalised_differently(study):

@@ -8,9 +8,9 @@ from robust_rllib.report.comparisons import comparisons_of
 from robust_rllib.report.results import Results
 from robust_rllib.report.verdict import findings_of
 from robust_rllib.report.winners import winners_of
-from robust_rllib.runner.search.winner import winner_file
+from robust_rllib.runner.winner import winner_file
 from robust_rllib.spec.experiment import load_experiment
-from robust_rllib.store.origin import Origin
+from robust_rllib.store.outdated import Origin
 from robust_rllib.store.plan import Plan, search_id
 from robust_rllib.store.records import Candidate, Failure
 from robust_rllib.store.store import Store
@@ -141,7 +141,12 @@ def test_unlike_budgets_and_shared_trials_are_pointed_out(results):
 def test_a_search_opens_with_its_winner_on_the_seeds_that_run_confirms_it_on(results, fill, write, tmp_path):
     search = results(SEARCH, lambda trial: 100 * trial.labels["algorithm.alpha"] + trial.seed)
     assert "no result on fresh seeds" in headline(search)[1]
-    fill(tmp_path / "s", write(winner_file(search.plan), "winner.yaml"), lambda trial: 10 * trial.seed, curves=False)
+    fill(
+        tmp_path / "s",
+        write(winner_file(search.plan).masked, "winner.yaml"),
+        lambda trial: 10 * trial.seed,
+        curves=False,
+    )
     assert headline(search) == [
         "The winner in Pendulum-v1 is alpha=2.",
         "Return on 2 fresh seeds: 35.0 ± 5.0.",

@@ -11,8 +11,8 @@ from robust_rllib import PerturbedEnv
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.base import Context, apply
 from robust_rllib.rewards.building import build_perturbation
-from robust_rllib.spec.rewards import RewardSettings
 from robust_rllib.spec.settings import parse
+from robust_rllib.spec.trial import RewardSettings
 
 FLIP = [{"type": "sign_flip", "rate": 1}]
 

@@ -16,7 +16,7 @@ from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.redo import Redo, Scope
 from robust_rllib.store.store import Store
-from robust_rllib.tracking.content import tags
+from robust_rllib.tracking.run_data import tags
 
 PLANT = """\
 import os, pathlib, time

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from robust_rllib.errors import InputError
-from robust_rllib.runner.checks.preflight import preflight
+from robust_rllib.runner.preflight import preflight
 from robust_rllib.spec.algorithms import ALGORITHMS, NETWORKS
 from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.experiment import load_experiment

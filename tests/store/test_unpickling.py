@@ -26,8 +26,8 @@ from sklearn.preprocessing import StandardScaler
 import robust_rllib
 from robust_rllib import CorrectedEnv, Corrector, Transitions
 from robust_rllib.errors import InputError
-from robust_rllib.runner.trial.pickling import require_savable
-from robust_rllib.store.archive import write_state
+from robust_rllib.runner.trial.resuming import require_savable
+from robust_rllib.store.checkpoints import write_state
 from robust_rllib.store.store import Store
 from robust_rllib.store.unpickling import Allowed, Refused, unpickle
 

@@ -49,7 +49,8 @@ class Mirrored:
 
     def finish(self, score, finished_at=2e9, **fields):
         unknown = dict.fromkeys(["reward_error", "observed_error", "observed_return", "corrected_return"])
-        known = {"setting": SETTING.to_dict(), "env_steps": 1000, "cpu_seconds": 3, "versions": {}} | unknown | fields
+        known = {"setting": SETTING.to_dict(), "env_steps": 1000, "cpu_seconds": 3, "versions": {}} | unknown
+        known |= {"deterministic": False} | fields
         self.store.finish(Record(id=self.id, seed=0, evaluation_returns=[score], finished_at=finished_at, **known))
 
     def report(self, text):

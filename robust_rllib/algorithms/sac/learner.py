@@ -1,11 +1,8 @@
 """SAC's update (Haarnoja et al., 2018). `log_probs` are of actions that the policy has just sampled."""
 
-from typing import Any
-
 import torch
 from gymnasium.spaces import flatdim
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
-from ray.rllib.core import COMPONENT_OPTIMIZER
 from ray.rllib.core.columns import Columns
 from torch import Tensor
 from torch.nn import functional
@@ -14,7 +11,6 @@ from robust_rllib.algorithms.learner import Tensors
 from robust_rllib.algorithms.module import POLICY_Q, QF_PREDS
 from robust_rllib.algorithms.off_policy import ReplayLearner
 from robust_rllib.algorithms.returns import one_step_targets
-from robust_rllib.algorithms.sac.earlier_formats import upgraded_learner_state
 from robust_rllib.connectors.columns import Batch
 from robust_rllib.networks.training import follow
 
@@ -110,11 +106,3 @@ class SACLearner(ReplayLearner):
             + actor_loss(fwd_out[POLICY_Q], log_probs, log_temperature)
             + temperature_loss(log_temperature, log_probs, self._target_entropy)
         )
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        super().set_state(upgraded_learner_state(state, self.get_state(COMPONENT_OPTIMIZER)[COMPONENT_OPTIMIZER]))
-
-    def set_progress(self, progress: dict[str, Any]) -> None:
-        super().set_progress(progress)
-        if "log_alpha" in progress:  # format 1
-            self.nets.log_temperature.data.fill_(progress["log_alpha"])

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from robust_rllib.algorithms.module import POLICY_ACTIONS, POLICY_Q, QF_PREDS, LazyOutputs, PolicyModule
-from robust_rllib.algorithms.sac.earlier_formats import upgraded_model_config, upgraded_weights
 from robust_rllib.networks.training import frozen, target_copy
 from robust_rllib.policy.policy import LOG_STD_LIMITS, Policy
+from robust_rllib.store import upgrade
 
 _Catalog = None  # RLlib's checkpoints of format 1 name it
 
@@ -24,7 +24,7 @@ class SACModule(PolicyModule, InferenceOnlyAPI):
     squashed = True
 
     def setup(self) -> None:
-        self.model_config: dict[str, Any] = upgraded_model_config(self.model_config)
+        self.model_config: dict[str, Any] = upgrade.sac_model_config(self.model_config)
         super().setup()
         self.actor = self.make_network(2 * flatdim(self.action_space))
         self.critics = self.make_network(1, reads_actions=True, members=2)
@@ -58,6 +58,3 @@ class SACModule(PolicyModule, InferenceOnlyAPI):
 
     def policy(self, env_steps: int | None = None) -> Policy:
         return self.policy_of(self.actor, "tanh_gaussian", 0.0)
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        super().set_state(upgraded_weights(state))

@@ -8,10 +8,9 @@ import numpy as np
 from robust_rllib.audit.logs.features import LoggedSteps
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.correctors.mrc import MRC
-from robust_rllib.rewards.correctors.mrc.memory import Rows
-from robust_rllib.rewards.correctors.mrc.model import Opinion
-from robust_rllib.rewards.faults.markers import markers_among
-from robust_rllib.rewards.faults.readings import Readings
+from robust_rllib.rewards.faults.readings import Opinion, Readings
+from robust_rllib.rewards.faults.sensor_faults import markers_among
+from robust_rllib.rewards.transitions import Rows
 from robust_rllib.spec.seeding import draw_seed, stream
 
 MAX_TRAINING_ROWS = 32_000

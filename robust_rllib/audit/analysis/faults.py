@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from robust_rllib.audit.analysis.cross_fitting import Expectation, Folds
-from robust_rllib.rewards.correctors.mrc.comb import FAR
+from robust_rllib.rewards.correctors.mrc.residuals import FAR
 from robust_rllib.rewards.faults.detector import Kind, Task
 from robust_rllib.rewards.faults.findings import DETECTORS, Findings, Repair
 from robust_rllib.rewards.faults.harmless import DEPENDS, FLAT, ONLY_REWARD
-from robust_rllib.rewards.faults.markers import markers_among
-from robust_rllib.rewards.faults.spikes import WILD
+from robust_rllib.rewards.faults.noise import WILD
+from robust_rllib.rewards.faults.sensor_faults import markers_among
 
 SUSPECT = 0.5
 LEAST_EXPLAINED = 0.2  # of the variance

@@ -5,7 +5,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from robust_rllib.audit.analysis.cross_fitting import Expectation, Folds, expect
 from robust_rllib.audit.logs.features import LoggedSteps
-from robust_rllib.rewards.screening import standardised, telling_columns
+from robust_rllib.rewards.stats import standardised, telling_columns
 from robust_rllib.spec.seeding import stream
 
 #: By how many rows a reward comes after its transition.

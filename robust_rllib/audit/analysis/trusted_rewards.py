@@ -3,21 +3,19 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import binomtest, kstest
+from scipy.stats import binomtest
 
 from robust_rllib.audit.analysis.faults import SUSPECT, Faults, soft_step
 from robust_rllib.audit.logs.features import LoggedSteps
 from robust_rllib.rewards.checks.sample import FEWEST_ROWS, MAX_ROWS
+from robust_rllib.rewards.checks.selection import MODE, MRC, Method, Starts, choose
 from robust_rllib.rewards.checks.true_return import LEVEL, Interval, Tally, estimate_mean, tallies
-from robust_rllib.rewards.correctors.auto.choice import choose
-from robust_rllib.rewards.correctors.auto.methods import MODE, MRC, Method, Starts
 from robust_rllib.rewards.faults.detector import Kind
-from robust_rllib.rewards.faults.spikes import WILD
+from robust_rllib.rewards.faults.noise import WILD
 from robust_rllib.spec.seeding import stream
 
 FEWEST_MEASURED = 20
 _TYPED_ROUNDING = 0.01  # spreads: people type a reward with few digits
-_IMPLAUSIBLE = 1e-6
 _FOLDS, _FEWEST_CHECKS = 4, 5
 _UNCHANGED = 0.001  # spreads: a correction this close to its reading leaves it as it was
 _TOLERANCE = 0.1  # spreads: a larger error makes a row suspect
@@ -57,16 +55,6 @@ def are_on_last_rows(trusted: np.ndarray, ends: np.ndarray) -> bool:
     """Whether too few trusted rewards are on other rows to learn of those. A last reward is often unlike the rest."""
     last = ends[~np.isnan(trusted)]
     return bool(np.sum(~last) < min(FEWEST_ROWS, last.sum()) and not ends.all())
-
-
-def why_not_random(sample: np.ndarray, ends: np.ndarray) -> str | None:
-    """How these rows differ from any that chance would draw."""
-    for place, marked in ("last", ends), ("first", np.roll(ends, 1)):
-        if binomtest(count := int(marked[sample].sum()), len(sample), marked.mean()).pvalue < _IMPLAUSIBLE:
-            return f"{count:,} of the {len(sample):,} fall on an episode's {place} row"
-    if kstest((sample + 0.5) / len(ends), "uniform").pvalue < _IMPLAUSIBLE:
-        return "they crowd into a part of the log"
-    return None
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from robust_rllib.audit.logs.columns import Column
 from robust_rllib.audit.logs.log import MAX_INPUTS
 from robust_rllib.errors import InputError
 from robust_rllib.report.text import counted
+from robust_rllib.rewards.stats import ends_early
 from robust_rllib.rewards.transitions import Transitions
 
 _VALUES_AT_ONCE = 4_000_000
@@ -69,9 +70,8 @@ class LoggedSteps:
 
     @cached_property
     def ends_early(self) -> bool:
-        """Whether some episodes are shorter than others. The first and the last may have been cut by the log."""
-        lengths = np.diff(np.flatnonzero(self.ends), prepend=-1)
-        return bool(len(lengths) > 2 and lengths[1:-1].min() < lengths.max())
+        """The log's last row is marked as an end, though its episode may have been cut."""
+        return ends_early(np.append(self.ends[:-1], False))
 
     @property
     def width(self) -> int:

@@ -9,12 +9,12 @@ from robust_rllib.audit.analysis.trusted_rewards import FEWEST_MEASURED, Checks,
 from robust_rllib.audit.auditing import Result
 from robust_rllib.report.text import counted, listed
 from robust_rllib.rewards.checks.sample import FEWEST_ROWS, MAX_ROWS
+from robust_rllib.rewards.checks.selection import AS_READ, MODE, MRC, Method
 from robust_rllib.rewards.checks.true_return import Interval
-from robust_rllib.rewards.correctors.auto.methods import AS_READ, MODE, MRC, Method
 from robust_rllib.rewards.faults.detector import Kind
 from robust_rllib.rewards.faults.findings import DETECTORS
-from robust_rllib.rewards.faults.spikes import WILD
-from robust_rllib.store.format import FORMAT_VERSION
+from robust_rllib.rewards.faults.noise import WILD
+from robust_rllib.store.files import FORMAT_VERSION
 from robust_rllib.version import VERSION
 
 NAMES = {kind: detector.name for kind, detector in DETECTORS.items()} | {
@@ -92,7 +92,7 @@ def _finding(result: Result) -> tuple[Verdict, str]:
         side = "below" if result.shift > 0 else "above"
         steps, rows = ("one step", "a row") if abs(result.shift) == 1 else ("two steps", "two rows")
         return "shifted", f"The rewards are shifted by {steps}: each is logged {rows} {side} its transition."
-    learnt = result.method is not None and (result.method.window or result.method.overrules_gate)
+    learnt = result.method is not None and (result.method.window or result.method.may_erase_rare_rewards)
     found = set(map(Kind, np.unique(faults.kinds))) - {Kind.SOUND, Kind.ODD}
     if not faults.is_explained and found <= {Kind.MISSING, Kind.DRIFT, Kind.OTHER}:
         fate = "only the trusted rewards correct it" if learnt else "it is left alone"

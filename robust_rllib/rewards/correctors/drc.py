@@ -6,10 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robust_rllib.rewards.arguments import validated
+from robust_rllib.rewards.base import Corrector, validated
 from robust_rllib.rewards.bins import Bins, require_bins
 from robust_rllib.rewards.correctors.critic import Critic, Loss, TrialArguments
-from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.spec.correctors import DRCSettings
 

@@ -12,7 +12,7 @@ from robust_rllib.rewards.correctors.critic import TrialArguments
 from robust_rllib.rewards.correctors.drc import DRC
 from robust_rllib.rewards.transitions import Inputs, Transitions
 from robust_rllib.spec.correctors import GDRCSettings
-from robust_rllib.spec.environment import Switch
+from robust_rllib.spec.trial import Switch
 
 
 def vote(losses: Sequence[float]) -> int:

@@ -9,9 +9,8 @@ from torch.nn.functional import huber_loss, l1_loss, mse_loss
 
 from robust_rllib.environments.scales import Reservoir, RewardScale, moments
 from robust_rllib.networks.devices import as_tensor
-from robust_rllib.rewards.arguments import validated
+from robust_rllib.rewards.base import Corrector, validated
 from robust_rllib.rewards.correctors.critic import Critic, TrialArguments
-from robust_rllib.rewards.interfaces import Corrector
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.spec.correctors import RESettings
 from robust_rllib.spec.trial import Switch, SwitchKey

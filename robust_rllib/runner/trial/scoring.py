@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from robust_rllib.algorithms.algorithm import ArrayAlgorithm
-from robust_rllib.algorithms.ledger import Ledger
-from robust_rllib.environments.making import make_env
+from robust_rllib.algorithms.metrics import RewardMetrics
+from robust_rllib.environments.factory import make_env
 from robust_rllib.policy.evaluation import Scores, evaluate
 from robust_rllib.policy.policy import Policy
 from robust_rllib.rewards.building import fills_missing
@@ -53,7 +53,7 @@ class Scorer:
 
     def in_passing(self) -> dict[str, float]:
         """Training goes on whatever becomes of it. A lone environment may be a simulator's only client."""
-        runner, history, env_steps = self._algorithm.env_runner, self._history, self._algorithm.ledger.env_steps
+        runner, history, env_steps = self._algorithm.env_runner, self._history, self._algorithm.reward_metrics.env_steps
         if runner.num_envs == 1 and not runner.environments[0].coexists:
             runner.close_environments()
         try:
@@ -78,18 +78,18 @@ class Scorer:
         return self._score(Policy.from_arrays(stored))
 
 
-def trusted_use(ledger: Ledger) -> TrustedUse:
-    estimate = ledger.estimated_return(after=LAST_FIFTH_BEGINS * ledger.env_steps)
+def trusted_use(reward_metrics: RewardMetrics) -> TrustedUse:
+    estimate = reward_metrics.estimated_return(after=LAST_FIFTH_BEGINS * reward_metrics.env_steps)
     return TrustedUse(
-        count=ledger.trusted_rewards,
-        differing=ledger.trusted_differing,
-        contradict=ledger.trusted_contradict,
+        count=reward_metrics.trusted_rewards,
+        differing=reward_metrics.trusted_differing,
+        contradict=reward_metrics.trusted_contradict,
         estimate=estimate,
     )
 
 
-def trusted_uneven(ledger: Ledger) -> str | None:
-    return ledger.unevenness(after=LAST_FIFTH_BEGINS * ledger.env_steps)
+def trusted_uneven(reward_metrics: RewardMetrics) -> str | None:
+    return reward_metrics.unevenness(after=LAST_FIFTH_BEGINS * reward_metrics.env_steps)
 
 
 def last_fifth_means(curve: list[dict[str, float]]) -> dict[str, float | None]:

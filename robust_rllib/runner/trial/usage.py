@@ -11,15 +11,16 @@ from typing import Any
 
 from robust_rllib.runner.trial.imports import file_of, packages_of, watched_imports
 from robust_rllib.runner.trial.opened_files import watch_compiled_readers, watched_files
-from robust_rllib.spec.data_files import find_file, trace_files
 from robust_rllib.spec.revisions import Keys, sections
 from robust_rllib.spec.user_code import (
     FILE,
     PACKAGE,
     UserCode,
+    find_file,
     is_library,
     module_fingerprint,
     package_fingerprint,
+    trace_files,
     user_modules,
 )
 from robust_rllib.store.outdated import UNKNOWN

@@ -1,4 +1,4 @@
-"""The networks behind MRC: a small MLP for its gate, and one with a sparse trend for f."""
+"""The networks behind MRC: a small MLP for its outlier classifier, and one with a sparse trend for f."""
 
 import copy
 from collections.abc import Callable, Sequence
