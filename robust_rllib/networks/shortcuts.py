@@ -3,7 +3,9 @@
 A trick belongs here only while it saves a tenth of a training step. docs/speed.md has what each one earns.
 """
 
+import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -78,16 +80,6 @@ def _is_a_perceptron(kinds: tuple[type, ...]) -> bool:
     return len(kinds) % 2 == 1 and alike and set(kinds[::2]) <= {Linear, BFloat16Linear}
 
 
-def _holds_numbers(values: Tensor) -> bool:
-    """In float32 on the CPU. Compilers, tracers and `torch.func` pass stand-ins for tensors."""
-    return (
-        type(values) in (Tensor, nn.Parameter)
-        and values.is_cpu
-        and values.dtype == torch.float32
-        and torch.func.debug_unwrap(values) is values
-    )
-
-
 def in_one_pass(net: nn.Sequential, inputs: Tensor) -> Tensor | None:
     """A perceptron's outputs, as one operation of autograd's in NumPy. None if its layers must be called in turn.
 
@@ -96,16 +88,21 @@ def in_one_pass(net: nn.Sequential, inputs: Tensor) -> Tensor | None:
     if torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"):
         return None
     layers = [*net]
-    if not (is_untouched(layers) and _holds_numbers(inputs) and inputs.ndim == 2):
+    if not (is_untouched(layers) and type(inputs) is Tensor and inputs.is_cpu and inputs.ndim == 2):
         return None
     parameters: list[Any] = []
     for layer in layers[::2]:
         parameters += layer.weight, layer.bias
-    if not _holds_numbers(parameters[0]) or inputs.shape[1] != layers[0].in_features:
+    if {*map(type, parameters)} != {nn.Parameter} or not inputs.dtype == parameters[0].dtype == torch.float32:
         return None
-    if torch.is_grad_enabled():
-        return _Operation.apply(layers, inputs, *parameters)
-    return _Pass(layers, parameters).forward(inputs)
+    if inputs.shape[1] != layers[0].in_features:
+        return None
+    try:
+        if torch.is_grad_enabled():
+            return _Operation.apply(layers, inputs, *parameters)
+        return _Pass(layers, parameters).forward(inputs)
+    except RuntimeError:  # within `torch.func`, tensors have no memory for NumPy to read
+        return None
 
 
 class _Products:
@@ -224,24 +221,25 @@ class _Operation(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         sources, needed = ctx.saved_tensors, ctx.needs_input_grad[1:]
-        if torch.is_grad_enabled():
-            return None, *_by_autograd(ctx.one_pass.is_tanh, sources, needed, gradient)
-        return None, *ctx.one_pass.backward(gradient, needed[0], any(needed[1:]))
+        if not torch.is_grad_enabled():
+            with contextlib.suppress(RuntimeError):  # a vectorised Jacobian's gradient has no memory either
+                return None, *ctx.one_pass.backward(gradient, needed[0], any(needed[1:]))
+        return None, *_by_autograd(ctx.one_pass.is_tanh, sources, needed, gradient)
 
 
 def _by_autograd(
     is_tanh: bool, sources: Sequence[Tensor], needed: Sequence[bool], gradient: Tensor
 ) -> list[Tensor | None]:
     """The same gradients, in a form that can be differentiated in turn, as a gradient penalty needs."""
-
-    def outputs(values: Tensor, *parameters: Tensor) -> Tensor:
-        for depth, (weight, bias) in enumerate(zip(parameters[::2], parameters[1::2], strict=True)):
+    with torch.enable_grad():
+        sources = [each.view_as(each) for each in sources]  # or a path from the weights to the inputs would count twice
+        values = sources[0]
+        for depth, (weight, bias) in enumerate(zip(sources[1::2], sources[2::2], strict=True)):
             activated = values.tanh() if is_tanh else values.relu()
             values = nn.functional.linear(activated if depth else values, weight, bias)
-        return values
-
-    found = torch.func.vjp(outputs, *sources)[1](gradient)
-    return [each if is_needed else None for each, is_needed in zip(found, needed, strict=True)]
+    wanted = [*itertools.compress(sources, needed)]
+    found = iter(torch.autograd.grad(values, wanted, gradient, create_graph=torch.is_grad_enabled()))
+    return [next(found) if is_needed else None for is_needed in needed]
 
 
 def step(optimizer: torch.optim.Optimizer, parameters: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:

@@ -3,6 +3,7 @@
 A pickle can call whatever it can name. So it may name only what holds data, and what the user's own part is made of.
 """
 
+import contextlib
 import importlib
 import inspect
 import io
@@ -135,7 +136,8 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         self.modules.add(module)
         if upgrade.has_moved(module) and module.split(".")[1] in ("rewards", "nets", "scales"):
-            return upgrade.released_class(module, name)
+            with contextlib.suppress(AttributeError):
+                return upgrade.released_class(module, name)
         if (module, name) == ("builtins", "getattr"):
             return self._method
         if (module, name) in _STAND_INS:

@@ -55,6 +55,15 @@ def test_a_loss_may_use_it_twice_and_penalise_its_gradient(sizes, activation):
     assert_close(gradients(net), gradients(as_sequential(net)), atol=1e-4, rtol=1e-4)
 
 
+def test_so_may_one_that_feeds_it_its_own_outputs():
+    net, inputs = Mlp((3, 5, 3), "tanh", np.random.default_rng(0)), normal(np.random.default_rng(0), 4, 3)
+
+    def gradients(network):
+        return torch.autograd.grad(network(network(inputs)).square().sum(), [*network.parameters()], create_graph=True)
+
+    assert_close(gradients(net), gradients(as_sequential(net)))
+
+
 @pytest.mark.parametrize("dead", [0, 20, 100, 129, 130])
 def test_leaving_out_dead_units_changes_no_gradient(dead):
     rng = np.random.default_rng(dead)

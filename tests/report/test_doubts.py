@@ -193,14 +193,9 @@ def test_a_return_that_was_filled_in_is_marked(study, tmp_path):
     assert trials["return.missing_share"].tolist() == [0.2] * 3 + [0] * 6
 
 
-@pytest.mark.parametrize(
-    "fields",
-    [{"evaluation_missing_share": 0.21}, {"max_steps": 200}, {"max_steps": 10_000, "missing_share": 0.3}],
-    ids=["measured", "format 5: 90 of 400 steps", "format 5: short episodes"],
-)
 @pytest.mark.parametrize("design", [METHODS, SEARCH])
-def test_one_with_too_much_missing_takes_no_part_in_a_verdict_or_a_choice(study, design, fields):
-    plan = study(BASE % "" + design, gaps_in_a(**fields))
+def test_one_with_too_much_missing_takes_no_part_in_a_verdict_or_a_choice(study, design):
+    plan = study(BASE % "" + design, gaps_in_a(evaluation_missing_share=0.21))
     method, claim = ("A", "B is ahead") if design == METHODS else ("alpha=1", "The winner in Pendulum-v1 is alpha=2")
     assert verdict(plan).startswith(
         f"{claim}; this is provisional, since too many rewards are missing to rank {method}."

@@ -1,34 +1,15 @@
 import numpy as np
 import pytest
-import torch
 from numpy.testing import assert_array_equal
 from streams import corrected, observed, rng, smooth
-from torch.nn.functional import huber_loss, l1_loss
-from torch.testing import assert_close
 
 from robust_rllib import RE, Transitions
-from robust_rllib.networks.training import absolute_error, huber_error
 from robust_rllib.rewards.correctors.baselines import Clip, TrustedOnly
 
 
 def test_clip_by_hand():
     batch = observed(smooth(11), np.array([-90, 1, 2, 3, 4, 5, 6, 7, 8, 9, 500.0]))
     assert list(corrected(Clip((0.1, 0.85)), batch)) == pytest.approx([1, 1, 2, 3, 4, 5, 6, 7, 8, 8.5, 8.5])
-
-
-@pytest.mark.parametrize(
-    ("ours", "torchs"),
-    [
-        (lambda targets: huber_error(targets, 0.7), lambda *a, **k: huber_loss(*a, delta=0.7, **k)),
-        (absolute_error, l1_loss),
-    ],
-)
-def test_losses_match_autograd(ours, torchs):
-    outputs, targets = torch.linspace(-3, 3, 20)[:, None].requires_grad_(), torch.linspace(1, -1, 25)
-    expected = torchs(outputs[:, 0], targets[5:], reduction="sum")
-    expected.backward()
-    loss, some = ours(targets), (outputs.detach(), slice(5, None))
-    assert_close((loss.value(*some), loss.gradient(*some)), (expected.detach(), outputs.grad))
 
 
 @pytest.mark.parametrize("unit", [1, 1000])

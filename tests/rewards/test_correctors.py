@@ -1,5 +1,7 @@
+import copy
 import math
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,8 +9,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from streams import smooth
 from torch.testing import assert_close
 
+import robust_rllib
 from robust_rllib import DRC, GDRC, RE, SR, SRW, Bins, Transitions
 from robust_rllib.errors import NonFiniteError
 from robust_rllib.rewards.building import build_corrector, build_perturbation
@@ -44,21 +48,19 @@ def test_ordinal_cross_entropy_by_hand():
     logits = torch.tensor([[0.5, 0.25, 0.25], [0.5, 0.25, 0.25]]).log()
     labels = torch.tensor([0, 2])
     # The second row's prediction is two bins off out of a possible two, which doubles it.
-    assert float(cross_entropy(labels, 3, True).value(logits, slice(None))) == pytest.approx(math.log(2 * 4 * 4))
-    assert float(cross_entropy(labels, 3, False).value(logits, slice(None))) == pytest.approx(math.log(2 * 4))
+    assert float(cross_entropy(labels, 3, True)(logits)) == pytest.approx(math.log(2 * 4 * 4) / 2)
+    assert float(cross_entropy(labels, 3, False)(logits)) == pytest.approx(math.log(2 * 4) / 2)
 
 
 @given(st.integers(2, 30), st.booleans())
-def test_cross_entropy_matches_autograd(count, ordinal):
+def test_cross_entropy_matches_torchs(count, ordinal):
     generator = torch.Generator().manual_seed(count)
     logits = (5 * torch.randn(20, count, generator=generator)).requires_grad_()
     labels = torch.randint(count, (20,), generator=generator)
     weights = 1 + ordinal * (logits.argmax(1) - labels).abs() / (count - 1)
-    expected = (weights * torch.nn.functional.cross_entropy(logits, labels, reduction="none"))[5:].sum()
-    expected.backward()
-    loss, some = cross_entropy(labels, count, ordinal), (logits.detach()[5:], slice(5, None))
-    assert_close(loss.value(*some), expected.detach())
-    assert_close(loss.gradient(*some), logits.grad[5:])
+    expected = (weights * torch.nn.functional.cross_entropy(logits, labels, reduction="none")).mean()
+    found = cross_entropy(labels, count, ordinal)(logits)
+    assert_close((found, torch.autograd.grad(found, logits)), (expected, torch.autograd.grad(expected, logits)))
 
 
 @pytest.mark.parametrize(
@@ -167,3 +169,24 @@ def test_a_non_finite_loss_is_an_error():
 def test_ragged_transitions_are_refused():
     with pytest.raises(ValueError, match="one row per step"):
         Transitions(np.zeros((3, 1)), np.zeros((2, 1)), np.zeros((3, 1)), np.zeros(3))
+
+
+@pytest.mark.parametrize("name", ["RE", "GDRC", "MRC"])
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_corrector_learns_where_its_caller_has_gradients_off_and_so_does_its_copy(name, mode):
+    batch = smooth(400)
+
+    def twice_taught(between):
+        corrector = getattr(robust_rllib, name)(**{} if name == "MRC" else {"steps": 3})
+        corrector.update(batch)
+        corrector = between(corrector)
+        corrector.update(smooth(1000))
+        return corrector.correct(replace(batch, rewards=batch.rewards + 5 * (np.arange(400) % 9 == 0)))
+
+    def reloaded(corrector):
+        with torch.inference_mode(False):
+            return copy.deepcopy(corrector)
+
+    expected = twice_taught(lambda same: same)
+    with mode():
+        np.testing.assert_array_equal(twice_taught(reloaded), expected)

@@ -27,7 +27,7 @@ def test_the_constants_are_those_of_this_revision():
         for name, value in vars(module).items()
         if name.isupper() and isinstance(value, int | float | tuple)
     }
-    assert (revision_of("corrector.mrc"), fingerprint(sorted(numbers))) == (4, "860d9e09ef4e8dad")
+    assert (revision_of("corrector.mrc"), fingerprint(sorted(numbers))) == (4, "7589440b6bdc2c8c")
 
 
 def stairs():
@@ -37,10 +37,10 @@ def stairs():
 @pytest.mark.parametrize(
     ("task", "noise", "error", "noise_rate", "peak_width", "teeth"),
     [
-        (smooth, GCM(Bins(-2, 1, 3), 0.2 + 0.4 * np.eye(3), rng=rng()), 0.025, 0.39, 0.0082, 5),
-        (smooth, Uniform(0.3, -3, 3, rng=rng()), 0.0065, 0.30, 0.0115, 1),
-        (smooth, Gaussian(0.5, rng=rng()), 0.07, 0, 0.485, 1),
-        (stairs, Uniform(0.3, -9, 9, rng=rng()), 0.0004, 0.305, 0.0363, 1),
+        (smooth, GCM(Bins(-2, 1, 3), 0.2 + 0.4 * np.eye(3), rng=rng()), 0.025, 0.39, 0.0082, [5]),
+        (smooth, Uniform(0.3, -3, 3, rng=rng()), 0.0065, 0.30, 0.0115, [1, 2]),  # one seed in nine finds a second
+        (smooth, Gaussian(0.5, rng=rng()), 0.07, 0, 0.485, [1]),
+        (stairs, Uniform(0.3, -9, 9, rng=rng()), 0.0004, 0.305, 0.0363, [1]),
     ],
     ids=["comb", "floor", "bell", "tree"],
 )
@@ -51,4 +51,5 @@ def test_the_output_is_that_of_this_revision(task, noise, error, noise_rate, pea
     metrics = corrector.update(batch)
     assert np.abs(corrector.correct(batch) - clean.rewards).mean() == pytest.approx(error, rel=0.4, abs=0.001)
     assert metrics["noise_rate"] == pytest.approx(noise_rate, abs=0.05)
-    assert (metrics["peak_width"], metrics["teeth"]) == (pytest.approx(peak_width, rel=0.15), teeth)
+    assert metrics["peak_width"] == pytest.approx(peak_width, rel=0.15)
+    assert metrics["teeth"] in teeth

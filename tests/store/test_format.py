@@ -1,6 +1,8 @@
 """What an earlier release stored must open, whole."""
 
 import json
+import lzma
+import pickle
 import shutil
 import zipfile
 from dataclasses import replace
@@ -15,10 +17,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import as_sequential
 from trials import train
 
-from robust_rllib import ArraySACConfig
+from robust_rllib import ArraySACConfig, PerturbedEnv, with_rewards
+from robust_rllib.algorithms import CONFIGS
 from robust_rllib.errors import InputError
 from robust_rllib.policy.export import to_onnx
 from robust_rllib.policy.policy import Policy
+from robust_rllib.rewards.perturbations.sensor_faults import Drift
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.files import RELEASED_FORMATS
@@ -203,11 +207,35 @@ def test_rllibs_sac_state_becomes_this_packages(tmp_path, ray_session):
         as_sequential(learner.nets.target_critics, 0)[4].weight.data, weights["target_qf.net.mlp.0.weight"]
     )
     assert learner.nets.log_temperature.item() == saved["progress"]["log_alpha"] != 0
-    moments = learner.get_optimizer(optimizer_name="critics").state[learner.nets.critics.weights]
+    moments = learner.get_optimizer(optimizer_name="critics").state[learner.nets.critics[1][0].weight]
     twins = saved["optimizer"]["default_policy_qf_twin"]["state"]["state"]
     assert moments["step"] == 10
-    assert_array_equal(moments["exp_avg"][16:32].view(4, 4).T, twins[0]["exp_avg"])
+    assert_array_equal(moments["exp_avg"], twins[0]["exp_avg"])
     run.close()
+
+
+@pytest.mark.parametrize("version", [1, 5])
+@pytest.mark.parametrize("name", ["ppo", "dqn", "td3", "sac"])
+def test_an_algorithms_state_goes_on_as_it_did_in_a_release(name, version, ray_session):
+    """Beside each state are the policy's layers an iteration later, as the second release trained them."""
+    content = lzma.decompress(Path(__file__).with_name(f"rllib-states-format-{version}.pickle.xz").read_bytes())
+    saved = pickle.loads(content)[name]
+    config = CONFIGS[name]().environment(saved["env"]).training(**saved["keys"]).debugging(seed=0)
+    algorithm = with_rewards(config, **saved["rewards"]).build_algo()
+    algorithm.set_state(saved["state"])
+    algorithm.train()
+    for found, expected in zip(algorithm.policy().layers, saved["then"], strict=True):
+        assert_allclose(found[0], expected[0], atol=1e-5)
+        assert_allclose(found[1], expected[1], atol=1e-5)
+    algorithm.stop()
+
+
+def test_plain_pickle_finds_the_classes_of_modules_that_have_moved():
+    """RLlib reads its own checkpoints with it."""
+    assert pickle.loads(b"crobust_rllib.rewards.sensor_faults\nDrift\n.") is Drift
+    assert pickle.loads(b"crobust_rllib.wrapper\nPerturbedEnv\n.") is PerturbedEnv
+    with pytest.raises(ModuleNotFoundError):
+        pickle.loads(b"crobust_rllib.never_there\nDrift\n.")
 
 
 def test_a_config_of_format_1_opens_without_its_idle_settings():

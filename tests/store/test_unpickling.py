@@ -110,6 +110,8 @@ def test_a_hostile_file_is_refused_and_changes_nothing(tmp_path, number):
     [
         ("robust_rllib.policy.encoder", "os.system"),
         ("robust_rllib.rewards.perturbations.traces", "Path"),
+        ("robust_rllib.rewards.sensor_faults", "np"),
+        ("robust_rllib.rewards.interfaces", "ABC"),
         ("this", "s"),
     ],
 )
@@ -180,16 +182,18 @@ def test_another_packages_class_needs_listing_which_is_said_early():
     assert again(interp1d([0, 2], [0, 4]), Listing)(1) == 2
 
 
+@pytest.mark.parametrize("load", [lambda file: unpickle(file, Allowed()), pickle.load], ids=["store", "RLlib"])
 @pytest.mark.parametrize("version", [1, 5])
-def test_built_in_correctors_that_a_users_part_held_in_a_release_go_on(version):
+def test_built_in_correctors_that_a_users_part_held_in_a_release_go_on(version, load):
     """That release pickled each after one update on this batch, beside what it made of the first 50 rows."""
     rows = np.random.default_rng(0).normal(size=(1500, 1))
     rewards = np.where(np.arange(1500) % 7, rows[:, 0].clip(-2, 2), 3)
     batch = Transitions(rows, rows, rows, rewards)
     content = lzma.decompress(Path(__file__).with_name(f"held-in-format-{version}.pickle.xz").read_bytes())
-    held = unpickle(io.BytesIO(content), Allowed())
+    held = load(io.BytesIO(content))
     assert held.keys() >= {"RE", "DRC", "GDRC", "SR", "MRC"}
     for name, (corrector, corrected) in held.items():
+        assert type(corrector) is getattr(robust_rllib, name)
         tolerance = 0.05 if name in ("MRC", "AutoCorrector") else 1e-5  # those have a new revision
         np.testing.assert_allclose(corrector.correct(batch.take(slice(50))), corrected, atol=tolerance, err_msg=name)
         corrector.update(batch)
