@@ -15,14 +15,14 @@ ROOT = Path(__file__).parents[2]
 class Side:
     """A peer's library, or else this package as it stands in `tree`."""
 
-    def __init__(self, core, peer="", tree=ROOT):
+    def __init__(self, core, peer="", tree=ROOT, environment=None):
         reading, writing = os.pipe()  # libraries print to stdout
         self._answers = os.fdopen(reading)
         # The contender imports the tree's own speed.py, which earlier commits keep directly in benchmarks/.
         folders = [tree, tree / "benchmarks" / "speed", tree / "benchmarks"]
         self.process = subprocess.Popen(
             [sys.executable, "-P", Path(__file__).with_name("contender.py"), str(writing), peer],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))},
+            env=os.environ | (environment or {}) | {"PYTHONPATH": os.pathsep.join(map(str, folders))},
             preexec_fn=lambda: os.sched_setaffinity(0, {core}),
             stdin=subprocess.PIPE,
             pass_fds=[writing],

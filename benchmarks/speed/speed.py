@@ -12,6 +12,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from benchmarks.speed import tricks
 from benchmarks.speed.race import ROOT, Side, race
 from benchmarks.speed.rows import GROUPS, ROWS
 
@@ -26,6 +27,7 @@ def ours(store, env, algorithm, **rewards):
     """A trial as `run` trains it: RLlib's Algorithm, the connectors, the learner and the metrics."""
     from robust_rllib.runner.trial.run import TrialRun
 
+    tricks.switch_off_as_asked()
     setting = Setting(env=env, algorithm=algorithm, env_steps=50_000 if "CartPole" in env else 10**7, **rewards)
     run = TrialRun(Trial(setting, 0, {}), store, checkpoint_seconds=10**9)
 
@@ -56,6 +58,7 @@ def main():
     installed = ["SB3", "SBX"] if importlib.util.find_spec("sbx") else ["SB3"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--against", metavar="COMMIT", help="also race this commit")
+    parser.add_argument("--without", nargs="+", choices=tricks.TRICKS, default=[], help="also race each one's lack")
     parser.add_argument("--peers", nargs="*", choices=[*installed, "RLlib"], default=installed, help="RLlib's is PPO")
     parser.add_argument("--groups", nargs="+", choices=GROUPS, default=["ppo", "td3", "sac", "dqn"])
     parser.add_argument("--rows", nargs="+", choices=ROWS, help="instead of whole groups")
@@ -66,15 +69,20 @@ def main():
     core = max(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as running:
         earlier = {options.against: Side(core, tree=checked_out(options.against, folder))} if options.against else {}
-        own, rivals = Side(core), {name: Side(core, name) for name in options.peers} | earlier
+        plainer = {f"no {each}": Side(core, environment={tricks.VARIABLE: each}) for each in options.without}
+        own, rivals = Side(core), {name: Side(core, name) for name in options.peers} | earlier | plainer
         for side in (own, *rivals.values()):
             running.enter_context(side.process)
         print("| | Steps per CPU-second |" + "".join(f" Ratio to {name} |" for name in rivals))
         print("|---|---:|" + "---:|" * len(rivals))
         for name in options.rows or [name for group in options.groups for name in GROUPS[group]]:
             row = {"env": options.env} | ROWS[name]
-            entered = [side for rival, side in rivals.items() if rival != "RLlib" or name in GROUPS["ppo"]]
-            rates = race({own: row} | dict.fromkeys(entered, in_float32(row)), options.seconds, options.repeats)
+            entered = {
+                side: in_float32(row) if rival in options.peers else row
+                for rival, side in rivals.items()
+                if rival != "RLlib" or name in GROUPS["ppo"]
+            }
+            rates = race({own: row} | entered, options.seconds, options.repeats)
             ratios = "".join(
                 f" {ratio(rates[own], rates[side]) if side in rates else ''} |" for side in rivals.values()
             )
