@@ -160,11 +160,13 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, ser_json_inf_nan="constants")
     #: Keys that people try, and why there is no such key.
     refused: ClassVar[dict[str, str]] = {}
+    #: Shown to someone who gives one value in place of the section.
+    example: ClassVar[str] = ""
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, section: Any) -> Any:
-        for key in require_mapping(section, f"{{{next(iter(cls.model_fields))}: ...}}"):
+        for key in require_mapping(section, cls.example or f"{{{next(iter(cls.model_fields))}: ...}}"):
             if key not in cls.model_fields and cls.model_config["extra"] == "forbid":
                 raise KeyProblem((str(key),), cls.refused.get(key) or f"unknown key. {suggest(key, cls.model_fields)}")
         return section

@@ -140,6 +140,8 @@ class Trusted(Settings):
     #: With `info`: whether every step has the same chance of being checked.
     random: bool = False
 
+    example = "{rate: 0.01}"
+
     @property
     def is_random(self) -> bool:
         return self.random or self.rate is not None

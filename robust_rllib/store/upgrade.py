@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from robust_rllib.policy.policy import SQUASHED_HEADS
 from robust_rllib.spec.algorithms import ALGORITHMS, steps_before_training
 from robust_rllib.spec.revisions import Keys, built_in_parts
 from robust_rllib.spec.user_code import is_library, user_modules
@@ -70,7 +69,7 @@ def arrays(content: Content, version: int) -> Content:
     if version != 1 or "action_low" not in content:
         return content
     content = content | {"action_rounds": np.array(False)}
-    if content["head"].item() in SQUASHED_HEADS:
+    if content["head"].item() in ("tanh", "tanh_gaussian"):
         exact = np.float32 if content["action_low"].dtype in (np.float16, np.float32) else np.float64
         low, high = content["action_low"].astype(exact), content["action_high"].astype(exact)
         content |= {"action_centre": np.asarray((high + low) / 2), "action_stretch": np.asarray((high - low) / 2)}

@@ -14,6 +14,7 @@ from robust_rllib.environments.checked_env import CheckedEnv
 from robust_rllib.environments.scales import Standard
 from robust_rllib.policy.export import to_onnx
 from robust_rllib.policy.policy import SQUASHED_HEADS, Policy
+from robust_rllib.store import upgrade
 
 SHAPES = st.sampled_from([(), (1,), (3,), (2, 2)])
 WHOLE = ["int8", "uint8", "int16", "int32", "int64"]
@@ -132,5 +133,5 @@ def test_a_policy_in_format_1_acts_as_it_was_trained_and_scored():
     arrays = {"activation": "relu", "head": "tanh", "noise": 0.1, "clip_actions": True}
     arrays |= {"weight_0": np.float32([[1]]), "bias_0": np.float32([0])}
     arrays |= {"action_low": np.int8([0]), "action_high": np.int8([10])}
-    policy = Policy.from_arrays({name: np.array(value) for name, value in arrays.items()})
+    policy = Policy.from_arrays(upgrade.arrays({name: np.array(value) for name, value in arrays.items()}, 1))
     assert policy.act(np.float32([[np.arctanh(0.38)]])) == 6  # 6.9, cut

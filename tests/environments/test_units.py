@@ -77,12 +77,7 @@ def test_the_statistics_are_in_checkpoints_and_reach_rllibs_evaluation(build, na
     original.train()
     observations = np.float32([[299_000], [301_000]])
     acted = original.eval_env_runner.module.forward_inference({"obs": torch.tensor(observations)})
-    if name == "sac":
-        assert acted["action_dist_inputs"][:, :1].tanh().detach() == pytest.approx(
-            original.policy().choose(observations), abs=1e-5
-        )
-    else:
-        assert_array_equal(acted["actions"], original.policy().act(observations))
+    assert_array_equal(acted["actions"], original.policy().act(observations))
     assert_restored_copies_continue_exactly(original, lambda: build(config), tmp_path)
 
 

@@ -1,7 +1,7 @@
 """The network behind RE, DRC and GDRC."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import torch
@@ -21,6 +21,19 @@ from robust_rllib.spec.trial import Switch, SwitchKey
 
 #: From the network's outputs for a batch, with shape (rows, outputs), to their mean loss.
 Loss = Callable[[torch.Tensor], torch.Tensor]
+
+
+class CriticKeywords(TypedDict, total=False):
+    """The keywords that RE, DRC and GDRC pass on to their `Critic`."""
+
+    hidden: Sequence[int]
+    lr: float
+    steps: int
+    inputs: Inputs
+    normalize_inputs: Switch
+    wide_bounds: bool
+    seed: int | None
+    device: str | torch.device
 
 
 class TrialArguments(Settings):

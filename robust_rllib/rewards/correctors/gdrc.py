@@ -2,17 +2,16 @@
 
 from collections import deque
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from robust_rllib.rewards.base import Corrector, validated
 from robust_rllib.rewards.bins import Bins
-from robust_rllib.rewards.correctors.critic import TrialArguments
+from robust_rllib.rewards.correctors.critic import CriticKeywords, TrialArguments
 from robust_rllib.rewards.correctors.drc import DRC
-from robust_rllib.rewards.transitions import Inputs, Transitions
+from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.spec.correctors import GDRCSettings
-from robust_rllib.spec.trial import Switch
 
 
 def vote(losses: Sequence[float]) -> int:
@@ -38,14 +37,9 @@ class GDRC(Corrector):
         window: The range covers the new rewards of so many of the latest updates, or of all if None.
         vote_decay: The factor by which earlier votes fade at each update.
         loss: "ordinal" weights the cross-entropy by the distance between the bins, and "plain" does not.
-        hidden: The widths of each critic's hidden layers.
-        lr: Adam's learning rate.
-        steps: Full-batch gradient steps per update.
-        inputs: Which of state, action and next state the critics read.
-        normalize_inputs: Whether to standardise the inputs. "auto" does so if they are in raw units.
-        wide_bounds: Tells "auto" that the inputs' bounds go beyond -10 to 10.
-        seed: For the initial weights.
-        device: Where the critics run, such as "cpu" or "cuda".
+        **critic: Each network's keywords. `hidden` has the widths of its layers, `lr` is Adam's learning rate, `steps`
+            counts the full-batch steps of an update, and `inputs` says which of state, action and next state it reads.
+            It also takes `normalize_inputs`, `wide_bounds`, `seed` and `device`.
 
     Example:
         >>> import numpy as np
@@ -68,34 +62,13 @@ class GDRC(Corrector):
         window: int | None = 20,
         vote_decay: float = 0.9,
         loss: Literal["ordinal", "plain"] = "ordinal",
-        hidden: Sequence[int] = (64, 64),
-        lr: float = 1e-3,
-        steps: int = 40,
-        inputs: Inputs = "sas",
-        normalize_inputs: Switch = "auto",
-        wide_bounds: bool = False,
-        seed: int | None = 0,
-        device: str = "cpu",
+        **critic: Unpack[CriticKeywords],
     ) -> None:
-        drc = validated(
-            "GDRC",
-            _Arguments,
-            candidates=candidates,
-            window=window,
-            vote_decay=vote_decay,
-            loss=loss,
-            hidden=hidden,
-            lr=lr,
-            steps=steps,
-            inputs=inputs,
-            normalize_inputs=normalize_inputs,
-            wide_bounds=wide_bounds,
-            seed=seed,
-            device=device,
-        )
-        self._candidates, window, self._vote_decay = map(drc.pop, ("candidates", "window", "vote_decay"))
+        own = {"candidates": candidates, "window": window, "vote_decay": vote_decay}
+        drc = validated("GDRC", _Arguments, **own, loss=loss, **critic)
+        self._candidates, window, self._vote_decay = map(drc.pop, own)
         self._members = [DRC(Bins(0, 1, count), **drc) for count in self._candidates]
-        self._inputs = drc["inputs"]
+        self._inputs = drc.get("inputs", "sas")
         self._recent: deque[np.ndarray] = deque(maxlen=window)
         self._votes = np.zeros(len(self._candidates))
         self._set_range(0, 0)

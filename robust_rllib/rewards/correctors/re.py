@@ -1,7 +1,7 @@
 """Reward estimation, RE (Romoff et al., 2018)."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch.nn.functional import huber_loss, l1_loss, mse_loss
 from robust_rllib.environments.scales import Reservoir, RewardScale, moments
 from robust_rllib.networks.devices import as_tensor
 from robust_rllib.rewards.base import Corrector, validated
-from robust_rllib.rewards.correctors.critic import Critic, TrialArguments
+from robust_rllib.rewards.correctors.critic import Critic, CriticKeywords, TrialArguments
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.spec.correctors import RESettings
 from robust_rllib.spec.trial import Switch, SwitchKey
@@ -21,11 +21,27 @@ class _Arguments(TrialArguments, RESettings):
 
 
 class RE(Corrector):
-    """Replaces each reward by a regression's estimate of its mean; or of its median, or Huber's compromise.
+    """Reward estimation. It replaces each reward by a regression's estimate for its transition.
 
-    With `blend_epochs`, the estimate's share grows linearly from 0 to 1 over that many updates.
-    The network reaches only outputs of a moderate size, so by default rewards in raw units are standardised for it.
-    Other keywords go to `Critic`.
+    Args:
+        blend_epochs: The estimate's share grows linearly from 0 to 1 over that many updates.
+        loss: "squared" estimates the mean, "median" the median, and "huber" a compromise between them.
+        delta: The error, in the reward's unit, beyond which the Huber loss is linear.
+        normalize_rewards: Whether to standardise the rewards for the network, which reaches only outputs of a moderate
+            size. "auto" does so if they are in raw units.
+        **critic: The network's keywords. `hidden` has the widths of its layers, `lr` is Adam's learning rate, `steps`
+            counts the full-batch steps of an update, and `inputs` says which of state, action and next state it reads.
+            It also takes `normalize_inputs`, `wide_bounds`, `seed` and `device`.
+
+    Example:
+        >>> import numpy as np
+        >>> from robust_rllib import RE, Transitions
+        >>> states = np.ones((4, 1))
+        >>> batch = Transitions(states, 0 * states, states, [0.0, 1.0, 1.0, 2.0])
+        >>> corrector = RE(steps=200)
+        >>> metrics = corrector.update(batch)
+        >>> corrector.correct(batch).round(1).tolist()
+        [1.0, 1.0, 1.0, 1.0]
     """
 
     rehearses = True
@@ -37,12 +53,12 @@ class RE(Corrector):
         loss: Literal["squared", "huber", "median"] = "squared",
         delta: float = 1,
         normalize_rewards: Switch = "auto",
-        **critic: Any,
+        **critic: Unpack[CriticKeywords],
     ) -> None:
         own = {"blend_epochs": blend_epochs, "loss": loss, "delta": delta, "normalize_rewards": normalize_rewards}
-        critic = validated("RE", _Arguments, **own, **critic)
-        self._blend_epochs, self._loss, self._delta, normalize_rewards = map(critic.pop, own)
-        self._critic = Critic(1, **critic)
+        keywords = validated("RE", _Arguments, **own, **critic)
+        self._blend_epochs, self._loss, self._delta, normalize_rewards = map(keywords.pop, own)
+        self._critic = Critic(1, **keywords)
         self._epochs = 0
         self._scale, self._sample = RewardScale(normalize_rewards), Reservoir()
         self._centre, self._unit = 0.0, 1.0
@@ -57,6 +73,7 @@ class RE(Corrector):
 
     @torch.inference_mode(False)  # the caller may be acting, with gradients off
     def update(self, fresh: Transitions) -> dict[str, float]:
+        """Trains the network on `fresh`, and returns its mean loss after that as the metric `loss`."""
         fresh = self._checked(fresh, self._critic.inputs)
         self._epochs += 1
         self._measure(fresh.rewards)
@@ -67,6 +84,7 @@ class RE(Corrector):
         return {"loss": self._critic.fit(fresh, partial(loss, target=targets)) * self._unit**2}
 
     def correct(self, batch: Transitions) -> np.ndarray:
+        """A corrected reward for each row, of shape (rows,). Before the first update they stay as they are."""
         batch = self._checked(batch, self._critic.inputs)
         if not self._critic.trained:
             return batch.rewards
