@@ -159,7 +159,8 @@ class UserCode:
         """`folders` are searched for a module after Python's own path."""
         self.folders = list(folders)
         self._known: dict[str, str | None] = {}
-        importlib.invalidate_caches()
+        # What Python remembers of folders may be old. `importlib.invalidate_caches` can fail while a thread imports.
+        sys.path_importer_cache.clear()
 
     def fingerprints(self, names: Iterable[str]) -> dict[str, str]:
         """Of each that can be found."""

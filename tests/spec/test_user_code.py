@@ -1,5 +1,6 @@
 """What counts as a change to the user's code."""
 
+import gc
 import sys
 
 import pytest
@@ -52,3 +53,21 @@ def test_every_kind_of_part_names_its_module():
         env_steps=1,
     )
     assert user_modules(setting.to_dict()) == ["a", "b", "c", "d.nets", "e", "f"]
+
+
+def test_a_module_is_found_in_a_folder_that_was_missing_when_it_was_last_looked_for(tmp_path):
+    assert UserCode([str(tmp_path / "later")]).fingerprints(["plant.model"]) == {}
+    assert digest(tmp_path / "later", MODEL)
+
+
+def test_another_thread_may_import_meanwhile(monkeypatch):
+    """Any collection of garbage can let that thread run, and an import adds to this dictionary."""
+    monkeypatch.setattr(sys, "path_importer_cache", cache := dict.fromkeys(map(str, range(10_000))))
+    gc.callbacks.append(lambda *_: cache.setdefault(f"new-{len(cache)}"))
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100)
+    try:
+        assert UserCode().fingerprints(["absent"]) == {}
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.pop()
