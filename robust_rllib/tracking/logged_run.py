@@ -196,9 +196,14 @@ class LoggedRun:
         else:
             client.set_terminated(self.id, wanted.status, wanted.ended_at)
 
-    def retire(self, heir_id: str, server: Server) -> None:
-        """Passes on what users added. This run is deleted last, so an interrupted call can be repeated."""
+    def retire(self, heir_id: str, server: Server) -> bool:
+        """Passes on what users added. This run is deleted last, so an interrupted call can be repeated.
+
+        Returns False, and keeps this run, if a driver on another machine has meanwhile retired the heir.
+        """
         client, data, heir = self.client, self.run.data, self.client.get_run(heir_id)
+        if heir.info.lifecycle_stage == "deleted":
+            return False
         # What a filled heir has stands. What an empty one has may be half of an interrupted copy.
         kept_tags = heir.data.tags.keys() if was_filled(heir) else set()
         for name in data.tags.keys() - {*self.tags, *kept_tags, WRITTEN_TAG, "mlflow.runName"}:
@@ -208,8 +213,11 @@ class LoggedRun:
         _log(client, heir_id, {name: data.params[name] for name in names}, points, {})
         _copy_artifacts(server, self.run, heir)
         _link_models(client, client.get_run(self.id), heir, result_changed=bool(self.stale_points))
+        if client.get_run(heir_id).info.lifecycle_stage == "deleted":  # copying artifacts takes long
+            return False
         client.set_tag(self.id, REPLACED_TAG, heir_id)
         client.delete_run(self.id)
+        return True
 
 
 def _log(

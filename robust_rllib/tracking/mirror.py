@@ -163,9 +163,9 @@ class Mirror:
             return True
         if len(runs) > 1 or kept.needs_update:
             self._before_writing()
-            for run in runs:
-                if run is not kept:
-                    run.retire(kept.id, self.server)
+            if not all(run.retire(kept.id, self.server) for run in runs if run is not kept):
+                self.put_off.add(trial_id)
+                return True
             kept.update()
         return len(runs) > 1 or not kept.is_equal
 

@@ -12,6 +12,7 @@ from robust_rllib.store.records import Failure
 from robust_rllib.store.store import Store
 from robust_rllib.tracking import run_data
 from robust_rllib.tracking.background import BackgroundMirror
+from robust_rllib.tracking.logged_run import LoggedRun, create_run
 from robust_rllib.tracking.mirror import Mirror
 
 WRITES = ["create_run", "log_batch", "set_tag", "delete_tag", "delete_run", "update_run", "set_terminated"]
@@ -351,6 +352,30 @@ def test_drivers_on_two_machines_that_write_at_once_leave_one_run(study, monkeyp
     first.sync(study.member)
     assert study.histories() == {"loss": [3, 2, 1], "return": [50], "cpu_seconds": [3]}
     assert study.sync() == 0
+
+
+def test_drivers_on_two_machines_do_not_retire_each_others_runs(study, finished, monkeypatch, tmp_path):
+    """The second retires the first's heir, just as the first sets out to retire the second's."""
+    monkeypatch.setattr(Mirror, "alone", lambda *_: contextlib.nullcontext())
+    first, second = (Mirror(study.server, study.store, "study") for _ in range(2))
+    (tmp_path / "film.txt").write_text("frames")
+    study.client.log_artifact(finished, tmp_path / "film.txt")
+    study.finish(70, finished_at=3e9)
+    wanted, retire = run_data.RunData(study.member, study.store), LoggedRun.retire
+    create_run(second.client, second.experiment_id, wanted)
+    create_run(first.client, first.experiment_id, wanted)
+
+    def overtaken(run, heir_id, server):
+        if run.id != finished:
+            monkeypatch.setattr(LoggedRun, "retire", retire)
+            LoggedRun(second.client, run.run, wanted).update()
+            second.sync(study.member)
+        return retire(run, heir_id, server)
+
+    monkeypatch.setattr(LoggedRun, "retire", overtaken)
+    first.sync(study.member)
+    assert study.histories()["return"] == [70]
+    assert Path(study.only_run.info.artifact_uri.removeprefix("file://"), "film.txt").read_text() == "frames"
 
 
 def test_drivers_on_two_machines_make_one_experiment(study, monkeypatch):
