@@ -162,7 +162,7 @@ class TrainingActor(tune.Trainable):
         return scores
 
     def _advance(self, trial: Trial, until: int) -> tuple[TrialUpdate, Record | None]:
-        """Trains for a few seconds. WarningFilter `until` steps are reached, also returns the scores there."""
+        """Trains for a few seconds. Once `until` steps are reached, also returns the scores there."""
         update, scores = self._attempt(trial, until)
         while self._caught:
             update.python_warnings.append(self._caught.pop(0))

@@ -114,6 +114,7 @@ class RunCommand:
 
     def _run_study(self, experiment: Experiment, trainer: Trainer) -> tuple[Plan, bool]:
         console, store = self._console, self._store
+        store.accept_results(store)  # first, or --redo would take an earlier result for its own
         plan = Plan(experiment, store)
         with store.files.must_be_writable():
             store.note_code(plan.code)
@@ -132,6 +133,7 @@ class RunCommand:
                 trainer.train(plan, redo, mirror, progress)
             if mirror.backlog > LONG_BACKLOG and not mirror.error:
                 console.print(f"MLflow is catching up on {mirror.backlog:,} trials. The results are safe in the store.")
+            store.finish_replacing()
             plan, self._has_trained = Plan(experiment, store), True
             with contextlib.suppress(OSError):  # the store may be full
                 store.note_code(plan.code)  # now with what the new trials used

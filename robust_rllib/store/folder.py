@@ -104,10 +104,10 @@ class Folder:
         self._within(name).unlink()
 
     def delete_folder(self, name: str) -> None:
-        """Another process may be deleting it too, or making it anew."""
+        """Another process may be deleting it too, or making it anew. NFS keeps a file that another has open."""
 
         def unless_raced(_function: Any, _path: str, raised: Any) -> None:
-            if raised[1].errno not in (errno.ENOENT, errno.ENOTEMPTY):
+            if raised[1].errno not in (errno.ENOENT, errno.ENOTEMPTY, errno.EBUSY):
                 raise raised[1]
 
         shutil.rmtree(self._within(name), onerror=unless_raced)

@@ -65,6 +65,8 @@ class NormalizeDecisions:
         for seed, name in self._seeds().items():
             if seed in seeds:
                 self._files.delete(name)
+        for subject in self._files.folders(f"units/{self._cell}"):  # proposed by a seed that died
+            self._files.delete_folder(f"units/{self._cell}/{subject}")
 
     def decide(self, seed: int, origin: Callable[[], Origin], today: Fingerprints, subject: str, own: bool) -> bool:
         """Whether that seed is to normalise `subject`. `own` is what its own steps say."""

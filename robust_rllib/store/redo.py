@@ -78,10 +78,12 @@ class Redo:
 
     def finish(self, record: Record, curve: Rows, arrays: Mapping[str, Arrays]) -> Record:
         """Returns the record that stands, which is another attempt's if that finished first."""
-        self.place(record.id).propose_result(record, curve, arrays, self.replaces.get(record.id))
+        place = self.place(record.id)
+        place.propose_result(record, curve, arrays, self.replaces.get(record.id))
         if standing := self.settled_result(record.id):
             return standing
-        raise OSError(f"the result of {record.id} did not reach {self.store.files.path()}")
+        folder = self.store.files.path(place.proposal_folder(record.id))
+        raise OSError(f"the result of {record.id} could not be stored. If that repeats, delete {folder}.")
 
     def pending(self, plan: Plan) -> list[Trial]:
         """The finished trials that are still to be replaced, seed by seed."""

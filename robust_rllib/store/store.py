@@ -81,9 +81,18 @@ class Store(TrialStore):
         super().__init__(Files(location))
         #: Where a finished trial is trained again, so that its result stays until the new one is whole.
         self.replacements = TrialStore(self.files, REDO_FOLDER)
-        upgrade.finish_replacing(self.files)
-        for trial_id in self.replacements.proposed_ids():  # a process may have died halfway through replacing it
-            self.accept_result(trial_id, self.replacements)
+        self.finish_replacing()
+
+    def finish_replacing(self) -> None:
+        """A result that is half replaced would show one attempt's curve beside another's score."""
+        try:
+            upgrade.finish_replacing(self.files)
+            self.accept_results(self.replacements)
+        except OSError as error:
+            raise OSError(
+                f"a --redo stopped while it replaced a result in {self.files.path()}, and that cannot be completed "
+                f"({error}). The store, or a copy of it, must be writable and have room"
+            ) from error
 
     def withdrawn(self) -> dict[str, float]:
         """The results that an unfinished `--redo all` set out to replace: when each was finished, by its trial."""

@@ -143,7 +143,7 @@ class TrialStore:
     def proposed_ids(self) -> set[str]:
         return set(self.files.folders(f"{self._folder}proposed", ID))
 
-    def _proposals(self, trial_id: str) -> str:
+    def proposal_folder(self, trial_id: str) -> str:
         return f"{self._folder}proposed/{trial_id}"
 
     def propose_result(self, record: Record, curve: Rows, arrays: Mapping[str, Arrays], replaces: float | None) -> None:
@@ -154,7 +154,7 @@ class TrialStore:
             archive.writestr("curves", _curve_file(curve))
             for kind, content in arrays.items():
                 archive.writestr(kind, _arrays_file(content))
-        self.files.propose(self._proposals(record.id), buffer.getvalue())
+        self.files.propose(self.proposal_folder(record.id), buffer.getvalue())
 
     def accept_result(self, trial_id: str, source: "TrialStore") -> None:
         """Copies any result that is proposed in `source` into place, unless it came too late.
@@ -162,7 +162,7 @@ class TrialStore:
         Many may do so at once, since all write the same bytes. A proposal is deleted only once a record stands, so
         one that is made after that always finds the record.
         """
-        if (content := self.files.proposal(folder := source._proposals(trial_id))) is None:
+        if (content := self.files.proposal(folder := source.proposal_folder(trial_id))) is None:
             return
         try:
             with _decoding(where := self.files.path(folder)), _archive(content) as archive:
@@ -178,6 +178,11 @@ class TrialStore:
             self.finish(record)
             source.tidy(trial_id)
         self.files.delete_folder(folder)
+
+    def accept_results(self, source: "TrialStore") -> None:
+        """Every one that is proposed there, since its maker may have died or met a full disk."""
+        for trial_id in source.proposed_ids():
+            self.accept_result(trial_id, source)
 
     def finish(self, record: Record) -> None:
         """Call it once the trial's other files are in place."""

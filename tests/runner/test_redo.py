@@ -1,22 +1,29 @@
 """Edited code, outdated results, and training them again."""
 
+import contextlib
 import csv
+import errno
 import json
 import shutil
 import signal
+import time
 
 import pytest
 import toys
 from command import cli, interrupt, trial_runs
+from rich.console import Console
 from trials import train, trial
 
 import robust_rllib
 from robust_rllib.errors import InputError
+from robust_rllib.runner.study import RunCommand, Trainer
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.redo import Redo, Scope
 from robust_rllib.store.store import Store
+from robust_rllib.tracking.background import BackgroundMirror
 from robust_rllib.tracking.run_data import tags
+from robust_rllib.tracking.server import Server
 
 PLANT = """\
 import os, pathlib, time
@@ -140,6 +147,51 @@ def test_a_death_while_a_result_is_replaced_leaves_no_mixture(plan_of, ray_sessi
     store = plan_of().store
     assert old.finished_at < store.curve(first.id)["timestamp"][0] < store.record(first.id).finished_at
     assert not store.replacements.started_ids() | store.replacements.proposed_ids()
+
+
+def run_here(plan, scope, monkeypatch):
+    """The `run` command, with each trial trained in this process and nothing published."""
+
+    def train_each(trainer, plan, redo, *_):
+        for each in (*plan.missing, *redo.pending(plan)):
+            with contextlib.suppress(OSError):
+                redo.settled_result(each.id) or train(each, redo.store, redo=redo)
+
+    monkeypatch.setattr(Trainer, "train", train_each)
+    monkeypatch.setattr(RunCommand, "_publish", lambda *_: None)
+    monkeypatch.setattr(BackgroundMirror, "_pass", lambda *_: None)
+    RunCommand(plan.store, Server.choose(None, plan.store), None, Console(quiet=True), scope).run(plan.experiment)
+
+
+def fill_the_disk_at(folder, store, patch):
+    write = store.files.write
+
+    def failing(name, content):
+        if name.startswith(folder):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(name, content)
+
+    patch.setattr(store.files, "write", failing)
+
+
+@pytest.mark.parametrize("scope", [None, Scope.ALL])
+def test_a_result_that_was_only_proposed_counts_as_an_earlier_one(plan_of, ray_session, monkeypatch, scope):
+    plan = plan_of()
+    first = plan.trials[0]
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        fill_the_disk_at("records", plan.store, patch)
+        train(first, plan.store)
+    asked_at = time.time()
+    run_here(plan, scope, monkeypatch)
+    assert (plan.store.record(first.id).finished_at > asked_at) == (scope is Scope.ALL)
+    assert not plan.store.proposed_ids()
+
+
+def test_run_shows_no_figure_of_a_result_that_is_half_replaced(plan_of, ray_session, monkeypatch):
+    run_here(plan := plan_of(), None, monkeypatch)
+    fill_the_disk_at("records", plan.store, monkeypatch)
+    with pytest.raises(OSError, match=r"a --redo stopped .*No space"):
+        run_here(plan, Scope.ALL, monkeypatch)
 
 
 def test_redo_all_starts_anew_once_another_command_has_met_an_earlier_one(plan_of, ray_session):

@@ -1,5 +1,6 @@
 """Attempts at one trial that race each other, or are killed. One result stands, with all its files."""
 
+import errno
 import itertools
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
@@ -138,6 +139,39 @@ def test_seeds_agree_on_normalising_though_one_decides_between_any_two_requests_
     assert seen == {True, False}
 
 
+def test_a_decision_that_a_dead_seed_proposed_is_forgotten_with_the_others(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        NormalizeDecisions(Files(str(tmp_path)), SETTING).decide(0, die, lambda _: {}, "rewards", own=True)
+    decisions = NormalizeDecisions(Files(str(tmp_path)), SETTING)
+    decisions.forget([0])
+    assert decisions.decide(0, Origin, lambda _: {}, "rewards", own=False) is False
+
+
+def test_a_half_replaced_result_in_a_store_that_cannot_be_written_is_refused_plainly(tmp_path, monkeypatch):
+    def refuse(files, name, content):
+        if name.startswith("policies"):
+            raise PermissionError("Permission denied")
+        write(files, name, content)
+
+    attempt(tmp_path, EARLIER)
+    write = Files.write
+    with monkeypatch.context() as patch:
+        patch.setattr(Files, "write", refuse)
+        with pytest.raises(PermissionError):
+            attempt(tmp_path, 1, redo=True)
+        with pytest.raises(OSError, match=r"a --redo stopped .*Permission denied.*copy"):
+            Store(str(tmp_path))
+    assert numbers(tmp_path) == {1}
+
+
+def test_opening_a_store_leaves_a_first_result_that_was_proposed_to_run(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Store, "accept_result", lambda *_: die())
+        attempt(tmp_path, 1)
+    before = files_in(tmp_path)
+    assert (numbers(tmp_path), files_in(tmp_path)) == (set(), before)
+
+
 def test_what_a_slower_attempt_leaves_is_not_taken_for_the_result(tmp_path):
     attempt(tmp_path, 1)
     store = Store(str(tmp_path))
@@ -151,6 +185,23 @@ def test_a_damaged_proposal_gives_way_to_the_next_attempts(tmp_path):
     store.files.propose("proposed/a", b"cut short")
     assert Redo(store).settled_result("a") is None
     assert attempt(tmp_path, 1) == 1
+
+
+def test_a_stray_file_that_blocks_a_proposal_is_named_by_its_folder(tmp_path):
+    Store(str(tmp_path)).files.write("proposed/a/.DS_Store", b"")
+    with pytest.raises(OSError, match=f"delete {tmp_path}/proposed/a"):
+        attempt(tmp_path, 1)
+
+
+def test_a_file_that_nfs_keeps_for_a_reader_does_not_fail_the_deletion_of_its_folder(tmp_path, monkeypatch):
+    def busy(name, **_):
+        raise OSError(errno.EBUSY, "Device or resource busy", name)
+
+    (files := Files(str(tmp_path))).write("proposed/a/.nfs0001", b"")
+    with monkeypatch.context() as patch:
+        patch.setattr("os.unlink", busy)
+        files.delete_folder("proposed/a")
+    assert files.proposal("proposed/a") is None
 
 
 def attempt_each(folder, number):
