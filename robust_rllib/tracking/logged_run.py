@@ -83,7 +83,8 @@ class Written(BaseModel):
         """Where the run has the store's labels, other parameters are a user's. So are metrics, for the same attempt."""
         info, data, today = run.info, run.data, cls.begun(wanted)
         same_labels = info.run_name == wanted.name and wanted.axes <= data.params.keys()
-        same_attempt = wanted.ended_at and (info.start_time, info.end_time) == (wanted.started_at, wanted.ended_at)
+        has_no_other_result = "return" not in data.metrics or (wanted.ended_at and info.end_time == wanted.ended_at)
+        same_attempt = info.start_time == wanted.started_at and has_no_other_result
         notes = ["notes"] if data.tags.get("notes", "").startswith("It ") else []
         return cls(
             tags=[TRIAL_TAG, STEPS_TAG, *FORMAT_TAGS, "error", *notes],

@@ -287,11 +287,20 @@ def test_a_released_run_that_equals_the_store_is_adopted(study, update):
 
 def test_a_released_run_goes_on_growing(study, update):
     run_id = study.as_released([3, 2], method="A")
+    study.client.log_metric(run_id, "on_the_robot", 9)
     study.train([3, 2, 1])
+    update()
     study.finish(50)
     update()
     assert [run.info.run_id for run in study.runs(deleted_too=True)] == [run_id]
-    assert study.histories() == {"loss": [3, 2, 1], "return": [50], "cpu_seconds": [3]}
+    assert study.histories() == {"loss": [3, 2, 1], "return": [50], "cpu_seconds": [3], "on_the_robot": [9]}
+
+
+def test_a_released_run_whose_record_is_gone_shows_no_result(study, update):
+    study.as_released([3, 2], 50, method="A")
+    study.train([3, 2])
+    update()
+    assert study.histories() == {"loss": [3, 2]}
 
 
 @pytest.mark.parametrize(
