@@ -146,22 +146,26 @@ def test_rows_in_any_order_are_placed_by_their_times(drifted):
     assert np.abs(auto.correct(shuffled) - clean.rewards[rows]).mean() < 0.05
 
 
-@pytest.mark.parametrize("rows", [slice(100, 900), slice(5000, 8000), slice(-1, None), slice(None, None, -1)])
-def test_without_times_any_other_rows_than_the_latest_batch_are_refused(drifted, rows):
+@pytest.mark.parametrize("rows", [slice(None, None, 2), slice(None, None, -1), [3, 4, 6]])
+def test_without_times_any_other_rows_are_refused(drifted, rows):
     _, batch, auto = drifted
     with pytest.raises(InputError, match="Give `times` to every Transitions"):
         auto.correct(batch.take(rows))
 
 
-def test_without_times_the_latest_batch_is_placed_in_time_even_if_it_is_built_anew_or_the_state_is_loaded(drifted):
+def test_without_times_consecutive_rows_have_the_numbers_that_update_gave_them(drifted):
     (clean, batch, _), auto, restored = drifted, AutoCorrector(), AutoCorrector()
     for rows in slice(4000), slice(4000, None):
         auto.update(batch.take(rows))
         restored.set_state(auto.get_state())
         rewards = restored.correct(Transitions(*dataclasses.astuple(batch.take(rows))[:4]))
         assert np.abs(rewards - clean.rewards[rows]).mean() < 0.06
+    for rows in slice(None), slice(4000), slice(3000, 5000):
+        dated = dataclasses.replace(batch, times=np.arange(len(batch))).take(rows)
+        assert_allclose(auto.correct(batch.take(rows)), auto.correct(dated))
+    auto.update(batch.take(slice(4000, None)))
     with pytest.raises(InputError, match="must know when these rows happened"):
-        auto.correct(batch.take(slice(4000)))
+        auto.correct(batch.take(slice(4000, 4500)))  # it has now had those twice
 
 
 def test_rows_without_times_come_after_those_that_had_them(drifted):

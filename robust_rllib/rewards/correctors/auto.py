@@ -18,14 +18,19 @@ from robust_rllib.rewards.transitions import Rows, Transitions
 from robust_rllib.spec.seeding import draw_seed, stream
 
 _GROWTH, _MOST_UNEXAMINED = 1.25, 8000  # in the rows seen, between two examinations
+_MOST_NUMBERED, _BYTES = 1_000_000, 8  # rows, and the size of each one's reading
+
+
+def _as_bytes(batch: Transitions) -> bytes:
+    return batch.rewards.astype(float).tobytes()
 
 
 class AutoCorrector(MRC):
     """The corrector to try first. It changes a reading only where that is safe, and learns from trusted rewards.
 
     Trusted rewards may show that the sensor drifts. To remove that, it must know when each row happened, so give every
-    batch `times`. Without them it numbers the rows from 0 as `update` gets them, and `correct` removes drift from the
-    batch of the latest `update` and refuses any other.
+    batch `times`. Without them it numbers the rows from 0 as `update` gets them. `correct` then takes any consecutive
+    rows of those, and refuses others.
 
     Args:
         seed: For its networks, its trees and its sample of earlier rows.
@@ -55,7 +60,7 @@ class AutoCorrector(MRC):
         self._method: Method | None = None
         #: The number that the next row without a time will get. It is later than every row so far.
         self._next_time = 0.0
-        #: The readings of the latest update, if that had no `times` and time could matter.
+        #: The readings of the latest rows that it numbered itself, once time could matter.
         self._latest_rewards = b""
 
     def update(self, fresh: Transitions) -> dict[str, float]:
@@ -72,7 +77,8 @@ class AutoCorrector(MRC):
         times = self._next_time + np.arange(len(fresh)) if fresh.times is None else fresh.times.astype(float)
         sample.add(fresh, times)
         self._next_time = max(self._next_time + len(fresh), float(times.max()) + 1)
-        self._latest_rewards = fresh.rewards.astype(float).tobytes() if sample and fresh.times is None else b""
+        numbered = self._latest_rewards + _as_bytes(fresh) if sample and fresh.times is None else b""
+        self._latest_rewards = numbered[-_BYTES * _MOST_NUMBERED :]
         self._read_sample()
         if self._trusted_rows and sample.take_if_grown():
             seed = draw_seed(stream(self._seed, "auto", sample.seen))
@@ -105,14 +111,19 @@ class AutoCorrector(MRC):
     def _times(self, batch: Transitions) -> np.ndarray:
         if batch.times is not None:
             return batch.times
-        follows_time = self._method and self._method.follows_time(len(self._sample))
-        if follows_time and batch.rewards.astype(float).tobytes() != self._latest_rewards:
+        latest = self._next_time + np.arange(-len(batch), 0)
+        if not (len(batch) and self._method and self._method.follows_time(len(self._sample))):
+            return latest
+        held = self._latest_rewards
+        wanted = _as_bytes(batch)[-len(held) :]  # the batch may begin before the rows that are held
+        before, found, after = held.rpartition(wanted)
+        if not found or len(after) % _BYTES or (after and wanted in before):
             raise InputError(
                 "auto is removing a drift that the trusted rewards show, so it must know when these rows happened. "
                 "Give `times` to every Transitions, for `update` and for `correct`, such as each step's number. "
                 "A corrector that wraps auto must pass them on, as `dataclasses.replace(batch, rewards=...)` does."
             )
-        return self._next_time + np.arange(-len(batch), 0)
+        return latest - len(after) // _BYTES
 
     def correct(self, batch: Transitions) -> np.ndarray:
         """Estimates the clean rewards, and changes nothing in the corrector. A row's own trusted reward stands.
@@ -124,7 +135,7 @@ class AutoCorrector(MRC):
             A finite reward for each row, of shape (rows,).
 
         Raises:
-            InputError: It is removing drift, and the batch has no `times` and is not that of the latest `update`.
+            InputError: It is removing drift, and the batch has no `times` and is no stretch of what `update` got.
         """
         batch = self._checked(batch)
         rows = self._starts(self._rows(batch), self._times(batch))
