@@ -111,7 +111,7 @@ def plan(
 ) -> None:
     """Validate an experiment, count its trials and estimate their cost."""
     from robust_rllib.report.caveats import outdated_notes
-    from robust_rllib.report.text import number
+    from robust_rllib.report.text import counted, number
     from robust_rllib.runner.cost import CostModel, workload
     from robust_rllib.runner.preflight import preflight
     from robust_rllib.runner.tables import print_problems
@@ -130,7 +130,7 @@ def plan(
     stopped = f", {counts.stopped:,} stopped early" if counts.stopped else ""
     outdated = f" ({counts.outdated:,} outdated)" if counts.outdated else ""
     console.print(
-        f"{loaded.name}: {counts.trials:,} trials: {counts.finished:,} finished{outdated}{stopped}, "
+        f"{loaded.name}: {counted(counts.trials, 'trial')}: {counts.finished:,} finished{outdated}{stopped}, "
         f"{counts.remaining:,} remaining, of which {counts.begun:,} have a checkpoint and {counts.failed:,} failed."
     )
     console.print(f"About {number(counts.cpu_hours)} CPU-hours remain, going by {counts.estimated_from}.")

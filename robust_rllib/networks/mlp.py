@@ -9,9 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from robust_rllib.networks.shortcuts import BFloat16Linear, Linear, NotesHooks, ReLU, Tanh, in_one_pass, is_untouched
+from robust_rllib.networks.shortcuts import Linear, NotesHooks, ReLU, Tanh, in_one_pass, is_untouched
 
 Activation = Literal["tanh", "relu"]
+
+
+class BFloat16Linear(Linear):
+    """Rounds its product to bfloat16. Its weights and its output stay in float32."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return nn.functional.linear(input.bfloat16(), self.weight.bfloat16()).float().add_(self.bias)
 
 
 class Mlp(NotesHooks, nn.Sequential):
@@ -43,7 +50,7 @@ class Mlp(NotesHooks, nn.Sequential):
 
     def is_as_built(self) -> bool:
         """False once it has a hook, a parametrisation or another layer."""
-        return not self.has_hooks and is_untouched([*self])
+        return not self.has_hooks and is_untouched([*self], BFloat16Linear)
 
     def linear_layers(self) -> list[nn.Linear]:
         return [layer for layer in self if isinstance(layer, nn.Linear)]

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam as functional_adam
 
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+# The terms in a block's product, at most; and how tall a batch must be to be cut into blocks.
 SMALL_PRODUCT, FEWEST_BLOCKS, FEWEST_BLOCK_ROWS = 1_000_000, 4, 64
 # With fewer weights, or a larger share of live units, gathering those costs more than it saves.
 FEWEST_WEIGHTS, LARGEST_LIVE_SHARE = 128 * 128, 0.8
@@ -46,13 +47,6 @@ class Linear(NotesHooks, nn.Linear):
     pass
 
 
-class BFloat16Linear(Linear):
-    """Rounds its product to bfloat16. Its weights and its output stay in float32."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return nn.functional.linear(input.bfloat16(), self.weight.bfloat16()).float() + self.bias
-
-
 class ReLU(NotesHooks, nn.ReLU):
     pass
 
@@ -67,17 +61,20 @@ class Adam(torch.optim.Adam):
     register_step_post_hook = _noted(torch.optim.Adam.register_step_post_hook)
 
 
-def is_untouched(layers: Sequence[Any]) -> bool:
-    """Whether a perceptron's layers are as they were built. A parametrisation changes its layer's class."""
+def is_untouched(layers: Sequence[Any], *also: type) -> bool:
+    """Whether a perceptron's layers are as they were built. A parametrisation changes its layer's class.
+
+    `also` are other classes that may stand for `Linear`.
+    """
     kinds: Any = tuple(map(type, layers))
-    return _is_a_perceptron(kinds) and not any(layer.has_hooks for layer in layers)
+    return _is_a_perceptron(kinds, also) and not any(layer.has_hooks for layer in layers)
 
 
 @functools.lru_cache
-def _is_a_perceptron(kinds: tuple[type, ...]) -> bool:
+def _is_a_perceptron(kinds: tuple[type, ...], also: tuple[type, ...]) -> bool:
     activations = set(kinds[1::2])
     alike = activations <= {ReLU} or activations == {Tanh}
-    return len(kinds) % 2 == 1 and alike and set(kinds[::2]) <= {Linear, BFloat16Linear}
+    return len(kinds) % 2 == 1 and alike and set(kinds[::2]) <= {Linear, *also}
 
 
 def in_one_pass(net: nn.Sequential, inputs: Tensor) -> Tensor | None:
@@ -106,7 +103,7 @@ def in_one_pass(net: nn.Sequential, inputs: Tensor) -> Tensor | None:
 
 
 class _Products:
-    """The products of one layer, whose weight has the shape (outputs, inputs). Arrays have a row per example."""
+    """The two kinds of product in a pass. `rows`, `left` and `right` have a row per example."""
 
     def times(self, rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         """rows @ matrix, laid out column by column. That spares OpenBLAS from transposing the weights."""
@@ -114,14 +111,6 @@ class _Products:
 
     def summed_over_rows(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return np.dot(left.T, right)
-
-
-class _InBfloat16(_Products):
-    def times(self, rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-        return self.summed_over_rows(matrix, rows.T).T
-
-    def summed_over_rows(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return (torch.from_numpy(left.T).bfloat16() @ torch.from_numpy(right).bfloat16()).float().numpy()
 
 
 class _InBlocks(_Products):
@@ -144,6 +133,7 @@ class _InBlocks(_Products):
 
 @functools.lru_cache
 def _products(rows: int, most_weights: int) -> _Products:
+    """In the largest equal blocks that are small enough, if there are any."""
     sizes = range(min(SMALL_PRODUCT // most_weights, rows // FEWEST_BLOCKS), FEWEST_BLOCK_ROWS, -1)
     size = next((size for size in sizes if rows % size == 0), None)
     return _InBlocks(rows // size) if size else _Products()
@@ -161,19 +151,17 @@ class _Pass:
 
     def __init__(self, layers: Sequence[nn.Module], parameters: Sequence[Tensor]) -> None:
         self.is_tanh = len(layers) > 1 and type(layers[1]) is Tanh
-        self._rounds = [type(layer) is BFloat16Linear for layer in layers[::2]]
         self._weights, self._biases = [each.numpy() for each in parameters[::2]], parameters[1::2]
 
     def forward(self, inputs: Tensor) -> Tensor:
         rows, values = inputs.numpy(), inputs
-        usual = _Products() if any(self._rounds) else _products(len(rows), max([each.size for each in self._weights]))
-        self._read: list[tuple[Any, np.ndarray, Tensor]] = []  # each layer's products, and its inputs in both forms
-        for weight, bias, rounds in zip(self._weights, self._biases, self._rounds, strict=True):
+        self._products = _products(len(rows), max([each.size for each in self._weights]))
+        self._read: list[tuple[np.ndarray, Tensor]] = []  # each layer's inputs, in both forms
+        for weight, bias in zip(self._weights, self._biases, strict=True):
             if self._read:
                 _tanh_(values) if self.is_tanh else values.relu_()
-            products = _InBfloat16() if rounds else usual
-            self._read.append((products, rows, values))
-            rows = products.times(rows, weight.T)
+            self._read.append((rows, values))
+            rows = self._products.times(rows, weight.T)
             values = torch.from_numpy(rows).add_(bias)
         return values.contiguous()
 
@@ -182,11 +170,11 @@ class _Pass:
         rows = np.ascontiguousarray(gradient.numpy())
         ones, found = np.ones(len(rows), np.float32), list[Tensor | None]()
         for depth in reversed(range(len(self._weights))):
-            products, below, activated = self._read[depth]
+            below, activated = self._read[depth]
             weight, live = self._weights[depth], self._live_units(depth, ones)
             kept = rows if live is None else rows.T[live].T
             if to_parameters:
-                by_weight = products.summed_over_rows(kept, below)
+                by_weight = self._products.summed_over_rows(kept, below)
                 if live is not None:
                     by_live, by_weight = by_weight, np.zeros_like(weight)
                     by_weight[live] = by_live
@@ -194,7 +182,7 @@ class _Pass:
             else:
                 found += None, None
             if depth or to_inputs:
-                rows = products.times(kept, weight if live is None else weight[live])
+                rows = self._products.times(kept, weight if live is None else weight[live])
                 gradient = torch.from_numpy(rows)
             if depth and self.is_tanh:
                 torch.ops.aten.tanh_backward.grad_input(gradient, activated, grad_input=gradient)
@@ -205,9 +193,9 @@ class _Pass:
     def _live_units(self, depth: int, ones: np.ndarray) -> np.ndarray | None:
         """The ReLUs that some row switched on, if they are few. The others' gradients are exactly zero."""
         weight = self._weights[depth]
-        if self.is_tanh or self._rounds[depth] or depth == len(self._weights) - 1 or weight.size < FEWEST_WEIGHTS:
+        if self.is_tanh or depth == len(self._weights) - 1 or weight.size < FEWEST_WEIGHTS:
             return None
-        (live,) = (ones @ self._read[depth + 1][1]).nonzero()
+        (live,) = (ones @ self._read[depth + 1][0]).nonzero()
         return live if len(live) <= LARGEST_LIVE_SHARE * len(weight) else None
 
 

@@ -69,6 +69,7 @@ class TD3Learner(ReplayLearner):
 
     def build(self) -> None:
         super().build()
+        self._last_fit: tuple[Tensor, Tensor] | None = None  # this iteration's last values and targets
         self._adapts = isinstance(self.settings, ADERSettings)
         self.eta = self._eta_at(0) if self._adapts else 1.0
 
@@ -84,7 +85,7 @@ class TD3Learner(ReplayLearner):
             batch[Columns.VALUE_TARGETS] = self._targets(batch)
             fwd_out = self.forward("critics", batch)
             self.gradient_step(batch, fwd_out)
-            q_values, targets = fwd_out[QF_PREDS].detach(), batch[Columns.VALUE_TARGETS].detach()
+            self._last_fit = fwd_out[QF_PREDS].detach(), batch[Columns.VALUE_TARGETS].detach()
             self.updates += 1
 
             if self.updates % settings.policy_delay == 0:
@@ -96,7 +97,6 @@ class TD3Learner(ReplayLearner):
 
             if self._adapts and self.updates % settings.eta_hold == 0:
                 self.eta = self._eta_at(self.replay.added)
-        self.iteration_metrics["q_loss"] = critics_loss(q_values, targets) / len(q_values)
 
     @torch.no_grad()
     def _targets(self, batch: Tensors) -> Tensor:
@@ -151,6 +151,8 @@ class TD3Learner(ReplayLearner):
             self.settings.gamma,
         )
         metrics = {"q_mean": float(q_values.mean())}
+        if self._last_fit:
+            metrics["q_loss"], self._last_fit = float(critics_loss(*self._last_fit)) / len(q_values), None
         if bias is not None:
             metrics["q_bias"] = bias
         if len(q_values) > 1:
