@@ -176,7 +176,8 @@ class RunCommand:
         seconds = work.cpu_hours * 3600 + sum(cost.seconds(trial.setting) for trial in again)
         outdated = f" ({work.outdated:,} outdated)" if work.outdated else ""
         self._console.print(
-            f"{plan.experiment.name}: {counted(work.trials, 'trial')}, {work.finished:,} finished{outdated}, {count:,} to run "
+            f"{plan.experiment.name}: {counted(work.trials, 'trial')}, {work.finished:,} finished{outdated}, "
+            f"{count:,} to run "
             f"(about {number(seconds / 3600)} CPU-hours). Storage: {self._store.files.path()}"
         )
         if redo.carries_on:

@@ -47,8 +47,8 @@ def with_advantages(
 
 def clipped_surrogate(log_ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
     """The paper's equation 7, negated. Both arguments have shape (rows,)."""
-    ratios = log_ratios.exp()
-    return -torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages).mean()
+    # The clipped term is the lesser only at the bound that the advantage pushes towards.
+    return -(log_ratios.exp() * advantages).clamp(max=advantages + clip * advantages.abs()).mean()
 
 
 def approximate_kl(log_ratios: Tensor, *, few_rows: bool) -> Tensor:

@@ -46,8 +46,8 @@ class _Part:
         for values in self.live[-1].parameters():
             torch.nn.init.zeros_(values)
         self.averaged = copy.deepcopy(self.live).requires_grad_(False)
-        self._parameters = [*self.live.parameters()]
-        self._initial = parameters_to_vector(self._parameters).detach()
+        self.parameters = [*self.live.parameters()]
+        self._initial = parameters_to_vector(self.parameters).detach()
         self._weights, self._average = self._initial.clone(), self._initial.clone()
         self._tie()
         self._optimizer = shortcuts.Adam([self._weights], training.lr, _BETAS, fused=True)
@@ -67,10 +67,10 @@ class _Part:
         vars(self).update(state)
         self._tie()
 
-    def step(self, by_output: Tensor, outputs: Tensor, rows: int) -> None:
-        """One step, given a loss's gradient by `live`'s `outputs`."""
+    def step(self, gradients: Sequence[Tensor], rows: int) -> None:
+        """One step, given a loss's gradient by each of its `parameters`."""
         lr, ridge, lasso, averaged_steps = self._training
-        gradient = parameters_to_vector(torch.autograd.grad(outputs, self._parameters, by_output))
+        gradient = torch.cat([each.flatten() for each in gradients])
         distance = self._weights - self._initial
         gradient.add_(distance, alpha=ridge / rows).add_(distance.sign(), alpha=lasso / rows)
         self._steps += 1
@@ -85,8 +85,8 @@ class _Part:
     def _by_parameter(self) -> list[list[Tensor]]:
         """All that it has learnt: five vectors, each as views with the parameters' shapes."""
         vectors = self._weights, self._average, self._initial, *self._moments.values()
-        sizes = [each.numel() for each in self._parameters]
-        return [[*map(Tensor.view_as, vector.split(sizes), self._parameters)] for vector in vectors]
+        sizes = [each.numel() for each in self.parameters]
+        return [[*map(Tensor.view_as, vector.split(sizes), self.parameters)] for vector in vectors]
 
     def get_state(self) -> dict[str, Any]:
         vectors = [to_vector(views) for views in self._by_parameter()]
@@ -133,11 +133,13 @@ class Net:
 
         The prior counts once against all the `rows` that batches are drawn from.
         """
-        outputs = {part: part.live(read) for part, read in self._with_inputs(as_tensor(batch, self._device))}
-        total = sum(each.numpy(force=True) for each in outputs.values())
-        by_output = as_tensor(gradient(total) / len(batch), self._device)
-        for part, own in outputs.items():
-            part.step(by_output, own, rows)
+        outputs = [part.live(read) for part, read in self._with_inputs(as_tensor(batch, self._device))]
+        total: Tensor = sum(outputs[1:], outputs[0])
+        by_output = as_tensor(gradient(total.numpy(force=True)) / len(batch), self._device)
+        parts = self._parts.values()
+        found = iter(torch.autograd.grad(total, [each for part in parts for each in part.parameters], by_output))
+        for part in parts:
+            part.step([next(found) for _ in part.parameters], rows)
 
     def _columns(self, change: UnitChange) -> list[Tensor]:
         return [as_tensor(row[:, None], self._device) for row in (change.input_stretch, change.input_shift)]
