@@ -77,12 +77,13 @@ def main():
         print("|---|---:|" + "---:|" * len(rivals))
         for name in options.rows or [name for group in options.groups for name in GROUPS[group]]:
             row = {"env": options.env} | ROWS[name]
+            seconds = min(options.seconds, 3) if "CartPole" in row["env"] else options.seconds  # or its budget runs out
             entered = {
                 side: in_float32(row) if rival in options.peers else row
                 for rival, side in rivals.items()
                 if rival != "RLlib" or name in GROUPS["ppo"]
             }
-            rates = race({own: row} | entered, options.seconds, options.repeats)
+            rates = race({own: row} | entered, seconds, options.repeats)
             ratios = "".join(
                 f" {ratio(rates[own], rates[side]) if side in rates else ''} |" for side in rivals.values()
             )

@@ -51,7 +51,7 @@ def margin_of(variances: np.ndarray, freedoms: np.ndarray) -> float:
     Welch's freedom, 1 / sum(share^2 / freedom), believes each estimate's share of the variance. But with few seeds the
     widest often looks narrow by luck, and then the interval is too short. So an estimate with less freedom counts for
     more, and the power is 1.5, halfway to granting the sum no more freedom than one of its parts has.
-    benchmarks/interval_coverage.py measures the result.
+    benchmarks/intervals/report_coverage.py measures the result.
     """
     shares = variances * stdtrit(freedoms, UPPER_TAIL)
     return student_margin(variances.sum(), 1 / np.sum((shares / shares.sum()) ** 1.5 / freedoms))
