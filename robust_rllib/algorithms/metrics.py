@@ -157,9 +157,7 @@ class RewardMetrics:
         return {"estimated_return": true_return.mean_return(tally, len(finished))}
 
     def _uneven_in_episodes(self) -> str:
-        kinds = zip(randomness.KINDS, self._placing.T, strict=True)
-        found = (randomness.unevenness(kind, hits, expected, self._placed) for kind, (hits, expected) in kinds)
-        return next(filter(None, found), "")
+        return randomness.first_unevenness(self._placing, self._placed)
 
     def unevenness(self, after: float) -> str | None:
         """How a sample that is declared random has shown itself not to be, for an estimate from that step on."""

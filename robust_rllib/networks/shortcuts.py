@@ -14,6 +14,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam as functional_adam
 
+#: The running means in an optimiser's state, by torch's names.
+MOMENTS = ("exp_avg", "exp_avg_sq")
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 # The terms in a block's product, at most; and how tall a batch must be to be cut into blocks.
 SMALL_PRODUCT, FEWEST_BLOCKS, FEWEST_BLOCK_ROWS = 1_000_000, 4, 64
@@ -248,7 +250,7 @@ def step(optimizer: torch.optim.Optimizer, parameters: Sequence[Tensor], gradien
     (group,) = optimizer.param_groups
     keys = {name: group[name] for name in ("lr", "eps", "weight_decay", "maximize", "amsgrad", "fused")}
     keys["beta1"], keys["beta2"] = group["betas"]
-    means, squares, counts = [[state[name] for state in states] for name in ("exp_avg", "exp_avg_sq", "step")]
+    means, squares, counts = [[state[name] for state in states] for name in (*MOMENTS, "step")]
     with torch.no_grad():
         functional_adam([*parameters], gradients, means, squares, [], counts, **keys)
     if counts[0].item() % STEPS_BETWEEN_SWEEPS == 0:

@@ -9,9 +9,6 @@ from torch import Tensor, nn
 
 from robust_rllib.networks.shortcuts import Adam
 
-#: The running means in an optimiser's state, by torch's names.
-MOMENTS = ("exp_avg", "exp_avg_sq")
-
 
 def adam(parameters: Iterable[Tensor], lr: float, eps: float = 1e-8) -> torch.optim.Adam:
     return Adam(parameters, lr=lr, eps=eps, fused=True)

@@ -12,7 +12,8 @@ from robust_rllib.errors import require_finite
 from robust_rllib.networks import shortcuts
 from robust_rllib.networks.devices import as_tensor
 from robust_rllib.networks.mlp import Mlp, load_vector, to_vector
-from robust_rllib.networks.training import MOMENTS, adam
+from robust_rllib.networks.shortcuts import MOMENTS
+from robust_rllib.networks.training import adam
 from robust_rllib.rewards.base import Seed
 from robust_rllib.rewards.transitions import Inputs, Transitions
 from robust_rllib.spec.seeding import stream

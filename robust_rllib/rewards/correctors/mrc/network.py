@@ -12,7 +12,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from robust_rllib.networks import shortcuts
 from robust_rllib.networks.devices import as_tensor
 from robust_rllib.networks.mlp import Mlp, load_vector, to_vector
-from robust_rllib.networks.training import MOMENTS
+from robust_rllib.networks.shortcuts import MOMENTS
 from robust_rllib.rewards.correctors.mrc.units import UnitChange
 
 BATCH_ROWS = 250
