@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.training_data import TrainingData
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils.metrics import (
@@ -19,22 +20,26 @@ from ray.rllib.utils.metrics import (
     NUM_ENV_STEPS_SAMPLED_LIFETIME,
 )
 
+from robust_rllib.algorithms.checking import Checking
 from robust_rllib.algorithms.config import ArrayConfig
 from robust_rllib.algorithms.env_runner import SAMPLING_STATE
 from robust_rllib.algorithms.metrics import RewardMetrics
 from robust_rllib.algorithms.unsupported import refuse_unsupported_learner
-from robust_rllib.connectors.columns import ENVIRONMENT, TIME, TRUSTED, Batch, join, take
+from robust_rllib.connectors.columns import ENVIRONMENT, EPISODE_SEEDS, TIME, TRUSTED, Batch, join, take
 from robust_rllib.connectors.perturb import PERTURBATION_STATE
 from robust_rllib.connectors.ray_private import WithoutLogFolder, is_wanted
-from robust_rllib.connectors.settings import reward_settings
+from robust_rllib.connectors.settings import reward_seed, reward_settings
+from robust_rllib.errors import InputError
 from robust_rllib.networks.devices import has_bfloat16, limit_threads
 from robust_rllib.policy.policy import Policy
 from robust_rllib.rewards.base import Diagnosing, Diagnosis
+from robust_rllib.rewards.checks.checker import Checker
 from robust_rllib.rewards.transitions import Transitions
 
 #: The entry of a result that holds this package's metrics.
 METRICS_KEY = "metrics"
 REWARD_METRICS_STATE, REMOTE_RUNNERS_STATE, INEXACT_RESUMES_STATE = "ledger", "remote_runners", "inexact_resumes"
+CHECKING_STATE = "checking"
 EMULATED_PRECISION = "emulates bfloat16, which its device lacks, and is slower for it. Remove algorithm.precision"
 _LOGGER = logging.getLogger("robust_rllib")
 
@@ -83,6 +88,44 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
         self._step_budget = math.inf
         #: The step and the cause, each time that an environment did not go on exactly where it had left off.
         self.inexact_resumes: list[tuple[int, str]] = []
+        self.checking = self._build_checking()
+
+    def _build_checking(self) -> Checking | None:
+        config, settings = self.config, reward_settings(self.config)
+        if not (settings.trusted and settings.trusted.budget):
+            return None
+        learns = self.on_learner(lambda learner: bool(learner.corrector and learner.corrector.heeds_answers))
+        checker = Checker(settings.trusted, reward_seed(config), learns=learns, gamma=config.settings.gamma)
+        return Checking(settings.trusted, checker, bool(config.true_reward or settings.perturbation))
+
+    def rewards_before_answers(self, steps: Transitions) -> np.ndarray:
+        """As the corrector alone gives them, or else the readings."""
+        return self.on_learner(lambda learner: learner.correction.before_answers(steps))
+
+    def take_answers(self) -> None:
+        """Learns from any answer that is new or has changed. Every iteration begins with this."""
+        if not (checking := self.checking):
+            return
+        if not checking.reviewer:
+            raise InputError(
+                "trusted.budget: nobody can answer, since the true rewards are unknown. Set true_reward; or, for a "
+                "person to answer, train through an experiment file or a CorrectedEnv."
+            )
+        if checking.checker.rounds and checking.checker.take(checking.reviewer.answers(), self.rewards_before_answers):
+            self._give_offsets()
+
+    def _give_offsets(self) -> None:
+        offsets = self.checking and self.checking.checker.offsets
+        self.on_learner(lambda learner: setattr(learner.correction, "offsets", offsets))
+
+    def _offer_to_check(self, checking: Checking, grouped: Batch, seeds: np.ndarray, clean: np.ndarray) -> None:
+        """`clean` is in the order of arrival."""
+        pool, env_steps = checking.checker.pool, self.reward_metrics.env_steps
+        played = self.on_learner(lambda learner: learner.nets.actions)(grouped[Columns.ACTIONS])
+        pool.add(self.latest.transitions(), grouped[ENVIRONMENT], grouped[Columns.T], seeds, played)
+        if checking.true_rewards:
+            checking.true_rewards.add(np.arange(env_steps - len(clean), env_steps), clean, pool.times())
+        checking.ask_if_due(self.rewards_before_answers, env_steps, self._step_budget)
 
     def stop_at(self, env_steps: int) -> None:
         """Shortens the last round, so that training ends on `env_steps` exactly."""
@@ -164,22 +207,25 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
         learner.update(training_data=data, timesteps={NUM_ENV_STEPS_SAMPLED_LIFETIME: env_steps})
 
     def training_step(self) -> None:
+        self.take_answers()
         self._enter_environments()
         start = env_steps = self.reward_metrics.env_steps
-        batches, clean_rewards = [], []
+        batches, clean_rewards, seeds = [], [], []
         while env_steps < min(start + self.min_iteration_steps, self._step_budget):
             steps = min(self._round_steps, self._step_budget - env_steps)
             fragments, clean = zip(*self._collect(math.ceil(steps / self._env_count), env_steps), strict=True)
             batches.append(join(fragments))
-            if TRUSTED in batches[-1]:
-                batches[-1][TIME] = env_steps + np.arange(len(batches[-1][TRUSTED]))
+            if self.checking:
+                seeds.append(batches[-1].pop(EPISODE_SEEDS))
+            if self.checking or TRUSTED in batches[-1]:
+                batches[-1][TIME] = env_steps + np.arange(len(batches[-1][ENVIRONMENT]))
             clean_rewards += clean
             env_steps += sum(map(len, clean))
             self._learn(batches[-1], env_steps)
             self._sync_weights()
-        self._close_iteration(join(batches), np.concatenate(clean_rewards))
+        self._close_iteration(join(batches), np.concatenate(clean_rewards), seeds)
 
-    def _close_iteration(self, fresh: Batch, clean: np.ndarray) -> None:
+    def _close_iteration(self, fresh: Batch, clean: np.ndarray, seeds: list[np.ndarray]) -> None:
         self.reward_metrics.record(clean)
         order = np.argsort(fresh[ENVIRONMENT], kind="stable")
         grouped = take(fresh, order) if (np.diff(order) < 0).any() else fresh  # images are costly to copy
@@ -188,6 +234,9 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
             report = dataclasses.replace(report, guessed=report.guessed[order])
         self._iteration_metrics = self.reward_metrics.measure(grouped, clean[order], report) | report.metrics
         self.latest = LatestSteps(grouped, self)
+        if self.checking:
+            self._iteration_metrics["trusted_rewards"] = float(len(self.checking.checker.answered))
+            self._offer_to_check(self.checking, grouped, np.concatenate(seeds)[order], clean)
         self.metrics.log_value((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), len(clean), reduce="lifetime_sum")
 
     def step(self) -> dict[str, Any]:
@@ -204,6 +253,8 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
         if is_wanted(self, REWARD_METRICS_STATE, components, not_components):
             state[REWARD_METRICS_STATE] = self.reward_metrics.get_state()
             state[INEXACT_RESUMES_STATE] = list(self.inexact_resumes)
+        if self.checking and is_wanted(self, CHECKING_STATE, components, not_components):
+            state[CHECKING_STATE] = self.checking.get_state()
         if self.config.num_env_runners and is_wanted(self, REMOTE_RUNNERS_STATE, components, not_components):
             state[REMOTE_RUNNERS_STATE] = self.env_runner_group.foreach_env_runner(
                 lambda runner: runner.get_state([PERTURBATION_STATE, SAMPLING_STATE]), local_env_runner=False
@@ -216,6 +267,9 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
         if REWARD_METRICS_STATE in state:
             self.reward_metrics.set_state(state[REWARD_METRICS_STATE])
             self.inexact_resumes = list(state.get(INEXACT_RESUMES_STATE, []))
+        if self.checking and CHECKING_STATE in state:
+            self.checking.set_state(state[CHECKING_STATE])
+            self._give_offsets()
         for saved in state.get(REMOTE_RUNNERS_STATE, []):  # each runner takes only its own
             self.env_runner_group.foreach_env_runner(
                 lambda runner, saved=saved: runner.set_state(saved), local_env_runner=False

@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.columns import Columns
 
-from robust_rllib.connectors.columns import ENVIRONMENT, PREVIOUS_REWARDS, TRUSTED, Batch, take
+from robust_rllib.connectors.columns import ENVIRONMENT, EPISODE_SEEDS, PREVIOUS_REWARDS, TRUSTED, Batch, take
 from robust_rllib.connectors.perturb import PerturbedEnvRunner
 from robust_rllib.connectors.ray_private import is_wanted
 from robust_rllib.connectors.settings import reward_settings
@@ -32,6 +32,7 @@ _STEP_COLUMNS = (
     Columns.OBS,
     Columns.ACTIONS,
     Columns.T,
+    EPISODE_SEEDS,
     Columns.NEXT_OBS,
     Columns.REWARDS,
     _CLEAN_REWARDS,
@@ -173,7 +174,9 @@ class ArrayEnvRunner(PerturbedEnvRunner):
                 "the environment gave a NaN reward, and a perturbation takes its reward to be the true one. Remove the "
                 "perturbation, or set true_reward"
             )
-        if trusted := self._settings.trusted:
+        if not ((trusted := self._settings.trusted) and trusted.budget):
+            del batch[EPISODE_SEEDS]
+        if trusted and not trusted.budget:
             if trusted.rate:
                 checked = np.where(self._trusted_rng.random(len(clean)) < trusted.rate, clean, np.nan)
             require_finite("trusted reward from the environment", checked[~np.isnan(checked)])

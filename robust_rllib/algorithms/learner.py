@@ -14,7 +14,7 @@ from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 from torch import Tensor
 
 from robust_rllib.algorithms.metrics import NO_GRADIENT, IterationMeans, LearnerReport
-from robust_rllib.connectors.columns import TRUSTED, Batch, join
+from robust_rllib.connectors.columns import CHARGES, TRUSTED, Batch, join
 from robust_rllib.connectors.correct import CORRECTOR_STATE, RewardCorrection
 from robust_rllib.connectors.ray_private import is_wanted, learner_pipeline, on_visible_gpu
 from robust_rllib.connectors.settings import unit_switches
@@ -130,7 +130,8 @@ class ArrayLearner(TorchLearner):
 
     def in_network_units(self, corrected: Batch) -> Batch:
         """Normalises a batch, and adds its action masks. It comes last, so that correctors see the user's units."""
-        batch = corrected | {Columns.REWARDS: corrected[Columns.REWARDS] / self.normaliser.reward_size}
+        batch = dict(corrected)
+        batch[Columns.REWARDS] = (batch[Columns.REWARDS] + batch.pop(CHARGES, 0)) / self.normaliser.reward_size
         for column, mask in (Columns.OBS, MASK_KEY), (Columns.NEXT_OBS, NEXT_MASK):
             if (allowed := allowed_in(batch[column], self.nets.mask)) is not None:
                 batch[mask] = allowed

@@ -16,6 +16,10 @@ REHEARSED = "rehearsed"
 TRUSTED, TIME = "trusted", "time"
 #: The observed reward of the same environment's step before, or NaN. Only a corrector sees it.
 PREVIOUS_REWARDS = "previous_rewards"
+#: With a budget of checks: what each step's episode was reset with, or -1. It never reaches the learner.
+EPISODE_SEEDS = "episode_seeds"
+#: What is added to each corrected reward for training alone, so that a false ending gains nothing.
+CHARGES = "charges"
 
 
 def join(batches: Sequence[Batch]) -> Batch:

@@ -8,13 +8,14 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.learner import Learner
 
-from robust_rllib.connectors.columns import PREVIOUS_REWARDS, REHEARSED, TIME, TRUSTED, Batch
+from robust_rllib.connectors.columns import CHARGES, PREVIOUS_REWARDS, REHEARSED, TIME, TRUSTED, Batch
 from robust_rllib.connectors.settings import reward_seed, reward_settings, unit_switches
 from robust_rllib.environments.observations import has_wide_bounds
 from robust_rllib.environments.scales import INPUTS
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.base import corrected_by
 from robust_rllib.rewards.building import build_corrector
+from robust_rllib.rewards.checks.offsets import Offsets
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.spec.correctors import images_problem
 
@@ -54,6 +55,8 @@ class RewardCorrection:
         wide_bounds = has_wide_bounds(module.observation_space, module.action_space)
         self.corrector = build_corrector(rewards, reward_seed(config), str(learner.device), normalize, wide_bounds)
         self._executed = executed
+        #: What the answers to a budget of checks have taught. The algorithm keeps it up to date.
+        self.offsets: Offsets | None = None
 
     def transitions(self, batch: Batch) -> Transitions:
         actions = self._executed(batch[Columns.ACTIONS])
@@ -73,7 +76,16 @@ class RewardCorrection:
         onward = {name: batch[name] for name in batch if name not in (TRUSTED, TIME, PREVIOUS_REWARDS)}
         if self.corrector is None:
             return onward
-        return onward | {Columns.REWARDS: corrected_by(self.corrector, self.transitions(batch))}
+        rewards = corrected_by(self.corrector, steps := self.transitions(batch))
+        if self.offsets is None:
+            return onward | {Columns.REWARDS: rewards}
+        corrected = self.offsets(steps, rewards)
+        charges = self.offsets.charge * self.offsets.false_endings(steps, rewards, corrected)
+        return onward | {Columns.REWARDS: corrected, CHARGES: charges}
+
+    def before_answers(self, steps: Transitions) -> np.ndarray:
+        """Their rewards as the corrector alone gives them."""
+        return steps.rewards if self.corrector is None else corrected_by(self.corrector, steps)
 
     def get_state(self) -> dict[str, Any]:
         """Its entry in the learner's state. RLlib would drop a connector's state on restore."""

@@ -18,9 +18,10 @@ MAX_REPLAYED_STEPS = 200_000
 #: The lengths of the tests of whether an environment repeats itself. A real machine fails one of the short ones.
 TEST_STEPS = (0, 1, 32)
 
-#: A value for each environment: its step's number in the episode, the observation reached, the reward,
-#: the clean reward, the trusted one, terminated and truncated.
+#: A value for each environment: its step's number in the episode, that episode's seed, the observation reached,
+#: the reward, the clean reward, the trusted one, terminated and truncated.
 Steps = tuple[Any, ...]
+NO_SEED = -1  # of an episode that has none of its own
 
 _DIFFERS = "the environment does not repeat itself: the same seed and actions gave other observations or rewards"
 
@@ -86,6 +87,10 @@ class RunningEpisode:
     @property
     def t(self) -> int:
         return self._trace.steps
+
+    @property
+    def seed(self) -> int:
+        return self._trace.seed
 
     @property
     def observation(self) -> np.ndarray:
@@ -203,7 +208,7 @@ class SeparateEpisodes:
         return {cause for cause in causes if cause}
 
     def step(self, actions: np.ndarray) -> Steps:
-        rows = [(episode.t, *episode.step(action)) for episode, action in zip(self._episodes, actions, strict=True)]
+        rows = [(each.t, each.seed, *each.step(action)) for each, action in zip(self._episodes, actions, strict=True)]
         return tuple(zip(*rows, strict=True))
 
     def get_state(self) -> list[dict[str, Any]]:
@@ -238,7 +243,8 @@ class VectorEpisodes:
         t, resetting = self._t, self.resetting
         reached, rewards, terminated, truncated, _ = self._env.step(actions)
         self._t = np.where(resetting | terminated | truncated, 0, t + 1)
-        return t, reached, rewards, self._env.clean_rewards, self._env.trusted_rewards, terminated, truncated
+        clean, trusted = self._env.clean_rewards, self._env.trusted_rewards
+        return t, np.full(len(t), NO_SEED), reached, rewards, clean, trusted, terminated, truncated
 
     def get_state(self) -> list[dict[str, Any]]:
         return [{"rng": self._rng.bit_generator.state, "begun": self._begun}]

@@ -156,6 +156,8 @@ class Corrector(_Stateful, ABC):
     rehearses: ClassVar[bool] = False
     #: True for one that takes a NaN reward as a missing reading, and returns a number for it.
     fills_missing: ClassVar[bool] = False
+    #: True for one whose rewards the answers to a `trusted` budget correct further. Otherwise those only measure.
+    heeds_answers: ClassVar[bool] = False
 
     def _checked(self, batch: Transitions, inputs: Inputs | None = "sas") -> Transitions:
         """Call it first, so that a refusal leaves the state as it was. `inputs` are the columns that are read."""

@@ -43,6 +43,7 @@ SEMANTICS_VERSION = 1
 #: Where an environment sets no time limit, a policy could loop for ever. A year of 5-minute steps fits.
 UNLIMITED_EPISODE_STEPS = 200_000
 MAX_BINS_MEASURED = 32  # curves hold no per-bin metrics beyond this
+MAX_CHECKS = 5000  # in a budget; a random `rate` suits more
 _BOOLEAN = TypeAdapter(bool)
 
 Label = str | int | float | bool
@@ -139,17 +140,31 @@ class Trusted(Settings):
     info: Annotated[str, Field(min_length=1)] | None = None
     #: With `info`: whether every step has the same chance of being checked.
     random: bool = False
+    #: How many rewards may be checked, which the product then picks.
+    budget: Annotated[Count, Field(le=MAX_CHECKS)] | None = None
+    #: With `budget`: whether an answer is one step's true reward, or an episode's true return.
+    per: Literal["step", "episode"] = "step"
+    #: With `budget`: how many times a trial stops to wait for its answers.
+    rounds: Count | None = None
 
-    example = "{rate: 0.01}"
+    example = "{budget: 100}"
 
     @property
     def is_random(self) -> bool:
+        """Whether every step has the same chance of being checked."""
         return self.random or self.rate is not None
 
     @model_validator(mode="after")
     def _one_source(self) -> "Trusted":
-        if (self.rate is None) == (self.info is None):
-            raise ValueError("give exactly one of rate and info, such as {rate: 0.01}")
+        if sum(each is not None for each in (self.budget, self.rate, self.info)) != 1:
+            raise ValueError("give exactly one of budget, rate and info, such as {budget: 100}")
+        for key in ("per", "rounds"):
+            if not self.budget and getattr(self, key) != Trusted.model_fields[key].default:
+                raise KeyProblem((key,), "belongs to `budget`, as in {budget: 100, per: episode}. Remove it.")
+        if self.budget and self.random:
+            raise KeyProblem(("random",), "belongs to `info`. A budget draws its own random part. Remove it.")
+        if self.budget and (self.rounds or 0) > self.budget:
+            raise KeyProblem(("rounds",), f"each needs a question. Lower it to the budget, {self.budget}, or less.")
         if self.rate and self.random:
             raise KeyProblem(("random",), "belongs to `info`, since a rate is always random. Remove it.")
         return self
@@ -216,14 +231,15 @@ class RewardSettings(Settings):
                 "draws from the true rewards, which are unknown. Add a perturbation or true_reward, or write "
                 "`trusted: {info: KEY}` if the environment gives one on some steps.",
             )
-        if trusted and not (trusted.is_random or custom or (row and row.reads_trusted)):
+        if trusted and not (trusted.is_random or trusted.budget or custom or (row and row.reads_trusted)):
             raise KeyProblem(
                 ("trusted",),
                 "nothing would use these. Set `corrector: {type: auto}`; or, if the checked steps are a random "
                 "sample, add `random: true` to have the true return estimated.",
             )
-        if self.corrector and self.corrector.type == "trusted_only" and not trusted:
-            raise KeyProblem(("corrector", "type"), "trusted_only needs trusted rewards. Add `trusted: {rate: 0.01}`.")
+        if self.corrector and self.corrector.type == "trusted_only" and (not trusted or trusted.budget):
+            problem = "trusted_only needs trusted rewards from a rate or from info. Write `trusted: {rate: 0.01}`."
+            raise KeyProblem(("corrector", "type"), problem)
         if any(part.type == "missing" for part in self.parts) and not (custom or (row and row.fills_missing)):
             raise KeyProblem(
                 ("perturbation",), "missing gives NaN, which only auto and mrc fill. Use one of them, or dropout."

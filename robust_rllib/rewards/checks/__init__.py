@@ -1,1 +1,1 @@
-"""Trusted rewards: the sample that is known to be true, whether it is random, and what follows from it."""
+"""Trusted rewards: which to ask about, what the answers teach, and what can be estimated from them."""

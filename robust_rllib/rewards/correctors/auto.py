@@ -52,6 +52,8 @@ class AutoCorrector(MRC):
         'repairing dropouts'
     """
 
+    heeds_answers = True
+
     def __init__(self, seed: int | None = 0, *, device: str = "cpu") -> None:
         super().__init__(seed=seed, device=device)
         self._seed, self._sample = seed, TrustedSample()

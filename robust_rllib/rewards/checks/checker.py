@@ -1,0 +1,203 @@
+"""Spends a budget of checks: it watches the steps, asks questions in rounds, and learns from the answers."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from robust_rllib.rewards.checks.choosing import Distances
+from robust_rllib.rewards.checks.draws import Draw, draw
+from robust_rllib.rewards.checks.offsets import Checked, K, Offsets, Pay, features_of, relevance_to_pay
+from robust_rllib.rewards.checks.pool import EpisodePool
+from robust_rllib.rewards.checks.questions import DRAWN, NEW, UNSURE, Answers, Episode, Question, Round, transitions_of
+from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.spec.seeding import stream
+from robust_rllib.spec.trial import Trusted
+
+#: Gives the rewards of some steps as they would be without answers: a corrector's, or else the readings.
+Rewards = Callable[[Transitions], np.ndarray]
+
+DRAWN_SHARE = K("DRAWN", 0.3)  # of a round in training
+_MOST_CANDIDATES = 4000  # steps
+
+
+class _Units:
+    """The steps of some episodes, and the units among them that one answer is about."""
+
+    def __init__(self, episodes: Sequence[Episode], whole_episodes: bool, rewards: Rewards) -> None:
+        self.episodes, self._whole = episodes, whole_episodes
+        self.steps = transitions_of(episodes)
+        self.rewards = rewards(self.steps)
+        lengths = np.array([len(each) for each in episodes])
+        self.episode_of, self._starts = np.repeat(np.arange(len(lengths)), lengths), np.cumsum(lengths) - lengths
+        #: Each step's unit.
+        self.unit_of = self.episode_of if whole_episodes else np.arange(len(self.steps))
+
+    def sums(self, per_step: np.ndarray) -> np.ndarray:
+        return np.bincount(self.unit_of, np.nan_to_num(per_step))
+
+    def draw(self, guesses: np.ndarray, count: int, rng: np.random.Generator, favour: np.ndarray | None = None) -> Draw:
+        episodes = np.arange(len(self.episodes)) if self._whole else self.episode_of
+        favour = None if favour is None else self.sums(favour)
+        return draw(episodes, self.sums(self.steps.rewards), self.sums(guesses), count, rng, favour)
+
+    def question(self, unit: int, why: str) -> Question:
+        """It has no id yet."""
+        if self._whole:
+            return Question("", self.episodes[unit], None, why)
+        episode, step = self.episodes[self.episode_of[unit]], int(unit - self._starts[self.episode_of[unit]])
+        near = episode.around(step)
+        return Question("", near, step + episode.offset - near.offset, why)
+
+
+def _numbered(name: str, questions: Sequence[Question]) -> tuple[Question, ...]:
+    return tuple(replace(each, id=f"{name}-{number}") for number, each in enumerate(questions, 1))
+
+
+def _times(questions: Sequence[Question]) -> np.ndarray:
+    return np.concatenate([np.zeros(0, int), *(each.episode.times[each.rows] for each in questions)])
+
+
+def _steps_asked(questions: Sequence[Question]) -> tuple[Transitions, np.ndarray]:
+    """The steps that they are about, and for each the position of its question."""
+    starts = np.cumsum([0, *(len(each.episode) for each in questions)])
+    rows = [start + np.arange(len(each.episode))[each.rows] for start, each in zip(starts, questions, strict=False)]
+    steps = transitions_of([each.episode for each in questions]).take(np.concatenate(rows))
+    return steps, np.repeat(np.arange(len(rows)), [len(each) for each in rows])
+
+
+class Checker:
+    """Whoever trains adds the steps to `pool`, and decides when to ask. It can be pickled.
+
+    One that does not `learn` draws every question at random, and leaves the rewards alone. `gamma` is the trainer's
+    discount, by which a false ending is charged.
+    """
+
+    def __init__(self, trusted: Trusted, seed: int | None, *, learns: bool, gamma: float) -> None:
+        assert trusted.budget
+        self.budget, self.learns = trusted.budget, learns
+        self._whole_episodes, self._seed, self._gamma = trusted.per == "episode", seed, gamma
+        self.pool = EpisodePool(self._whole_episodes)
+        self.rounds: list[Round] = []
+        #: To the questions of `rounds`, as of the last `take`.
+        self.answers: dict[str, float | None] = {}
+        self.offsets: Offsets | None = None
+
+    @property
+    def questions(self) -> list[Question]:
+        return [question for each in self.rounds for question in each.questions]
+
+    @property
+    def open_questions(self) -> list[Question]:
+        return [each for each in self.questions if each.id not in self.answers]
+
+    @property
+    def answered(self) -> list[tuple[Question, float]]:
+        return [(each, true) for each in self.questions if (true := self.answers.get(each.id)) is not None]
+
+    @property
+    def left(self) -> int:
+        """How many more questions may be asked."""
+        return self.budget - len(self.questions)
+
+    def _corrected(self, units: _Units) -> np.ndarray:
+        return self.offsets(units.steps, units.rewards) if self.offsets else units.rewards
+
+    def choose(self, count: int, rewards: Rewards, env_steps: int) -> Round:
+        """The next round, of up to `count` questions. It counts once it is given to `add`.
+
+        The pool must have some `latest` episodes.
+        """
+        name, rng = str(len(self.rounds) + 1), stream(self._seed, "checks", len(self.rounds))
+        count, units = min(count, self.left), _Units(self.pool.episodes, self._whole_episodes, rewards)
+        pay, latest = Pay.of(units.rewards), _Units(self.pool.latest, self._whole_episodes, rewards)
+        guesses = self._corrected(latest)
+        if self.learns:
+            favour = (guesses - pay.usual).clip(0) * (latest.rewards > pay.threshold)
+            favour += K("RAW", 0.1) * (latest.rewards - pay.usual) * (latest.rewards > pay.threshold)
+            drawn = latest.draw(guesses, math.ceil(DRAWN_SHARE * count), rng, favour)
+        else:
+            drawn = latest.draw(guesses, count, rng)
+        random = [latest.question(unit, DRAWN) for unit in drawn.picked]
+        chosen = self._chosen(units, pay, count - len(random), [*self.questions, *random], rewards, rng)
+        in_turn = [each for pair in itertools.zip_longest(chosen, random) for each in pair if each]
+        return Round(name, env_steps, _numbered(name, in_turn), drawn)
+
+    def _chosen(
+        self, units: _Units, pay: Pay, count: int, asked: list[Question], rewards: Rewards, rng: np.random.Generator
+    ) -> list[Question]:
+        """By turns, the well paid step that is least like any asked about, and such a one that is also in doubt."""
+        assert units.steps.times is not None
+        features, high = features_of(units.steps, units.rewards), units.rewards > pay.threshold
+        unasked = ~np.isin(units.steps.times, _times(asked))
+        if not (count and self.learns and unasked.any()):
+            return []
+        # The well paid come first, and the others fill what room is left.
+        rows = np.flatnonzero(unasked)
+        rows = rows[np.argsort(rng.random(len(rows)) - high[rows])[:_MOST_CANDIDATES]]
+        scales = self._scales(features, high, relevance_to_pay(features, pay, rng))
+        points, unit_of = features[rows] * scales, units.unit_of[rows]
+        distances, (steps, _) = Distances(points), _steps_asked(asked)
+        distances.check(features_of(steps, rewards(steps)) * scales)
+
+        excess = np.where(high[rows], units.rewards[rows] - pay.usual, 0)
+        doubts = self.offsets.doubts(features[rows], units.rewards[rows]) if self.offsets else 0 * excess
+        weights, is_open, chosen = {NEW: excess, UNSURE: doubts}, np.ones(len(rows)), []
+        for why in itertools.islice(itertools.cycle(K("TURNS", "new,unsure").split(",")), count):
+            for reason, weight in ((why, weights[why]), (NEW, excess), (NEW, 1)):
+                if (best := distances.best(weight * is_open)) is not None:
+                    chosen.append(units.question(unit_of[best], reason))
+                    is_open[same := unit_of == unit_of[best]] = 0
+                    distances.check(points[same])
+                    break
+        return chosen
+
+    def _scales(self, features: np.ndarray, high: np.ndarray, relevance: np.ndarray) -> np.ndarray:
+        """Distances count each feature by its spread, and by what it tells of the pay and of the errors."""
+        shares = relevance + K("EVEN", 0.2) / len(relevance)
+        for forest in self.offsets.forests if self.offsets else ():
+            if forest and forest.helps:
+                shares = shares + forest.importances
+        spreads = features.std(0)
+        return np.sqrt(shares) / np.where(spreads > 0, spreads, np.inf)
+
+    def add(self, asked: Round) -> None:
+        self.rounds.append(asked)
+        self.pool.mark()
+
+    def choose_final(self, name: str, episodes: Sequence[Episode], rewards: Rewards, env_steps: int) -> Round:
+        """Spends what is left on these episodes of the final policy, at random. It is not for `add`."""
+        units = _Units(episodes, self._whole_episodes, rewards)
+        drawn = units.draw(self._corrected(units), self.left, stream(self._seed, "final checks"))
+        questions = _numbered(name, [units.question(unit, DRAWN) for unit in drawn.picked])
+        return Round(name, env_steps, questions, drawn, is_final=True)
+
+    def take(self, answers: Answers, rewards: Rewards) -> bool:
+        """`answers` are all that stand now. Returns whether any differs from before, and so `offsets` may."""
+        own = {each.id: answers[each.id] for each in self.questions if each.id in answers}
+        if own == self.answers:
+            return False
+        self.answers = own
+        self.offsets = self._fit(rewards) if self.learns and self.answered else None
+        return True
+
+    def _fit(self, rewards: Rewards) -> Offsets:
+        questions, answers = zip(*self.answered, strict=True)
+        units = _Units(self.pool.episodes or [each.episode for each in questions], self._whole_episodes, rewards)
+        rng, pay = stream(self._seed, "answers", len(answers)), Pay.of(units.rewards)
+        steps, owners = _steps_asked(questions)
+        checked = Checked(features_of(steps, own := rewards(steps)), own, owners, np.array(answers))
+        offsets = Offsets.fit(checked, pay, relevance_to_pay(features_of(units.steps, units.rewards), pay, rng), rng)
+        return replace(offsets, charge=self._worth_of_failing(units, offsets(units.steps, units.rewards), pay))
+
+    def _worth_of_failing(self, units: _Units, corrected: np.ndarray, pay: Pay) -> float:
+        """The discounted return of going on for good as the worst of these episodes did, and then ending as badly."""
+        assert units.steps.terminated is not None
+        ended = units.steps.terminated
+        going_on = ~ended & (units.rewards <= pay.threshold)
+        counts = np.bincount(units.episode_of, going_on)
+        rates = np.bincount(units.episode_of, corrected * going_on) / np.maximum(counts, 1)
+        horizon = self._gamma / (1 - self._gamma) if self._gamma < 1 else max(map(len, units.episodes))
+        return float(horizon * rates.min(initial=0) + corrected[ended].min(initial=0))
