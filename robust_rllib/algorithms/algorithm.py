@@ -60,6 +60,8 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
 
     #: An iteration is the fewest whole rounds that reach this many steps.
     min_iteration_steps = 1
+    #: Whether training ends exactly on the step that `stop_at` names.
+    shortens_last_round = True
 
     def setup(self, config: ArrayConfig) -> None:
         super().setup(config)
@@ -85,7 +87,7 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
         if self.emulates_precision:
             _LOGGER.warning("training %s.", EMULATED_PRECISION)
         self._sync_weights()
-        self._step_budget = math.inf
+        self._planned_steps = self._step_budget = math.inf
         #: The step and the cause, each time that an environment did not go on exactly where it had left off.
         self.inexact_resumes: list[tuple[int, str]] = []
         self.checking = self._build_checking()
@@ -111,7 +113,8 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
                 "trusted.budget: nobody can answer, since the true rewards are unknown. Set true_reward; or, for a "
                 "person to answer, train through an experiment file or a CorrectedEnv."
             )
-        if checking.checker.rounds and checking.checker.take(checking.reviewer.answers(), self.rewards_before_answers):
+        if checking.checker.rounds:
+            checking.take_answers(self.rewards_before_answers, self.reward_metrics.env_steps, self._planned_steps)
             self._give_offsets()
 
     def _give_offsets(self) -> None:
@@ -125,11 +128,11 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
         pool.add(self.latest.transitions(), grouped[ENVIRONMENT], grouped[Columns.T], seeds, played)
         if checking.true_rewards:
             checking.true_rewards.add(np.arange(env_steps - len(clean), env_steps), clean, pool.times())
-        checking.ask_if_due(self.rewards_before_answers, env_steps, self._step_budget)
+        checking.ask_if_due(self.rewards_before_answers, env_steps, self._planned_steps)
 
     def stop_at(self, env_steps: int) -> None:
-        """Shortens the last round, so that training ends on `env_steps` exactly."""
-        self._step_budget = env_steps
+        """Says how long training is to last. A budget of checks is spread over that many steps."""
+        self._planned_steps, self._step_budget = env_steps, env_steps if self.shortens_last_round else math.inf
 
     @property
     def _iteration_steps(self) -> int:

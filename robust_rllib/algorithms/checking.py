@@ -108,6 +108,13 @@ class Checking:
         count = math.ceil((checker.left - self._kept) / rounds_left)
         checker.add(self.reviewer.ask(checker.choose(count, rewards, env_steps)))
 
+    def take_answers(self, rewards: Rewards, env_steps: int, total: float) -> None:
+        """Deterrence ends with the rounds, so that the last part of training is on the estimated true rewards."""
+        assert self.reviewer
+        self.checker.take(self.reviewer.answers(), rewards)
+        is_early = len(self.checker.rounds) < self._rounds if math.isinf(total) else env_steps < _LAST * total
+        self.checker.deter(rewards, is_early)
+
     def get_state(self) -> dict[str, Any]:
         return copy.deepcopy({"checker": self.checker, "true_rewards": self.true_rewards and vars(self.true_rewards)})
 

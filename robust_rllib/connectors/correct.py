@@ -15,7 +15,7 @@ from robust_rllib.environments.scales import INPUTS
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.base import corrected_by
 from robust_rllib.rewards.building import build_corrector
-from robust_rllib.rewards.checks.offsets import Offsets
+from robust_rllib.rewards.checks.offsets import Offsets, with_answers
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.spec.correctors import images_problem
 
@@ -79,8 +79,7 @@ class RewardCorrection:
         rewards = corrected_by(self.corrector, steps := self.transitions(batch))
         if self.offsets is None:
             return onward | {Columns.REWARDS: rewards}
-        corrected = self.offsets(steps, rewards)
-        charges = self.offsets.charge * self.offsets.false_endings(steps, rewards, corrected)
+        corrected, charges = with_answers(self.offsets, steps, rewards)
         return onward | {Columns.REWARDS: corrected, CHARGES: charges}
 
     def before_answers(self, steps: Transitions) -> np.ndarray:

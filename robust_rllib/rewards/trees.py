@@ -4,7 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.tree import ExtraTreeRegressor
+
+from robust_rllib.spec.seeding import draw_seed
 
 _FOREST_TREES = 24
 
@@ -69,3 +73,10 @@ def extra_trees(features: np.ndarray, targets: np.ndarray, seed: int) -> tuple[T
     for tree, rows in enumerate(fitted.estimators_samples_):
         predictions[tree, rows] = np.ma.masked
     return forest, np.ma.median(predictions, 0).filled(0)
+
+
+def extra_tree(features: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> ExtraTreeRegressor:
+    """On a few rows, scikit-learn's checks would take several times as long as the fit."""
+    with sklearn.config_context(skip_parameter_validation=True):
+        tree = ExtraTreeRegressor(random_state=draw_seed(rng))
+        return tree.fit(np.ascontiguousarray(features, np.float32), targets.astype(float), check_input=False)

@@ -48,5 +48,4 @@ class PaperPPO(ArrayAlgorithm):
     def get_default_config(cls) -> PaperPPOConfig:
         return PaperPPOConfig()
 
-    def stop_at(self, env_steps: int) -> None:
-        """Every batch stays whole: full-batch steps on a sliver of one would undo the training."""
+    shortens_last_round = False  # full-batch steps on a sliver of a batch would undo the training

@@ -9,7 +9,8 @@ import numpy as np
 
 from robust_rllib.rewards.checks.choosing import Distances
 from robust_rllib.rewards.checks.draws import Draw, draw
-from robust_rllib.rewards.checks.offsets import Checked, K, Offsets, Pay, features_of, relevance_to_pay
+from robust_rllib.rewards.checks.features import Pay, features_of, relevance_to_pay, scales_of
+from robust_rllib.rewards.checks.offsets import K, Checked, Offsets
 from robust_rllib.rewards.checks.pool import EpisodePool
 from robust_rllib.rewards.checks.questions import DRAWN, NEW, UNSURE, Answers, Episode, Question, Round, transitions_of
 from robust_rllib.rewards.transitions import Transitions
@@ -19,8 +20,10 @@ from robust_rllib.spec.trial import Trusted
 #: Gives the rewards of some steps as they would be without answers: a corrector's, or else the readings.
 Rewards = Callable[[Transitions], np.ndarray]
 
-DRAWN_SHARE = K("DRAWN", 0.3)  # of a round in training
+_DRAWN_SHARE = 0.3  # of a round in training
+_FAVOUR_OF_FALSE_PAY = 0.1  # in that draw, beside 1 for pay that stands. The alarm needs some
 _MOST_CANDIDATES = 4000  # steps
+_EXPLOITING, _LATEST_STEPS = K("KEPT", 0.1), 1000  # a policy exploits if it keeps at most that share of the excess on those steps
 
 
 class _Units:
@@ -115,9 +118,9 @@ class Checker:
         pay, latest = Pay.of(units.rewards), _Units(self.pool.latest, self._whole_episodes, rewards)
         guesses = self._corrected(latest)
         if self.learns:
-            favour = (guesses - pay.usual).clip(0) * (latest.rewards > pay.threshold)
-            favour += K("RAW", 0.1) * (latest.rewards - pay.usual) * (latest.rewards > pay.threshold)
-            drawn = latest.draw(guesses, math.ceil(DRAWN_SHARE * count), rng, favour)
+            excess = pay.excess(latest.rewards)
+            favour = (guesses - pay.usual).clip(0) * (excess > 0) + _FAVOUR_OF_FALSE_PAY * excess
+            drawn = latest.draw(guesses, math.ceil(_DRAWN_SHARE * count), rng, favour)
         else:
             drawn = latest.draw(guesses, count, rng)
         random = [latest.question(unit, DRAWN) for unit in drawn.picked]
@@ -137,31 +140,23 @@ class Checker:
         # The well paid come first, and the others fill what room is left.
         rows = np.flatnonzero(unasked)
         rows = rows[np.argsort(rng.random(len(rows)) - high[rows])[:_MOST_CANDIDATES]]
-        scales = self._scales(features, high, relevance_to_pay(features, pay, rng))
+        relevance = relevance_to_pay(features, pay, rng) + (self.offsets.importances() if self.offsets else 0)
+        scales = scales_of(features, relevance)
         points, unit_of = features[rows] * scales, units.unit_of[rows]
         distances, (steps, _) = Distances(points), _steps_asked(asked)
         distances.check(features_of(steps, rewards(steps)) * scales)
 
-        excess = np.where(high[rows], units.rewards[rows] - pay.usual, 0)
+        excess = pay.excess(units.rewards[rows])
         doubts = self.offsets.doubts(features[rows], units.rewards[rows]) if self.offsets else 0 * excess
         weights, is_open, chosen = {NEW: excess, UNSURE: doubts}, np.ones(len(rows)), []
-        for why in itertools.islice(itertools.cycle(K("TURNS", "new,unsure").split(",")), count):
-            for reason, weight in ((why, weights[why]), (NEW, excess), (NEW, 1)):
+        for why in itertools.islice(itertools.cycle(weights), count):
+            for reason, weight in ((why, weights[why]), (NEW, excess), (NEW, not high.any())):
                 if (best := distances.best(weight * is_open)) is not None:
                     chosen.append(units.question(unit_of[best], reason))
                     is_open[same := unit_of == unit_of[best]] = 0
                     distances.check(points[same])
                     break
         return chosen
-
-    def _scales(self, features: np.ndarray, high: np.ndarray, relevance: np.ndarray) -> np.ndarray:
-        """Distances count each feature by its spread, and by what it tells of the pay and of the errors."""
-        shares = relevance + K("EVEN", 0.2) / len(relevance)
-        for forest in self.offsets.forests if self.offsets else ():
-            if forest and forest.helps:
-                shares = shares + forest.importances
-        spreads = features.std(0)
-        return np.sqrt(shares) / np.where(spreads > 0, spreads, np.inf)
 
     def add(self, asked: Round) -> None:
         self.rounds.append(asked)
@@ -174,23 +169,36 @@ class Checker:
         questions = _numbered(name, [units.question(unit, DRAWN) for unit in drawn.picked])
         return Round(name, env_steps, questions, drawn, is_final=True)
 
-    def take(self, answers: Answers, rewards: Rewards) -> bool:
-        """`answers` are all that stand now. Returns whether any differs from before, and so `offsets` may."""
+    def take(self, answers: Answers, rewards: Rewards) -> None:
+        """`answers` are all that stand now. It learns anew if any differs from before."""
         own = {each.id: answers[each.id] for each in self.questions if each.id in answers}
-        if own == self.answers:
-            return False
-        self.answers = own
-        self.offsets = self._fit(rewards) if self.learns and self.answered else None
-        return True
+        if own != self.answers:
+            self.answers = own
+            self.offsets = self._fit(rewards) if self.learns and self.answered else None
 
     def _fit(self, rewards: Rewards) -> Offsets:
         questions, answers = zip(*self.answered, strict=True)
         units = _Units(self.pool.episodes or [each.episode for each in questions], self._whole_episodes, rewards)
-        rng, pay = stream(self._seed, "answers", len(answers)), Pay.of(units.rewards)
         steps, owners = _steps_asked(questions)
-        checked = Checked(features_of(steps, own := rewards(steps)), own, owners, np.array(answers))
-        offsets = Offsets.fit(checked, pay, relevance_to_pay(features_of(units.steps, units.rewards), pay, rng), rng)
-        return replace(offsets, charge=self._worth_of_failing(units, offsets(units.steps, units.rewards), pay))
+        checked = Checked(steps, rewards(steps), owners, np.array(answers))
+        offsets = Offsets.fit(checked, units.steps, units.rewards, stream(self._seed, "answers", len(answers)))
+        return replace(offsets, failing=self._worth_of_failing(units, offsets(units.steps, units.rewards), offsets.pay))
+
+    def deter(self, rewards: Rewards, allowed: bool) -> None:
+        """Has false pay charged for, as long as the latest episodes earn hardly any other.
+
+        A policy that has learnt an exploit stays there once it pays nothing, since nothing else does either. The charge
+        would also deter a policy whose way to the goal leads through false pay, so it must not be `allowed` for good.
+        """
+        if not (offsets := self.offsets):
+            return
+        if deters := bool(allowed and offsets.forests[1] and self.pool.episodes):
+            count = np.searchsorted(np.cumsum([len(each) for each in self.pool.episodes[::-1]]), _LATEST_STEPS) + 1
+            units = _Units(self.pool.episodes[-count:], self._whole_episodes, rewards)
+            excess = offsets.pay.excess(units.rewards)
+            kept = (self._corrected(units) - offsets.pay.usual)[excess > 0].sum()
+            deters = bool(kept <= _EXPLOITING * excess.sum())
+        self.offsets = replace(offsets, deters=deters)
 
     def _worth_of_failing(self, units: _Units, corrected: np.ndarray, pay: Pay) -> float:
         """The discounted return of going on for good as the worst of these episodes did, and then ending as badly."""

@@ -25,7 +25,8 @@ class Distances:
 
 def spread_out(points: np.ndarray, weights: np.ndarray, count: int, checked: np.ndarray | None = None) -> np.ndarray:
     """The positions of up to `count` points of positive weight, each the best once those before it are checked."""
-    distances, weights, chosen = Distances(points), weights.astype(float), []
+    distances, weights = Distances(points), weights.astype(float)
+    chosen: list[int] = []
     if checked is not None:
         distances.check(checked)
     while len(chosen) < count and (best := distances.best(weights)) is not None:
