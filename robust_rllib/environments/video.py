@@ -39,6 +39,23 @@ def check_video_path(path: Path) -> None:
         raise InputError(f"--video {path} cannot be written. Name a file in a folder that exists and is writable.")
 
 
+def render_frame(env: gym.Env, way_out: str = "") -> np.ndarray:
+    """`way_out` is a sentence for an error's message, which says how to do without."""
+    try:
+        frame: Any = env.render()
+    except gym.error.DependencyNotInstalled:
+        raise InputError(f"drawing this environment needs the 'video' extra. {_INSTALL}") from None
+    except Exception as error:  # drawing runs the environment's code, and the system's OpenGL
+        sys.unraisablehook = lambda _: None  # MuJoCo's half-made viewer would print tracebacks as it is freed
+        raise InputError(
+            f"the environment cannot be drawn ({type(error).__name__}: {error}).{way_out} For MuJoCo "
+            "without a screen, install EGL (Debian: libegl1 libgl1-mesa-dri) or set MUJOCO_GL."
+        ) from None
+    if not isinstance(frame, np.ndarray):
+        raise InputError(f"the environment draws no picture in render_mode rgb_array.{way_out}")
+    return frame
+
+
 class VideoRecorder(contextlib.AbstractContextManager):
     """Call `add_frame` after each step of an environment that was made with `render_mode="rgb_array"`."""
 
@@ -55,23 +72,8 @@ class VideoRecorder(contextlib.AbstractContextManager):
 
     def add_frame(self) -> None:
         if self._steps % self._stride == 0:
-            self._writer.append_data(self._render())
+            self._writer.append_data(render_frame(self._env, " Leave out --video."))
         self._steps += 1
-
-    def _render(self) -> np.ndarray:
-        try:
-            frame: Any = self._env.render()
-        except gym.error.DependencyNotInstalled:
-            raise InputError(f"drawing this environment needs the 'video' extra. {_INSTALL}") from None
-        except Exception as error:  # drawing runs the environment's code, and the system's OpenGL
-            sys.unraisablehook = lambda _: None  # MuJoCo's half-made viewer would print tracebacks as it is freed
-            raise InputError(
-                f"the environment cannot be drawn ({type(error).__name__}: {error}). Leave out --video. For MuJoCo "
-                "without a screen, install EGL (Debian: libegl1 libgl1-mesa-dri) or set MUJOCO_GL."
-            ) from None
-        if not isinstance(frame, np.ndarray):
-            raise InputError("the environment draws no picture in render_mode rgb_array. Leave out --video.")
-        return frame
 
     def __exit__(self, *_: object) -> None:
         self._writer.close()

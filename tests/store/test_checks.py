@@ -1,14 +1,18 @@
 import dataclasses
 import io
+import os
 import pickle
 import subprocess
 import sys
+import threading
+import uuid
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from questions import episode_of, round_of
+from s3_server import KEYS, Gate, moto, serving
 
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.checks.questions import Question, Round
@@ -128,6 +132,25 @@ def race(files):
 
 def test_reviewers_at_the_same_time_lose_nothing(files):
     race(files)
+
+
+def test_on_s3_too_they_lose_nothing_and_training_makes_one_request(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in KEYS.items():
+        monkeypatch.setenv(name, value)
+    gate, one_at_a_time = Gate(moto(), uuid.uuid4().hex), threading.Lock()
+
+    def atomically(_, forward):  # as S3 writes conditionally, and moto does not
+        with one_at_a_time:
+            return forward()
+
+    gate.fault = atomically
+    with serving(gate) as gate.address:
+        race(files := Files(f"{gate.uri('team')}&allow_bucket_creation=true"))
+        (checks := CheckStore(files, TRIAL)).answers()
+        gate.requests.clear()
+        assert len(checks.answers()) == 13 and len(gate.requests) == 1
 
 
 def test_asking_for_unchanged_answers_is_one_request(files, checks, monkeypatch):
