@@ -60,6 +60,10 @@ class LearnerReport:
     guessed: np.ndarray | None = None
 
 
+def _whole(tally: np.ndarray) -> np.ndarray:
+    return np.array(true_return.Tally(*tally))
+
+
 class RewardMetrics:
     """Measures rewards and episodes, away from the learner, which must not see the clean rewards.
 
@@ -215,3 +219,8 @@ class RewardMetrics:
 
     def set_state(self, state: dict[str, Any]) -> None:
         vars(self).update(copy.deepcopy(state))
+        # The tallies of earlier releases have fewer sums, and `Tally` marks the others as unknown.
+        self._tallies = [(last, count, _whole(sums), ends) for last, count, sums, ends in self._tallies]
+        for environment, sums in self._open.items():
+            if len(sums) > len(_SUMS):
+                self._open[environment] = np.append(sums[: len(_SUMS)], _whole(sums[len(_SUMS) :]))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _EVEN_SHARE = 0.2  # of the chances, where the rest follow `favour`
+_SPREADS = 3 * 1.48  # three standard deviations, in median absolute deviations
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,13 @@ class Draw:
     picked: np.ndarray
 
 
+def _prominence(rewards: np.ndarray) -> np.ndarray:
+    """Shares that are even, except that rewards far from the usual one get up to half of the whole."""
+    distances = np.abs(rewards - np.median(rewards))
+    weights = (distances.mean() or 1) + distances * (distances > _SPREADS * np.median(distances))
+    return weights / weights.sum()
+
+
 def draw(
     episodes: np.ndarray,
     readings: np.ndarray,
@@ -30,19 +38,33 @@ def draw(
     rng: np.random.Generator,
     favour: np.ndarray | None = None,
 ) -> Draw:
-    """Picks `count` different units, or all if there are fewer.
+    """Picks `count` different units, or all if there are fewer, spread evenly from the lowest guess to the highest.
 
-    Without `favour`, the chances are those that suit an estimate. With it, most of the chance goes to the units in
-    proportion to it.
+    Args:
+        episodes: The episode of each unit, numbered from 0.
+        readings: Each unit's reading, with 0 for a missing one.
+        guesses: What each unit's answer is expected to be.
+        count: How many to pick.
+        rng: The source of chance.
+        favour: Most of the chance goes to the units in proportion to this. Without it the chances suit an estimate:
+            they are equal for episodes, and higher for the few steps that hold most of a sparse reward.
+
+    Examples:
+        >>> readings = np.array([0.0, 1.0, 0.0, 1.0])
+        >>> drawn = draw(np.arange(4), readings, readings, 2, np.random.default_rng(0))
+        >>> drawn.chances.tolist(), sorted(readings[drawn.picked].tolist())
+        ([0.5, 0.5, 0.5, 0.5], [0.0, 1.0])
     """
     weights = np.full(len(guesses), 1 / len(guesses))
     if favour is not None and favour.any():
         weights = _EVEN_SHARE * weights + (1 - _EVEN_SHARE) * favour / favour.sum()
+    elif len(episodes) > episodes.max() + 1:
+        weights = np.maximum(_prominence(readings), _prominence(guesses))
     count = min(count, len(guesses))
-    chances = count * weights
+    chances = count * weights / weights.sum()
     while (chances > 1 + 1e-9).any():
         sure = chances >= 1
         chances = np.where(sure, 1, (count - sure.sum()) * weights / (weights[~sure].sum() or 1))
-    order = rng.permutation(len(guesses))
+    order = np.lexsort((rng.random(len(guesses)), readings, guesses))
     picked = order[np.searchsorted(np.cumsum(chances[order]), rng.random() + np.arange(count)).clip(max=len(order) - 1)]
     return Draw(episodes, readings, guesses, chances, rng.permutation(picked))

@@ -1,7 +1,8 @@
-"""The true return of training episodes, estimated from a random sample of their true rewards.
+"""The true return, estimated from a random sample of true rewards. docs/checks.md gives the method.
 
-Any guess at the rewards will do, if it was made without the sample: its mean error there takes out its bias.
-This is the difference estimator of survey sampling.
+Any guess at the rewards will do, if it was made without the sample: its mean error there takes out its bias. This is
+the difference estimator of survey sampling, also known as prediction-powered inference. `estimate` applies it to a
+draw of checks, and `estimate_return` to running sums over training. Both get their interval from `_interval`.
 """
 
 import math
@@ -9,32 +10,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
+
+from robust_rllib.rewards.checks.draws import Draw
 
 LEVEL = 0.95
-_UNSEEN_ERRORS = 2  # of the largest plausible size, added to the variance: a sample may miss a rare error altogether
-_FEWEST_CHECKED_CHANGES = 5
-
-
-class Tally(NamedTuple):
-    """Sums over steps, so that tallies add."""
-
-    steps: float
-    guessed: float
-    trusted: float
-    error: float
-    squared_error: float
-    #: Trusted steps on which the guess departs from the observed reward.
-    checked_changes: float
-
-
-class Extremes(NamedTuple):
-    """Of the guessed and trusted rewards, and of the observed ones."""
-
-    low: float
-    high: float
-    observed_low: float
-    observed_high: float
+_MISSED = 3.3  # a sample that should hold this many errors of some kind holds none about one time in 27
+_LEAN = 0.8  # of a score interval's shift towards the long tail. All of it would leave the other end too short
+_FEWEST_FOR_A_SLOPE, _FEWEST_CHECKED_CHANGES = 8, 5
 
 
 class Interval(NamedTuple):
@@ -43,37 +26,243 @@ class Interval(NamedTuple):
     high: float
 
 
+class _Spread(NamedTuple):
+    """Of an estimate, as its sample shows it."""
+
+    variance: float
+    third_moment: float
+    freedom: float
+    #: The number of answers, if each is 0 or 1. Their variance then follows from their mean, as in Wilson's interval.
+    binary: float = 0
+
+
+class _Room(NamedTuple):
+    """How far errors that the sample has missed could move an estimate in one direction."""
+
+    #: If every unit were wrong in that direction.
+    total: float = 0
+    #: What one such error would do to the estimate, if it were checked.
+    each: float = 0
+    #: From readings of a size that no check has met, and that may all be right.
+    untested: float = 0
+
+
+def _interval(value: float, spread: _Spread, down: _Room, up: _Room) -> Interval:
+    """A score interval, which leans towards the errors' long tail, and reaches at least as far as missed errors do."""
+    tail = (1 + LEVEL) / 2
+    square = float(ndtri(tail) if spread.binary else stdtrit(spread.freedom, tail)) ** 2
+    shrink = 1 + square / spread.binary if spread.binary else 1
+    shift = square * spread.third_moment / spread.variance / 2 / shrink if spread.variance > 0 else 0
+    half = math.sqrt(square * spread.variance / shrink + shift**2)
+    below, above = (
+        max(seen, min(seen + room.total, _MISSED * room.each)) + room.untested
+        for seen, room in ((half - _LEAN * shift, down), (half + _LEAN * shift, up))
+    )
+    return Interval(float(value), float(value - below), float(value + above))
+
+
+def _plausible(answers: np.ndarray, readings: np.ndarray) -> tuple[float, float]:
+    """The range of an answer that is unknown. Where all are the same, only the readings suggest what else it may be."""
+    if not np.ptp(answers):
+        answers = np.concatenate([answers, readings, [0]])
+    return (float(answers.min()), float(answers.max())) if answers.any() else (0, 1)
+
+
+def _are_successes(draw: Draw, answers: np.ndarray) -> bool:
+    """Whether every answer would be 0 or 1, and not just those that were given."""
+    if not np.isin(answers[~np.isnan(answers)], (0, 1)).all():
+        return False
+    beyond = (draw.readings < 0) | (draw.readings > 1)
+    if not beyond.any():
+        return True
+    # A bonus of another size may be what a success is worth, until some answer is 1.
+    is_bonus = not np.nansum(answers) and not np.ptp(draw.readings[draw.readings != 0])
+    return bool(beyond[draw.picked[~np.isnan(answers)]].any()) and not is_bonus
+
+
+class _Fit(NamedTuple):
+    """Each unit's answer, as a line through the checked ones predicts it."""
+
+    #: Level beyond the guesses that were checked.
+    predictions: np.ndarray
+    #: What the line would add if it went on.
+    beyond: np.ndarray
+    value: float
+    spread: _Spread
+
+
+def _fit(draw: Draw, answers: np.ndarray, guesses: np.ndarray, successes: bool) -> _Fit:
+    """The slope comes from the answers, so guesses may be in any units, and count for nothing if they tell nothing."""
+    weights, checked = 1 / draw.chances[draw.picked], guesses[draw.picked]
+    centre, level = np.average(checked, weights=weights), np.average(answers, weights=weights)
+    slope, leverages = 1.0, np.zeros(len(answers))
+    if np.ptp(checked):
+        pulls = weights * (checked - centre) / (weights @ (checked - centre) ** 2)
+        slope, leverages = pulls @ (answers - level), pulls * (checked - centre)
+    tested = guesses.clip(checked.min(), checked.max())
+    predictions = level + slope * (tested - centre)
+    if not successes:
+        leverages = leverages + weights / weights.sum()
+    # Episodes are independent, so the spread of their estimated returns holds both the pool's error and the checks'.
+    parts = predictions.copy()
+    parts[draw.picked] += weights * (answers - predictions[draw.picked]) / np.sqrt(1 - leverages.clip(max=0.75))
+    returns = np.bincount(draw.episodes, parts)
+    deviations, count = (returns - returns.mean()) / len(returns), weights.sum() ** 2 / (weights @ weights)
+    variance, freedom = deviations @ deviations, max(min(count, len(returns)) - 1, 1)
+    if len(parts) > len(returns):
+        variance, successes = variance * len(returns) / (len(returns) - 1), False
+    spread = _Spread(variance, np.sum(deviations**3), freedom, count * successes)
+    return _Fit(predictions, slope * (guesses - tested), predictions.sum() / len(returns), spread)
+
+
+def _answered(draw: Draw, answers: np.ndarray, low: float, high: float, successes: bool) -> Interval:
+    """With every answer known, and any other unit's taken to lie between `low` and `high`."""
+    predictors = (draw.guesses, draw.readings) if len(answers) >= _FEWEST_FOR_A_SLOPE else ()
+    fits = [_fit(draw, answers, each, successes) for each in (np.zeros(len(draw.guesses)), *predictors)]
+    best, episodes = min(fits, key=lambda each: each.spread.variance), draw.episodes.max() + 1
+    rooms = []
+    for sign, end in ((-1, low), (1, high)):
+        room = (sign * (end - best.predictions)).clip(0)
+        untested = max(np.minimum(sign * each.beyond, room if successes else np.inf).clip(0).sum() for each in fits)
+        each = room @ (room / draw.chances) / (room.sum() or 1)
+        rooms.append(_Room(room.sum() / episodes, each / episodes, untested / episodes))
+    if len(draw.episodes) > episodes:
+        # A few steps cannot rule out a reward on many others. No episode is taken to earn more than the best was paid.
+        paid = [np.bincount(draw.episodes, each).max() for each in (draw.readings, best.predictions)]
+        most = max(*paid, high if successes else -np.inf)
+        rooms[1] = rooms[1]._replace(total=min(rooms[1].total, max(most - best.value, 0)))
+    return _interval(best.value, best.spread, *rooms)
+
+
+def estimate(draw: Draw, answers: np.ndarray) -> Interval | None:
+    """The mean true return of the policy that played the episodes of a draw, with its 95% interval.
+
+    Args:
+        draw: Which steps or episodes were picked, and with what chances.
+        answers: The true reward or return of each of `draw.picked`, with NaN for one that is open or was skipped.
+            Each end of the interval assumes the worst of those.
+
+    Returns:
+        None with fewer than two answers or episodes, or if over half of the answers are missing. Where the answers
+        are successes and failures, it is a success rate, and lies between 0 and 1.
+
+    Examples:
+        >>> from robust_rllib.rewards.checks.draws import draw
+        >>> paid = np.ones(200)
+        >>> drawn = draw(np.arange(200), paid, paid, 25, np.random.default_rng(0))
+        >>> [round(each, 2) for each in estimate(drawn, np.zeros(25))]
+        [0.0, 0.0, 0.13]
+    """
+    known, episodes = ~np.isnan(answers), draw.episodes.max() + 1
+    if known.sum() < max(2, len(answers) / 2) or episodes < 2:
+        return None
+    successes = _are_successes(draw, answers)
+    low, high = (0, 1) if successes else _plausible(answers[known], draw.readings)
+    if known.all():
+        found = _answered(draw, answers, low, high, successes)
+    else:
+        given = Draw(draw.episodes, draw.readings, draw.guesses, draw.chances * known.mean(), draw.picked[known])
+        # A missing answer may also be just what its reading says, or nothing at all.
+        readings = draw.readings[draw.picked] * (not successes)
+        worst, best = (
+            _answered(draw, np.where(known, answers, pick(pick(readings, 0), end)), low, high, successes)
+            for pick, end in ((np.minimum, low), (np.maximum, high))
+        )
+        value = sorted([worst.value, _answered(given, answers[known], low, high, successes).value, best.value])[1]
+        found = Interval(value, min(worst.low, best.low), max(worst.high, best.high))
+    if not successes:
+        return found
+    # Steps add up to a success rate if no episode is paid twice, unless the checks found more than that allows.
+    is_rate = (
+        len(draw.episodes) == episodes or max(np.bincount(draw.episodes, draw.readings).max(), found.value) < 1.001
+    )
+    return Interval(*np.clip(found, 0, 1 if is_rate else np.inf).tolist())
+
+
+class Tally(NamedTuple):
+    """Sums over steps, so that tallies add. Those with a default are unknown in the checkpoints of earlier releases."""
+
+    steps: float
+    guessed: float
+    trusted: float
+    error: float
+    squared_error: float
+    #: Trusted steps on which the guess departs from the observed reward.
+    checked_changes: float
+    cubed_error: float = math.nan
+    squared_guess: float = math.nan
+    #: The squares and cubes of how far the observed reward lies below the guess, and then above it.
+    squared_below: float = math.nan
+    cubed_below: float = math.nan
+    squared_above: float = math.nan
+    cubed_above: float = math.nan
+
+
+class Extremes(NamedTuple):
+    """Of the guessed and trusted rewards, of the observed ones, and of the trusted ones alone."""
+
+    low: float
+    high: float
+    observed_low: float
+    observed_high: float
+    trusted_low: float = math.nan
+    trusted_high: float = math.nan
+
+
 def tallies(observed: np.ndarray, guessed: np.ndarray, trusted: np.ndarray, least_change: float) -> np.ndarray:
     """A `Tally` for each step, as rows."""
-    known, errors = ~np.isnan(trusted), np.nan_to_num(trusted - guessed)
-    changed = known & (np.abs(guessed - observed) > least_change)
-    return np.stack([np.ones_like(guessed), guessed, known, errors, errors**2, changed], 1)
+    guessed = guessed.astype(float)
+    known, errors, changes = ~np.isnan(trusted), np.nan_to_num(trusted - guessed), np.nan_to_num(observed - guessed)
+    changed, below, above = known & (np.abs(changes) > least_change), (-changes).clip(0), changes.clip(0)
+    columns = [np.ones_like(guessed), guessed, known, errors, errors**2, changed, errors**2 * errors, guessed**2]
+    return np.stack([*columns, below**2, below**2 * below, above**2, above**2 * above], 1)
 
 
 def extremes(observed: np.ndarray, guessed: np.ndarray, trusted: np.ndarray) -> Extremes:
-    believed, everything = np.append(guessed, trusted), np.append(guessed, observed)
-    return Extremes(*(float(pick(each)) for each in (believed, everything) for pick in (np.nanmin, np.nanmax)))
+    groups = np.append(guessed, trusted), np.append(guessed, observed), trusted
+    return Extremes(*(float(pick.reduce(each)) for each in groups for pick in (np.fmin, np.fmax)))
 
 
 def mean_return(tally: Tally, episodes: float) -> float:
     return (tally.guessed + tally.steps * tally.error / tally.trusted) / episodes
 
 
-def estimate_return(tally: Tally, episodes: int, seen: Sequence[Extremes]) -> Interval | None:
-    """The mean over whole episodes, with its interval. None with fewer than two trusted rewards."""
-    if tally.trusted < 2:
-        return None
-    ends = np.array(seen)
-    # Until the sample has checked some of the corrector's changes, what it erased may have been true.
-    span = np.ptp(ends[:, :2] if tally.checked_changes >= _FEWEST_CHECKED_CHANGES else ends)
-    return estimate_mean(tally, episodes, span)
+def _tallied(tally: Tally, divisor: float, down: _Room, up: _Room) -> Interval:
+    """The rooms are those of a step's mean reward."""
+    count, mean, unchecked = tally.trusted, tally.error / tally.trusted, 1 - tally.trusted / tally.steps
+    squares = tally.squared_error - count * mean**2
+    squares *= squares > 1e-9 * tally.squared_error  # rounding
+    cubes = np.nan_to_num(tally.cubed_error - 3 * mean * squares - count * mean**3)
+    spread = _Spread(unchecked * squares / (count - 1) / count, unchecked**2 * cubes / count**3, count - 1)
+    down, up = (room._replace(each=room.each * unchecked, untested=room.untested * unchecked) for room in (down, up))
+    found = _interval(mean_return(tally, tally.steps), spread, down, up)
+    return Interval(*(float(each * tally.steps / divisor) for each in found))
 
 
 def estimate_mean(tally: Tally, divisor: float, span: float) -> Interval:
     """The sum over all steps, divided. `span` is the largest error that a guess could plausibly have."""
-    count = tally.trusted
-    squares = max(tally.squared_error - tally.error**2 / count, 0) + _UNSEEN_ERRORS * span**2
-    standard_error = math.sqrt(squares / (count - 1) / count * (1 - count / tally.steps))
-    reach = float(stdtrit(count - 1, (1 + LEVEL) / 2)) * standard_error * tally.steps / divisor
-    value = mean_return(tally, divisor)
-    return Interval(value, value - reach, value + reach)
+    room = _Room(span, span / tally.trusted)
+    if math.isnan(tally.cubed_error):  # the long tail may be on either side
+        room = _Room(untested=_MISSED * room.each)
+    return _tallied(tally, divisor, room, room)
+
+
+def estimate_return(tally: Tally, episodes: int, seen: Sequence[Extremes]) -> Interval | None:
+    """The mean over these whole episodes, with its interval. None with fewer than two trusted rewards."""
+    if tally.trusted < 2:
+        return None
+    ends = np.array([Extremes(*each) for each in seen])
+    if math.isnan(tally.cubed_error):
+        believed = 2 if tally.checked_changes >= _FEWEST_CHECKED_CHANGES else 4
+        return estimate_mean(tally, episodes, np.ptp(ends[:, :believed]))
+    answers = ends[:, 4:][~np.isnan(ends[:, 4:])]
+    low, high = _plausible(answers if len(answers) else ends[:, :2].ravel(), ends[:, :4].ravel())
+    mean, guess = mean_return(tally, tally.steps), tally.guessed / tally.steps
+    variance, rooms = max(tally.squared_guess / tally.steps - guess**2, 0), []
+    changes = (tally.squared_below, tally.cubed_below), (tally.squared_above, tally.cubed_above)
+    for room, (squares, cubes) in zip((max(mean - low, 0), max(high - mean, 0)), changes, strict=True):
+        # The corrector's largest changes, as if all were of one size. Until some are checked, they may all be wrong.
+        size, count = (cubes / squares, squares * (squares / cubes) ** 2) if cubes else (0, 0)
+        untested = size * count / tally.steps * (count * tally.trusted / tally.steps < _FEWEST_CHECKED_CHANGES)
+        rooms.append(_Room(room, (room + variance / room) / tally.trusted if room else 0, untested))
+    return _tallied(tally, episodes, *rooms)
