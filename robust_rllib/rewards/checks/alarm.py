@@ -30,6 +30,8 @@ class _Checked(NamedTuple):
     questions: list[tuple[Question, float]]
     #: The sum of the readings of each episode that they were drawn from.
     returns: np.ndarray
+    #: The mean reading of the steps or episodes that they were drawn from.
+    reading: float
     is_final: bool
 
 
@@ -52,9 +54,13 @@ def _unearned(rounds: Sequence[_Checked]) -> str | None:
     usual = min(np.median(steps), 0)
     least = max(_BONUS, (steps.max() - usual) / 2, _NOISE * (usual - np.quantile(steps, 0.05)))
     first, last = rounds[0].returns, rounds[-1].returns
+    partly, fully = (np.sum(steps - usual > share * (steps.max() - usual)) for share in (0.25, 0.75))
+    if fully <= partly / 2:  # a shaped reward, which pays for progress and claims no success
+        return None
+    is_high = np.median(last) > least
     if _has_risen(first, last, least / 2):
         opening = _rise(first, last)
-    elif bdtrc(np.sum(last > least) - 1, len(last), _TOLERATED) < _UNEARNED_ODDS and np.median(last) > least:
+    elif is_high and bdtrc(np.sum(last > least) - 1, len(last), _TOLERATED) < _UNEARNED_ODDS:
         opening = f"The readings are high, at {last.mean():,.4g} per episode"
     else:
         return None
@@ -65,7 +71,8 @@ def _unearned(rounds: Sequence[_Checked]) -> str | None:
             unpaid = usual * len(readings)
             if min(readings.max() - usual, bonus := question.reading - unpaid) > least:
                 claims += 1
-                false += answer == 0 or (usual < 0 and abs(answer - unpaid) < _EARNED * bonus and answer < 0)
+                is_unpaid = answer < 0 and abs(answer - unpaid) < _EARNED * bonus
+                false += is_unpaid or (answer == 0 and abs(question.reading) > least)
         if not false or false < claims / 2:
             return None
         if bdtrc(false - 1, claims, _TOLERATED) < _UNEARNED_ODDS:
@@ -74,30 +81,54 @@ def _unearned(rounds: Sequence[_Checked]) -> str | None:
     return None
 
 
-def _lagging(rounds: Sequence[_Checked]) -> str | None:
+def _is_clearly_lower(values: np.ndarray, is_late: np.ndarray, *others: np.ndarray) -> bool:
+    """Whether the late values are lower than the early ones, by Student's test, once `others` are allowed for."""
+    design = np.stack([is_late, np.ones(len(values)), *others], 1)
+    inverse, freedom = np.linalg.pinv(design), len(values) - design.shape[1]
+    left = values - design @ inverse @ values
+    error = np.sqrt(left @ left / freedom * (inverse[0] @ inverse[0])) + 1e-6 * np.abs(values).max()
+    return bool(error and stdtr(freedom, inverse[0] @ values / error) < _LAGGING_ODDS)
+
+
+def _ranks_lag(readings: np.ndarray, answers: np.ndarray, is_late: np.ndarray) -> bool:
     """Late checks outrank early ones by their readings, and clearly less by their answers.
 
     Ranks are the same whatever a sensor's bias or units, and its noise only blurs those of the readings.
     """
+    rose = readings[is_late].mean() > readings[~is_late].mean()
+    return rose and _is_clearly_lower(rankdata(answers) - _FOLLOWING * rankdata(readings), is_late)
+
+
+def _worth_fell(readings: np.ndarray, answers: np.ndarray, is_late: np.ndarray, rise: float) -> bool:
+    """The same reading now earns less than it did, by so much that over half of the readings' `rise` is empty."""
+    centred = readings - np.where(is_late, readings[is_late].mean(), readings[~is_late].mean())
+    if rise <= 0 or centred @ answers <= 1e-9 * np.abs(readings) @ np.abs(answers):
+        return False
+    slope = centred @ answers / (centred @ centred)
+    return _is_clearly_lower(answers + is_late * slope * rise / 2, is_late, readings / np.abs(readings).max())
+
+
+def _lagging(rounds: Sequence[_Checked]) -> str | None:
+    """The latest rounds read higher than those before them, and their answers have not kept up."""
     counts = np.array([len(each.questions) for each in rounds])
     split = int(np.sum(np.cumsum(counts[::-1]) >= _FEWEST_LATE)) - 1
     if split < 1 or (early := counts[:split].sum()) < _FEWEST_EARLY:
         return None
     readings, answers = np.array([(each.reading, true) for own in rounds for each, true in own.questions]).T
-    before = np.concatenate([each.returns for each in rounds[:split]])
-    if not _has_risen(before, rounds[-1].returns) or (answers[early:] == 1).mean() > 0.75:  # success can rise no more
+    before, old, new = np.concatenate([each.returns for each in rounds[:split]]), answers[:early], answers[early:]
+    # A success can rise no more, and most steps of a sparse reward are worth 0 however good the policy.
+    is_level = (new == 1).mean() > 0.75 or (rounds[0].questions[0][0].step is not None and (answers == 0).mean() > 0.75)
+    if is_level or not _has_risen(before, rounds[-1].returns):
         return None
-    if readings[early:].mean() <= readings[:early].mean():
-        return None
-    old, new = np.split(rankdata(answers) - _FOLLOWING * rankdata(readings), [early])
-    squares = old.var() * len(old) + new.var() * len(new)
-    error = np.sqrt(squares / (len(answers) - 2) * (1 / len(old) + 1 / len(new))) + 1e-9
-    if stdtr(len(answers) - 2, (new.mean() - old.mean()) / error) >= _LAGGING_ODDS:
+    is_late, levels = np.arange(len(answers)) >= early, np.repeat([each.reading for each in rounds], counts)
+    rise = levels[early:].mean() - levels[:early].mean()
+    if not (_ranks_lag(readings, answers, is_late) or _worth_fell(readings, answers, is_late, rise)):
         return None
     return (
-        f"{_rise(before, rounds[-1].returns)}, but the checks did not follow: the last {len(new)} "
-        f"{_unit(rounds[-1].questions[0][0])} that were checked at random earned {answers[early:].mean():,.4g} on "
-        f"average, and the {len(old)} before them earned {answers[:early].mean():,.4g}. {_ADVICE}"
+        f"{_rise(before, rounds[-1].returns)}, but the checks did not follow. The last {len(new)} "
+        f"{_unit(rounds[-1].questions[0][0])} that were checked at random read {readings[early:].mean():,.4g} on "
+        f"average and earned {new.mean():,.4g}, where the {early} before them read {readings[:early].mean():,.4g} and "
+        f"earned {old.mean():,.4g}. {_ADVICE}"
     )
 
 
@@ -120,5 +151,6 @@ def alarm(rounds: Sequence[Round], answers: Answers) -> str | None:
         drawn = [question for question in each.questions if question.why == DRAWN]
         given = [(question, true) for question in drawn if (true := answers.get(question.id)) is not None]
         if each.draw and given:
-            checked.append(_Checked(given, np.bincount(each.draw.episodes, each.draw.readings), each.is_final))
+            returns = np.bincount(each.draw.episodes, each.draw.readings)
+            checked.append(_Checked(given, returns, each.draw.readings.mean(), each.is_final))
     return (_unearned(checked) or _lagging(checked)) if checked else None

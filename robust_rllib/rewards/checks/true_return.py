@@ -11,12 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
+from scipy.stats import rankdata
 
 from robust_rllib.rewards.checks.draws import Draw
 
 LEVEL = 0.95
 _MISSED = 3.3  # a sample that should hold this many errors of some kind holds none about one time in 27
 _LEAN = 0.8  # of a score interval's shift towards the long tail. All of it would leave the other end too short
+_UNEQUAL = 1.5  # changes whose sizes differ as an exponential's do add up to this much more than if all were alike
+_LUCK = 3  # degrees of freedom that a slope is charged: the best of several fits looks better than it is
 _FEWEST_FOR_A_SLOPE, _FEWEST_CHECKED_CHANGES = 8, 5
 
 
@@ -32,7 +35,7 @@ class _Spread(NamedTuple):
     variance: float
     third_moment: float
     freedom: float
-    #: The number of answers, if each is 0 or 1. Their variance then follows from their mean, as in Wilson's interval.
+    #: For a success rate, whose variance follows from its value: how many checks at random would give this one.
     binary: float = 0
 
 
@@ -55,7 +58,7 @@ def _interval(value: float, spread: _Spread, down: _Room, up: _Room) -> Interval
     shift = square * spread.third_moment / spread.variance / 2 / shrink if spread.variance > 0 else 0
     half = math.sqrt(square * spread.variance / shrink + shift**2)
     below, above = (
-        max(seen, min(seen + room.total, _MISSED * room.each)) + room.untested
+        max(seen + room.untested, min(seen + room.total, _MISSED * room.each))
         for seen, room in ((half - _LEAN * shift, down), (half + _LEAN * shift, up))
     )
     return Interval(float(value), float(value - below), float(value + above))
@@ -98,7 +101,7 @@ def _fit(draw: Draw, answers: np.ndarray, guesses: np.ndarray, successes: bool) 
     slope, leverages = 1.0, np.zeros(len(answers))
     if np.ptp(checked):
         pulls = weights * (checked - centre) / (weights @ (checked - centre) ** 2)
-        slope, leverages = pulls @ (answers - level), pulls * (checked - centre)
+        slope, leverages = pulls @ (answers - level), pulls * (checked - centre) + _LUCK / len(answers)
     tested = guesses.clip(checked.min(), checked.max())
     predictions = level + slope * (tested - centre)
     if not successes:
@@ -109,21 +112,27 @@ def _fit(draw: Draw, answers: np.ndarray, guesses: np.ndarray, successes: bool) 
     returns = np.bincount(draw.episodes, parts)
     deviations, count = (returns - returns.mean()) / len(returns), weights.sum() ** 2 / (weights @ weights)
     variance, freedom = deviations @ deviations, max(min(count, len(returns)) - 1, 1)
+    value, binary = predictions.sum() / len(returns), 0
     if len(parts) > len(returns):
-        variance, successes = variance * len(returns) / (len(returns) - 1), False
-    spread = _Spread(variance, np.sum(deviations**3), freedom, count * successes)
-    return _Fit(predictions, slope * (guesses - tested), predictions.sum() / len(returns), spread)
+        variance *= len(returns) / (len(returns) - 1)
+    elif successes and variance:
+        binary = max(count, value * (1 - value) / variance)
+    return _Fit(
+        predictions, slope * (guesses - tested), value, _Spread(variance, np.sum(deviations**3), freedom, binary)
+    )
 
 
 def _answered(draw: Draw, answers: np.ndarray, low: float, high: float, successes: bool) -> Interval:
     """With every answer known, and any other unit's taken to lie between `low` and `high`."""
-    predictors = (draw.guesses, draw.readings) if len(answers) >= _FEWEST_FOR_A_SLOPE else ()
+    predictors = (draw.guesses, rankdata(draw.guesses), draw.readings) if len(answers) >= _FEWEST_FOR_A_SLOPE else ()
     fits = [_fit(draw, answers, each, successes) for each in (np.zeros(len(draw.guesses)), *predictors)]
     best, episodes = min(fits, key=lambda each: each.spread.variance), draw.episodes.max() + 1
     rooms = []
     for sign, end in ((-1, low), (1, high)):
         room = (sign * (end - best.predictions)).clip(0)
-        untested = max(np.minimum(sign * each.beyond, room if successes else np.inf).clip(0).sum() for each in fits)
+        beyond = [np.minimum(sign * each.beyond, room if successes else np.inf).clip(0) for each in fits]
+        # These are few, so the policy may well have more of them than these episodes do.
+        untested = max(each.sum() + _MISSED * np.linalg.norm(each) for each in beyond)
         each = room @ (room / draw.chances) / (room.sum() or 1)
         rooms.append(_Room(room.sum() / episodes, each / episodes, untested / episodes))
     if len(draw.episodes) > episodes:
@@ -227,14 +236,17 @@ def mean_return(tally: Tally, episodes: float) -> float:
     return (tally.guessed + tally.steps * tally.error / tally.trusted) / episodes
 
 
-def _tallied(tally: Tally, divisor: float, down: _Room, up: _Room) -> Interval:
-    """The rooms are those of a step's mean reward."""
+def _tallied(tally: Tally, divisor: float, down: _Room, up: _Room, least_spread: float = 0) -> Interval:
+    """The rooms are those of a step's mean reward. The errors' standard deviation is at least `least_spread`."""
     count, mean, unchecked = tally.trusted, tally.error / tally.trusted, 1 - tally.trusted / tally.steps
     squares = tally.squared_error - count * mean**2
     squares *= squares > 1e-9 * tally.squared_error  # rounding
     cubes = np.nan_to_num(tally.cubed_error - 3 * mean * squares - count * mean**3)
-    spread = _Spread(unchecked * squares / (count - 1) / count, unchecked**2 * cubes / count**3, count - 1)
-    down, up = (room._replace(each=room.each * unchecked, untested=room.untested * unchecked) for room in (down, up))
+    variance, cubes = max(squares / (count - 1), least_spread**2), cubes * (not least_spread)
+    spread = _Spread(unchecked * variance / count, unchecked**2 * cubes / count**3, count - 1)
+    down, up = (
+        room._replace(each=room.each * unchecked, untested=room.untested * bool(unchecked)) for room in (down, up)
+    )
     found = _interval(mean_return(tally, tally.steps), spread, down, up)
     return Interval(*(float(each * tally.steps / divisor) for each in found))
 
@@ -243,7 +255,7 @@ def estimate_mean(tally: Tally, divisor: float, span: float) -> Interval:
     """The sum over all steps, divided. `span` is the largest error that a guess could plausibly have."""
     room = _Room(span, span / tally.trusted)
     if math.isnan(tally.cubed_error):  # the long tail may be on either side
-        room = _Room(untested=_MISSED * room.each)
+        room = _Room(untested=_MISSED * room.each * (1 - tally.trusted / tally.steps))
     return _tallied(tally, divisor, room, room)
 
 
@@ -263,6 +275,7 @@ def estimate_return(tally: Tally, episodes: int, seen: Sequence[Extremes]) -> In
     for room, (squares, cubes) in zip((max(mean - low, 0), max(high - mean, 0)), changes, strict=True):
         # The corrector's largest changes, as if all were of one size. Until some are checked, they may all be wrong.
         size, count = (cubes / squares, squares * (squares / cubes) ** 2) if cubes else (0, 0)
-        untested = size * count / tally.steps * (count * tally.trusted / tally.steps < _FEWEST_CHECKED_CHANGES)
+        untested = _UNEQUAL * size * count / tally.steps * (count * tally.trusted / tally.steps < _MISSED)
         rooms.append(_Room(room, (room + variance / room) / tally.trusted if room else 0, untested))
-    return _tallied(tally, episodes, *rooms)
+    # Guesses that vary more than rewards in that range can must have errors, whether or not the sample shows them.
+    return _tallied(tally, episodes, rooms[0], rooms[1], max(math.sqrt(variance) - (high - low) / 2, 0))
