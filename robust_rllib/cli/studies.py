@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from robust_rllib.spec.experiment import Experiment
     from robust_rllib.spec.grid import Cell
 
+#: The exit status of a `run` in which nothing went wrong, and all that is left needs a person's answers.
+WAITING_STATUS = 3
+
 
 @app.command("list")
 def list_names() -> None:
@@ -114,7 +117,7 @@ def plan(
     from robust_rllib.report.text import counted, number
     from robust_rllib.runner.cost import CostModel, workload
     from robust_rllib.runner.preflight import preflight
-    from robust_rllib.runner.tables import print_problems
+    from robust_rllib.runner.tables import print_problems, print_questions
     from robust_rllib.spec.experiment import load_experiment
     from robust_rllib.store.plan import Plan
     from robust_rllib.store.store import Store
@@ -140,6 +143,7 @@ def plan(
         console.print(f"Note: {note}")
     _print_doubts(loaded)
     print_problems(console, state)
+    print_questions(console, state, state.waiting)
 
 
 @app.command()
@@ -177,11 +181,12 @@ def run(
         server = Server.choose(tracking_uri, store)
         settle = settled_in(store, loaded, trains=True, redo=scope)
         _check(loaded, cells_to_train(loaded, store, scope), settle, in_full=False, local=is_local(address))
-        complete = RunCommand(store, server, address, console, scope).run(loaded)
+        command = RunCommand(store, server, address, console, scope)
+        status = 0 if command.run(loaded) else WAITING_STATUS if command.only_waits else 1
     except KeyboardInterrupt:
         console.print("Interrupted. The same command carries on from the last checkpoints.")
-        complete = False
-    raise typer.Exit(0 if complete else 1)
+        status = 1
+    raise typer.Exit(status)
 
 
 @app.command()
@@ -200,6 +205,8 @@ def report(
 
     loaded = load_experiment(experiment, seeds=seeds, only=only or (), sets=sets or ())
     page, contents = write_report(Plan(loaded, Store(storage)))
+    for alarm in contents.alarms:
+        console.print(alarm, style="bold red")
     for finding in contents.findings:
         console.print(finding.verdict, style="bold")
         for detail in finding.details:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from robust_rllib.errors import InputError
 from robust_rllib.policy.policy import Policy, checked_policy
 from robust_rllib.report.caveats import basis_notes, require_results, why_unranked
+from robust_rllib.report.checks import alarms, final_words
 from robust_rllib.report.diagnoses import estimate_text
 from robust_rllib.report.results import ESTIMATED, Results, task_of
 from robust_rllib.report.text import counted, listed, plain
@@ -82,6 +83,9 @@ class TrainedTrial:
 def _warnings(record: Record, why_outdated: list[str]) -> list[str]:
     notes = [*map(outdated_note, why_outdated), *record.warnings]
     declared = [f"It was trained with {counted(record.trusted.count, 'trusted reward')}."] if record.trusted else []
+    if record.checks and record.trusted:
+        declared = [f"It used {counted(record.trusted.count, 'check')}. Final policy: {final_words([record])}."]
+        declared += alarms([("this trial", record)])
     if record.contradicted and record.estimated_return is not None:
         declared.append(f"By those, its {ESTIMATED} late in training is {estimate_text([record])}.")
     return [*declared, *(f"Warning: this trial {plain(note)}." for note in notes)]

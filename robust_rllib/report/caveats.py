@@ -1,11 +1,10 @@
 """What a reader must know before trusting a report's numbers."""
 
-import os
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 from robust_rllib.errors import InputError
+from robust_rllib.report.checks import command_for, question_notes
 from robust_rllib.report.descriptions import library_versions
 from robust_rllib.report.results import ESTIMATED, Outcome, Results, grouped, task_of, why_unfinished
 from robust_rllib.report.text import counted, listed, plain, some
@@ -13,7 +12,7 @@ from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS
 from robust_rllib.spec.user_code import subject, user_modules
 from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.plan import Plan
-from robust_rllib.store.records import MOST_MISSING, OUTDATED, TRUSTED, outdated_note
+from robust_rllib.store.records import MOST_MISSING, OUTDATED, TRUSTED, UNANSWERED, outdated_note
 
 MAX_DAMAGED = MAX_NOTES = 10
 _LOST = ("failed", "damaged")
@@ -43,6 +42,7 @@ def require_results(plan: Plan) -> None:
     if plan.records:
         return
     problems = [*damage(list(plan.damaged.values())), *coverage(plan)]
+    problems += question_notes(plan, plan.waiting)
     if plan.failures:
         problems.append(f"Failed trials: {len(plan.failures):,}. `robust-rllib plan` shows why.")
     remedy = " ".join(problems) or "Run it first, or give the --storage that it was run with."
@@ -54,10 +54,7 @@ def outdated_notes(plan: Plan) -> list[str]:
     trials = counted(len(plan.records), "finished trial")
     notes = [f"{count:,} of {trials} {plain(outdated_note(why))}." for why, count in counts.most_common(MAX_NOTES)]
     if notes:
-        files = plan.store.files
-        storage = os.path.relpath(files.folder) if files.folder else files.path()
-        command = f"robust-rllib run {plan.experiment.arguments} --redo outdated --storage {shlex.quote(storage)}"
-        notes.append(f"To train outdated trials again: {command}")
+        notes.append(f"To train outdated trials again: {command_for(plan, 'run', '--redo outdated')}")
     if plan.absent_modules and plan.records:
         absent = plain(some(map(subject, plan.absent_modules)))
         verb, pronoun = ("is", "it as it was") if len(plan.absent_modules) == 1 else ("are", "them as they were")
@@ -110,7 +107,8 @@ def provisos(outcomes: list[Outcome]) -> str:
     failed, damaged = (sum(outcome.unfinished[why] for outcome in outcomes) for why in _LOST)
     outdated = sum(outcome.marks[OUTDATED] for outcome in outcomes)
     clauses = [f"{counted(failed, 'trial')} failed"] * bool(failed)
-    for count, state in ((damaged, "damaged"), (outdated, "outdated")):
+    unanswered = sum(outcome.marks[UNANSWERED] + outcome.unfinished["waiting"] for outcome in outcomes)
+    for count, state in ((damaged, "damaged"), (outdated, "outdated"), (unanswered, UNANSWERED)):
         clauses += [f"{counted(count, 'trial')} {'is' if count == 1 else 'are'} {state}"] * bool(count)
     for clause, chosen in {
         "the seeds of {} were normalised differently": [each for each in outcomes if each.mixes_normalisation],
@@ -151,19 +149,23 @@ def why_unranked(outcomes: list[Outcome]) -> list[str]:
 
 def basis_notes(outcomes: list[Outcome]) -> list[str]:
     """Wherever returns are not what is ranked."""
-    if not (chosen := [outcome for outcome in outcomes if outcome.basis.by_checks]):
-        return why_unranked(outcomes)
-    by_checks = (
-        f"{_contradiction(chosen, outcomes)}, so trials are ranked by their {ESTIMATED}. That is of the training "
-        "episodes in the last fifth of training."
-    )
-    return [by_checks, *why_unranked(outcomes)]
+    meanings = {
+        False: f"{ESTIMATED}. That is of the training episodes in the last fifth of training",
+        True: "final true return. That is the true return of the final policy, as the checks estimate it",
+    }
+    kinds = grouped((outcome for outcome in outcomes if outcome.basis.by_checks), lambda each: each.basis.has_budget)
+    by_checks = [
+        f"{_contradiction(chosen, outcomes)}, so trials are ranked by their {meanings[has_budget]}."
+        for has_budget, chosen in kinds.items()
+    ]
+    return [*by_checks, *why_unranked(outcomes)]
 
 
 def caveats_of(results: Results) -> list[str]:
     plan = results.plan
     return [
         *_progress(results),
+        *question_notes(plan, plan.waiting),
         *damage(list(plan.damaged.values())),
         *coverage(plan),
         *_unlike_conditions(results),

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from robust_rllib.report import diagnoses
+from robust_rllib.report import checks, diagnoses
 from robust_rllib.report.intervals import LEVEL, TIE_MARGIN, mean_difference, wins_or_ties
 from robust_rllib.report.markup import Strong, Table
 from robust_rllib.report.published import CREDIT, departures, published_for
@@ -81,6 +81,21 @@ def returns_table(results: Results) -> Table:
     return Table("returns", f"{name.capitalize()}s", caption, *layout, list(map(_return_data, outcomes)))
 
 
+def final_policies_table(results: Results) -> Iterator[Table]:
+    if not (outcomes := [each for each in results.outcomes if each.records and each.setting.has_budget]):
+        return
+    records = [record for each in outcomes for record in each.records]
+    header, rows, data = _label_header(results), [], []
+    for each in outcomes:
+        count = checks.final_count(each.records)
+        rows.append([*_label_cells(results, each), checks.final_figures(each.records, records), f"{count:,}"])
+        ends = zip(("mean", "low", "high"), checks.final_estimate(each.records) or (None,) * 3, strict=True)
+        figures = {f"final_true_return.{name}": value for name, value in ends}
+        data.append(each.cell.labels | figures | {"final_true_return.checks": count} | _marks(each))
+    columns = [*header, checks.final_name(records), "checks"]
+    yield Table("final-policies", "Final policies, by the checks", checks.FINAL_NOTE, columns, len(header), rows, data)
+
+
 def contradicted_table(results: Results) -> Iterator[Table]:
     if outcomes := [outcome for outcome in results.outcomes if outcome.basis.by_checks]:
         layout = _layout(results, outcomes, "return", lambda outcome: outcome.text("return"))
@@ -112,6 +127,9 @@ def diagnosis_table(results: Results) -> Iterator[Table]:
         "method used": diagnoses.methods_used,
         "rewritten": diagnoses.rewritten,
     }
+    if any(each.setting.has_budget for each in outcomes):
+        texts["checks"] = checks.checks_found
+    worded = len(texts)
     caption = "None of this reads a clean reward, beyond any trusted ones. Shares are over the last fifth of training."
     if any(diagnoses.estimated_return(each.records) for each in outcomes):
         texts["estimated return"] = diagnoses.estimate_text
@@ -124,10 +142,11 @@ def diagnosis_table(results: Results) -> Iterator[Table]:
         data.append(
             _data(each, "changed_share")
             | {"diagnosis.noise": entries["noise found"], "diagnosis.method": entries["method used"]}
+            | ({"diagnosis.checks": entries["checks"]} if "checks" in entries else {})
             | {f"estimated_return.{name}": value for name, value in ends}
         )
     header = _label_header(results)
-    yield Table("diagnosis", "Diagnosis", caption, [*header, *texts], len(header) + 3, rows, data)
+    yield Table("diagnosis", "Diagnosis", caption, [*header, *texts], len(header) + worded, rows, data)
 
 
 def differences_table(results: Results) -> Iterator[Table]:

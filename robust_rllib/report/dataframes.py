@@ -9,6 +9,7 @@ import pandas as pd
 
 from robust_rllib.errors import InputError, suggest
 from robust_rllib.report.caveats import basis_notes, damage, few_evaluations, require_results
+from robust_rllib.report.checks import alarms_of
 from robust_rllib.report.results import Results, marks_of, tallies
 from robust_rllib.report.text import listed
 from robust_rllib.spec.experiment import load_experiment
@@ -21,12 +22,18 @@ from robust_rllib.store.store import Store
 MARKS = "trial.marks"
 _AVERAGED = ("return.evaluations", "return.last_policy")
 _FILLED = "return.missing_share"
-_TRUSTED = ("trusted.count", "trusted.estimated_return", "trusted.low", "trusted.high")
+_COUNT = "trusted.count"
+# The estimate from a random sample is of late training, and a budget's is of the final policy.
+_SAMPLED = ("trusted.estimated_return", "trusted.low", "trusted.high")
+_CHECKED = tuple(
+    f"trusted.{each}" for each in ("open", "alarm", "final_count", "final_return", "final_low", "final_high")
+)
 
 
 def trial_columns(plan: Plan) -> list[str]:
     labels = dict.fromkeys(key for cell in plan.cells for key in cell.labels if key not in MEASURES)
-    trusted = _TRUSTED if any(record.trusted for record in plan.records.values()) else ()
+    kinds = {bool(record.checks) for record in plan.records.values() if record.trusted}
+    trusted = [_COUNT] * bool(kinds) + [*_SAMPLED] * (False in kinds) + [*_CHECKED] * (True in kinds)
     marks = [MARKS] if any(map(plan.marks, plan.records.values())) else []
     averaged = _AVERAGED if plan.experiment.document.report.last_evaluations > 1 else ()
     filled = [_FILLED] if any(record.partly_estimated for record in plan.records.values()) else []
@@ -40,7 +47,11 @@ def _row(plan: Plan, trial: Trial) -> dict[str, Any]:
     row |= zip(_AVERAGED, (len(plan.evaluations_of(record)), record.score), strict=True)
     row[_FILLED] = record.evaluation_missing_share
     if record.trusted:
-        row |= zip(_TRUSTED, (record.trusted.count, *(record.trusted.estimate or ())), strict=False)
+        row[_COUNT] = record.trusted.count
+        row |= zip(_SAMPLED, record.trusted.estimate or (), strict=False)
+    if checks := record.checks:
+        values = (checks.unanswered, checks.alarm or "", checks.final_answered, *(checks.estimate or ()))
+        row |= zip(_CHECKED, values, strict=False)
     return row | {MARKS: ", ".join(plan.marks(record))}
 
 
@@ -57,7 +68,8 @@ class ResultFrames:
     Attributes:
         trials: A row for each finished trial, as in the report's `trials.csv`. Its columns are `trial_id`, `seed`,
             each axis and swept key, `env_steps`, `cpu_seconds`, `return` and `reward_error`. Further columns, with a
-            dot in their names, appear where trials have marks, trusted rewards or missing ones.
+            dot in their names, appear where trials have marks, trusted rewards or missing ones. With a budget of
+            checks, `trusted.final_return` is the final policy's true return, by the answers as they stand now.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -127,6 +139,6 @@ def load_results(
         warnings.warn(f"{message} That trial is left out.", stacklevel=2)
     if marks := marks_of(plan.records.values(), plan.outdated):
         warnings.warn(f"Among these trials: {listed(tallies(marks))}. See the column {MARKS}.", stacklevel=2)
-    for note in (*basis_notes(Results(plan).outcomes), *few_evaluations(plan)):
+    for note in (*alarms_of(plan), *basis_notes(Results(plan).outcomes), *few_evaluations(plan)):
         warnings.warn(note, stacklevel=2)
     return ResultFrames(plan)

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from robust_rllib.report.results import Results, grouped, name_of, scored_by
-from robust_rllib.report.text import at_most, plain, some
+from robust_rllib.report.text import at_most, counted, plain, some
 from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.grid import Cell
@@ -24,7 +24,7 @@ MAX_VALUES = 6  # of one key, and kinds of noise
 MAX_VALUE_LENGTH = 60
 MAX_LABELS = 40
 _TASK_KEYS = {"env", "env_kwargs", "wrappers", "true_reward"}
-_METHOD_KEYS = {"algorithm.type", "corrector.type", "corrector", "trusted.rate", "trusted.info"}
+_METHOD_KEYS = {"algorithm.type", "corrector.type", "corrector", "trusted.rate", "trusted.info", "trusted.budget"}
 
 
 def _value(value: Any) -> str:
@@ -104,7 +104,11 @@ def _method_words(setting: Setting, spelt: set[str]) -> str:
         words += f" with {once(corrector.type, row.words if row else '', f'the corrector {corrector.type}')}"
     else:
         words += " with no corrector"
-    if trusted:
+    if trusted and trusted.budget:
+        whose = "a person" if setting.asks_a_person else "a simulated checker that knows the true reward"
+        what = "whole episodes" if trusted.per == "episode" else "single steps"
+        words += f", and up to {counted(trusted.budget, 'check')} of {what} by {whose}"
+    elif trusted:
         words += f", given the true reward on {f'{100 * trusted.rate:.10g}%' if trusted.rate else 'some'} of the steps"
     return words
 

@@ -1,11 +1,10 @@
 """What a cell's trials show of the noise without a clean reward, in the words of the terminal and the report."""
 
-import math
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from robust_rllib.report.text import number, with_interval
+from robust_rllib.report.text import mean_of_estimates, number, with_interval
 from robust_rllib.store.records import Record
 
 ESTIMATE_NOTE = (
@@ -24,7 +23,7 @@ def _with_seeds(text: str, count: int, records: Sequence[Record]) -> str:
 
 
 def noise_found(records: Sequence[Record]) -> str:
-    """What most seeds found, and what their trusted rewards showed."""
+    """What most seeds found, and what their trusted rewards showed. A budget's are in `checks.checks_found`."""
     found, parts = [record.diagnosis for record in records if record.diagnosis], []
     for noise, count in Counter(each.noise for each in found).most_common(1):
         parts.append(_with_seeds(noise, count, records))
@@ -34,7 +33,7 @@ def noise_found(records: Sequence[Record]) -> str:
             parts.append(f"the scatter is about {number(scatter)}")
     if gaps := _mean(record.missing_share for record in records):
         parts.append(f"{gaps:.1%} of readings are missing, and were filled")
-    used = [record.trusted for record in records if record.trusted]
+    used = [record.trusted for record in records if record.trusted and not record.checks]
     if checked := sum(each.count for each in used):
         parts.append(
             f"{sum(each.differing for each in used):,} of {checked:,} trusted rewards differ from their reading"
@@ -47,7 +46,12 @@ def methods_used(records: Sequence[Record]) -> str:
     names = (
         each.diagnosis.method if each.diagnosis else (each.setting["corrector"] or {}).get("type") for each in records
     )
-    return "; ".join(_with_seeds(name or "none", count, records) for name, count in Counter(names).most_common())
+    counts = Counter(
+        (name or "none")
+        + ", and then the corrections from the checks" * bool(record.checks and record.checks.corrected)
+        for name, record in zip(names, records, strict=True)
+    )
+    return "; ".join(_with_seeds(name, count, records) for name, count in counts.most_common())
 
 
 def rewritten(records: Sequence[Record]) -> str:
@@ -60,11 +64,7 @@ def rewritten(records: Sequence[Record]) -> str:
 def estimated_return(records: Sequence[Record]) -> tuple[float, float, float] | None:
     """The mean of the seeds' estimates, with its interval. Their samples are independent."""
     estimates = [each.trusted.estimate for each in records if each.trusted and each.trusted.estimate]
-    if not records or len(estimates) < len(records):
-        return None
-    mean = statistics.fmean(value for value, _, _ in estimates)
-    reach = math.hypot(*(high - value for value, _, high in estimates)) / len(estimates)
-    return mean, mean - reach, mean + reach
+    return mean_of_estimates(estimates) if records and len(estimates) == len(records) else None
 
 
 def estimate_text(records: Sequence[Record]) -> str:

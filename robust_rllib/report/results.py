@@ -84,7 +84,7 @@ def tallies(counts: Mapping[str, int]) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """One cell. `unfinished` counts its other trials by why: failed, damaged, stopped or missing.
+    """One cell. `unfinished` counts its other trials by why: failed, damaged, stopped, waiting or missing.
 
     `marks` counts the finished ones that have each mark, and their trusted rewards. `returns` are in the measure
     that `basis` ranks by.
@@ -210,7 +210,7 @@ class Results:
 
     def _with_bases(self, outcomes: list[Outcome]) -> list[Outcome]:
         plan, search = self.plan, self.document.search
-        if not any(record.contradicted for record in plan.records.values()):
+        if not any(record.contradicted or record.checks for record in plan.records.values()):
             return outcomes
         if search:
             found = zip(plan.candidates, search_bases(plan.candidates, plan.records_of, search.objective), strict=True)
@@ -269,4 +269,6 @@ class Results:
 def why_unfinished(plan: Plan, trial_id: str) -> str:
     if trial_id in plan.damaged:
         return "damaged"
+    if trial_id in plan.waiting:
+        return "waiting"
     return "failed" if trial_id in plan.failures else "stopped" if trial_id in plan.stopped else "missing"

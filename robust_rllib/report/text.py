@@ -62,6 +62,14 @@ def with_interval(value: float, low: float, high: float, sign: str = "") -> str:
     return f"{rounded(value, decimals, sign)} [{rounded(low, decimals)}, {rounded(high, decimals)}]"
 
 
+def mean_of_estimates(estimates: Sequence[tuple[float, float, float]]) -> tuple[float, float, float]:
+    """Of values with their intervals, from independent samples. Each side's reaches add as standard errors do."""
+    mean = statistics.fmean(value for value, _, _ in estimates)
+    below = math.hypot(*(value - low for value, low, _ in estimates)) / len(estimates)
+    above = math.hypot(*(high - value for value, _, high in estimates)) / len(estimates)
+    return mean, mean - below, mean + above
+
+
 def standard_error(values: Sequence[float]) -> float | None:
     """Of the mean. One value has none."""
     return statistics.stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from robust_rllib.report import checks
 from robust_rllib.report.caveats import marked, provisos, why_unranked
 from robust_rllib.report.comparisons import Comparison, concerned
 from robust_rllib.report.intervals import LEVEL, Estimate, mean_difference
@@ -10,6 +11,7 @@ from robust_rllib.report.text import counted, mean_and_error, some
 from robust_rllib.report.winners import Winner
 from robust_rllib.store.records import NEVER_TRAINED
 
+MAX_CHECKED = 8  # cells whose final policies the top of a report lists
 _AS_MEASURED = "The table gives each cell's return as it was measured."
 _BY_CHECKS = " That is by the trusted rewards, which contradict the readings."
 
@@ -21,6 +23,40 @@ class Finding:
 
 
 def findings_of(results: Results, comparisons: list[Comparison], winners: list[Winner]) -> list[Finding]:
+    # The choice flatters a search's candidates, so only the fresh seeds' checks are shown.
+    shown = [winner.confirmation for winner in winners] if results.document.search else results.outcomes
+    checked = [outcome for outcome in shown if outcome.records and outcome.setting.has_budget]
+    if checked and len(results.outcomes) == 1 and not results.document.search:
+        return [_of_one_checked(results, checked[0])]
+    return _of_returns(results, comparisons, winners) + ([_of_checked(results, checked)] if checked else [])
+
+
+def _of_one_checked(results: Results, outcome: Outcome) -> Finding:
+    records = outcome.records
+    policies = "final policy" if len(records) == 1 else f"{len(records)} final policies"
+    claim = f"The {policies} of {outcome.method} in {results.title(outcome)}: {checks.final_words(records)}."
+    reward = "the true reward" if outcome.setting.knows_clean_reward else "the readings"
+    details = [
+        *[checks.FINAL_NOTE] * bool(checks.final_estimate(records)),
+        f"Return by {reward}: {mean_and_error(outcome.values('return'))}"
+        + " (mean ± standard error over seeds)" * (len(records) > 1)
+        + (", which the checks contradict." if outcome.basis.is_in_doubt else "."),
+        f"Checks: {checks.checks_found(records)}.",
+    ]
+    return _with_marks(_provisional(claim, [outcome]), details, [outcome])
+
+
+def _of_checked(results: Results, outcomes: list[Outcome]) -> Finding:
+    lines = [
+        f"{results.name(each.cell.labels.items()) or each.method}: {checks.final_words(each.records)}."
+        for each in outcomes[:MAX_CHECKED]
+    ]
+    more = [f"The table of final policies has {len(outcomes) - MAX_CHECKED:,} more."] * (len(outcomes) > MAX_CHECKED)
+    whose = "the winners' final policies on fresh seeds" if results.document.search else "the final policies"
+    return Finding(f"What the checks show of {whose}.", [*lines, *more, checks.FINAL_NOTE])
+
+
+def _of_returns(results: Results, comparisons: list[Comparison], winners: list[Winner]) -> list[Finding]:
     outcomes = results.outcomes
     if results.document.search:
         won = {winner.ranking[0].condition: winner for winner in winners}
@@ -116,7 +152,7 @@ def _of_winner(results: Results, winner: Winner) -> Finding:
     assert search
     measure, outcomes = best.basis.measure(search.objective), [*results.conditions[best.condition], fresh]
     verdict = f"The {'winner' if winner.settled else 'best so far'} in {results.title(best)} is {best.method}."
-    verdict = _provisional(verdict, outcomes) + _BY_CHECKS * (measure != search.objective)
+    verdict = _provisional(verdict, outcomes) + _BY_CHECKS * best.basis.replaces(search.objective)
     if fresh.records:
         name, seeds = return_name([fresh]).capitalize(), counted(len(fresh.records), "fresh seed")
         details = [f"{name} on {seeds}: {mean_and_error(fresh.returns)}.", *why_unranked([fresh])]

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from robust_rllib.report.caveats import provisos
+from robust_rllib.report.checks import final_words
 from robust_rllib.report.diagnoses import estimate_text
 from robust_rllib.report.results import ESTIMATED, Outcome, Results, grouped, marks_of, task_of
 from robust_rllib.report.text import number
 from robust_rllib.store.plan import search_id
-from robust_rllib.store.ranking import Basis, basis_of
+from robust_rllib.store.ranking import basis_of
 from robust_rllib.store.records import Record
 
 MAX_TASKS = 12
@@ -44,14 +45,14 @@ def winners_of(results: Results) -> list[Winner]:
         )
         finished = list(records.values())
         marks = marks_of(finished, plan.why_outdated(ranking[0].setting, finished))
-        basis = basis_of(finished, in_doubt=ranking[0].basis != Basis())
+        basis = basis_of(finished, in_doubt=ranking[0].basis.is_in_doubt)
         confirmation = replace(ranking[0], records=finished, unfinished=unfinished, marks=marks, basis=basis)
         all_tried = (
             not search.candidates
             or len(plan.store.candidates(search_id(results.experiment, cell))) >= search.candidates
         )
         all_ended = all(each.unfinished.keys() <= {"stopped"} for each in results.conditions[ranking[0].condition])
-        winners.append(Winner(ranking, confirmation, all_tried and all_ended))
+        winners.append(Winner(ranking, confirmation, all_tried and all_ended and not plan.open_questions))
     return winners
 
 
@@ -88,7 +89,9 @@ def _best_trial_note(results: Results, best: BestTrial, names_task: bool) -> str
     if marks := results.plan.marks(record):
         cell += f" ({', '.join(marks)})"
     score = f"last policy scored {number(record.score)}"
-    if best.outcome.basis.by_checks:
+    if best.outcome.basis.by_checks and record.checks:
+        score = f"last policy has {final_words([record])}"
+    elif best.outcome.basis.by_checks:
         score = f"{ESTIMATED} is {estimate_text([record])}"
     note = f"Best trial{task}: {record.id}, seed {record.seed} of {cell}, whose {score}."
     return f"{note} That is provisional, since {best.provisos}." if best.provisos else note

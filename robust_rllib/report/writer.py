@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, replace
 
 from robust_rllib.errors import InputError
-from robust_rllib.report import cell_tables
+from robust_rllib.report import cell_tables, checks
 from robust_rllib.report.aggregate_tables import aggregate_tables
 from robust_rllib.report.caveats import basis_notes, caveats_of, damage, marked, require_results
 from robust_rllib.report.comparisons import Comparison, comparisons_of
@@ -27,7 +27,7 @@ from robust_rllib.version import VERSION
 
 CANDIDATES_DRAWN = 4  # of each search
 _ACROSS_CELLS = ("aggregates", "wins", "task-means")
-_NO_RETURNS = ("diagnosis", "reward-error", "problems")  # tables without the report's returns
+_NO_RETURNS = ("diagnosis", "final-policies", "reward-error", "problems")  # tables without the report's returns
 _STAMP = ".sources"
 
 #: The tables and figures under each heading.
@@ -38,6 +38,7 @@ Sections = dict[str, list[Table | Chart]]
 class Report:
     setup: str
     legend: list[tuple[str, str]]
+    alarms: list[str]
     findings: list[Finding]
     best_trials: list[str]
     caveats: list[str]
@@ -61,6 +62,7 @@ def _sections(plotter: Plotter, comparisons: list[Comparison], winners: list[Win
         sections = {
             "Returns": [
                 cell_tables.returns_table(results),
+                *cell_tables.final_policies_table(results),
                 *returns.return_against_noise(plotter),
                 *returns.seed_returns(plotter),
                 *objective_landscape(plotter, []),
@@ -113,9 +115,13 @@ def build_report(plan: Plan) -> Report:
         columns |= {"report.setup": f"{setup} {scoring}"}
         return replace(item, caption=caption, data=[row | columns for row in item.data])
 
+    fresh = (
+        (f"the winner's seed {record.seed}", record) for winner in winners for record in winner.confirmation.records
+    )
     return Report(
         f"{setup} {scoring}",
         legend_of(results),
+        [*checks.alarms(fresh), *checks.alarms_of(plan)],
         findings_of(results, comparisons, winners),
         best_trial_notes(results, winners),
         [*caveats_of(results), *damage(list(plotter.curves.problems))],
@@ -127,7 +133,9 @@ def _sources(plan: Plan) -> bytes:
     """A digest of what the report of a grid is made from."""
     experiment, finished = plan.experiment, {key: record.finished_at for key, record in plan.records.items()}
     asked = [experiment.arguments, repr(experiment.document.report), resolved_experiment(plan)]
-    return fingerprint([VERSION, FORMAT_VERSION, asked, finished, plan.outdated, plan.absent_modules]).encode()
+    answers = {key: record.checks.model_dump() for key, record in plan.records.items() if record.checks}
+    state = [finished, plan.outdated, plan.absent_modules, answers, plan.open_questions]
+    return fingerprint([VERSION, FORMAT_VERSION, asked, *state]).encode()
 
 
 def refresh_report(plan: Plan) -> str:
@@ -171,7 +179,8 @@ def write_report(plan: Plan) -> tuple[str, Report]:
 
 
 def _summary(report: Report) -> str:
-    paragraphs = [
+    paragraphs = [markdown_text(Strong(alarm)) for alarm in report.alarms]
+    paragraphs += [
         text
         for finding in report.findings
         for text in (markdown_text(Strong(finding.verdict)), markdown_text(" ".join(finding.details)))

@@ -22,7 +22,7 @@ from robust_rllib.spec.experiment_file import Resources
 from robust_rllib.spec.secrets import scrubbed
 from robust_rllib.spec.trial import Trial
 from robust_rllib.store.files import is_out_of_space
-from robust_rllib.store.records import Failure, Record
+from robust_rllib.store.records import Failure, Record, Waiting
 from robust_rllib.store.redo import Redo
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ class TrialUpdate:
     failure: str | None = None
     stops_the_run: bool = False  # a failure that every other trial would meet too
     paused: bool = False  # it has saved its work, and waits to be stopped
+    waiting: Waiting | None = None  # it has saved its work, and gives up its core until a person has answered
     warnings: list[str] = field(default_factory=list)
     python_warnings: list[Caught] = field(default_factory=list)
 
@@ -149,9 +150,11 @@ class TrainingActor(tune.Trainable):
         run = self._run = self._run or self._begin(trial)
         scores = None
         saved, deadline = run.checkpointed_steps, time.monotonic() + STEP_SECONDS
-        while run.env_steps < until and time.monotonic() < deadline:
+        while not (waiting := run.waiting()) and run.env_steps < until and time.monotonic() < deadline:
             run.iterate()
-        if run.env_steps >= trial.setting.env_steps:
+        if waiting:
+            update.waiting = waiting
+        elif run.env_steps >= trial.setting.env_steps:
             scores = update.record = run.finish()
         elif run.env_steps >= until:
             run.checkpoint()
@@ -191,7 +194,7 @@ class TrainingActor(tune.Trainable):
             if isinstance(error, NonFiniteError | InputError):
                 return update, None
             raise  # Tune retries it on a fresh actor
-        if scores:
+        if scores or update.waiting:
             self._drop_run()
         return update, scores
 
@@ -204,4 +207,4 @@ class GridActor(TrainingActor):
     def step(self) -> dict[str, Any]:
         trial = self._trials[self.config["index"]]
         update, record = self._advance(trial, trial.setting.env_steps)
-        return {"update": update, "done": bool(record or update.failure)}
+        return {"update": update, "done": bool(record or update.failure or update.waiting)}

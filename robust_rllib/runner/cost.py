@@ -71,6 +71,8 @@ class Workload:
     finished: int
     outdated: int  # among the finished
     begun: int  # remaining, with a checkpoint to resume from
+    waiting: int  # among those, the ones that cannot go on before a person answers
+    open_questions: int  # of any trial, finished or not
     failed: int
     stopped: int
     remaining: int
@@ -93,6 +95,8 @@ def workload(plan: Plan, cost: CostModel) -> Workload:
         finished=len(plan.records),
         outdated=len(plan.outdated),
         begun=len(plan.store.checkpointed_ids() & {trial.id for trial in plan.missing}),
+        waiting=len(plan.waiting),
+        open_questions=sum(plan.open_questions.values()),
         failed=len(plan.failures),
         stopped=len(plan.stopped),
         remaining=count,

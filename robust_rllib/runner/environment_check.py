@@ -60,11 +60,13 @@ class Finding:
 
 
 def cells_to_train(experiment: Experiment, store: Store, redo: Scope | None = None) -> list[Cell]:
-    """An environment whose trials are all finished is not stepped again."""
+    """An environment whose trials are all finished, or wait for answers, is not stepped again."""
     cells = representatives(experiment)
     if experiment.document.search or redo is Scope.ALL:
         return cells
     finished = store.finished_ids().difference(Plan(experiment, store).outdated if redo else ())
+    if any(cell.setting.asks_a_person for cell in cells):
+        finished |= Plan(experiment, store).waiting.keys()
     return [cell for cell in cells if any(trial.id not in finished for trial in cell.trials(experiment.seeds))]
 
 

@@ -20,13 +20,14 @@ from robust_rllib.environments.factory import Outline, WrapperError, outline, wh
 from robust_rllib.environments.observations import image_columns
 from robust_rllib.environments.watchdog import watching
 from robust_rllib.errors import InputError
+from robust_rllib.rewards.base import Corrector
 from robust_rllib.rewards.building import build_corrector, build_perturbation, fills_missing
 from robust_rllib.rewards.correctors.sr import cells_per_dimension
 from robust_rllib.rewards.perturbations.combinations import column_problem
 from robust_rllib.rewards.perturbations.traces import recorded_errors
 from robust_rllib.runner.trial.resuming import require_savable, why_not_continued
 from robust_rllib.spec.algorithms import PERCEPTRON, steps_before_training
-from robust_rllib.spec.correctors import SRSettings, images_problem, is_given
+from robust_rllib.spec.correctors import CORRECTORS, SRSettings, images_problem, is_given
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.part import import_class
@@ -66,7 +67,18 @@ def doubts(experiment: Experiment) -> list[str]:
             )
         if experiment.document.keep_checkpoints and (reason := why_not_continued(setting, algorithm)):
             found.append(f"a larger budget will start afresh in spite of keep_checkpoints, since {reason}.")
+        if setting.asks_a_person and not _heeds_answers(setting):
+            found.append(
+                "a person's checks will only measure the true return, and will not correct the rewards. To have them "
+                "do both, set `corrector: {type: auto}`."
+            )
     return list(dict.fromkeys(found))
+
+
+def _heeds_answers(setting: Setting) -> bool:
+    if isinstance(part := setting.corrector, Custom):
+        return import_class(part.type, Corrector).heeds_answers
+    return bool(part and CORRECTORS[part.type].reads_trusted)
 
 
 _outlines: dict[str, Outline] = {}

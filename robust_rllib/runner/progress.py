@@ -46,6 +46,16 @@ class RunProgress:
         self._ended.update(trial_ids)
         self._count += len(self._ended)
 
+    def take_up(self, trial: Trial) -> None:
+        """One that waited for answers goes on. It may have waited since before this run, and not be counted yet."""
+        seconds = self._cost.seconds(trial.setting)
+        if trial.id in self._ended:
+            self._ended.remove(trial.id)
+            self._done -= seconds
+        else:
+            self._count, self._total = self._count + 1, self._total + seconds
+            self._bar.update(self._task, total=self._total)
+
     def after(self, trial_ids: Iterable[str], then: Callable[[], None]) -> None:
         """Calls it once, when the last of them ends."""
         self._awaited, self._then = set(trial_ids), then

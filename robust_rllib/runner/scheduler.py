@@ -3,13 +3,14 @@
 import contextlib
 import logging
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from typing import Any
 
 from ray import tune
 
 from robust_rllib.connectors.ray_private import forget_failures, keep_from_actors, last_error
+from robust_rllib.report.checks import final_words, waiting_words
 from robust_rllib.runner.actors import ActorSettings, GridActor, TrialUpdate, explain
 from robust_rllib.runner.progress import Interruption, RunProgress
 from robust_rllib.spec.trial import Trial
@@ -25,7 +26,10 @@ RETRIES = 2
 def _outcome(record: Record, trial: Trial) -> str:
     remarks = record.marks(outdated=bool(record.why_outdated(trial.setting.to_dict(), {})))
     remarks += [f"continued from {record.continued_from:,} steps"] if record.continued_from else []
-    return ", ".join([f"return {record.score:.2f}", *remarks])
+    checked = [final_words([record])] if record.final_true_return is not None else []
+    return ", ".join(
+        [*checked, f"return {record.score:.2f}{' by the readings' * trial.setting.asks_a_person}", *remarks]
+    )
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Scheduler:
     progress: RunProgress
     warn: Callable[[str], None]
     interruption: Interruption
+    #: The trials that have given up their core to wait for a person, by id.
+    _waiting: dict[str, Trial] = field(default_factory=dict)
 
     @property
     def redo(self) -> Redo:
@@ -46,12 +52,23 @@ class Scheduler:
     def store(self) -> Store:
         return self.redo.store
 
-    def run_trials(self, trials: list[Trial]) -> None:
-        while trials and not self.interruption.requested:
+    def run_trials(self, trials: list[Trial], waiting: Collection[str] = ()) -> None:
+        """Those whose ids are in `waiting`, or that come to wait, are taken up if their answers arrive meanwhile."""
+        self._waiting.update({trial.id: trial for trial in trials if trial.id in waiting})
+        trials = [trial for trial in trials if trial.id not in waiting]
+        while not self.interruption.requested and (trials := self._answered() + trials):
             batch, later = trials[:TRIALS_PER_TUNER], trials[TRIALS_PER_TUNER:]
             callback = GridCallback(self, batch, more_wait=bool(later))
             self.fit(GridActor, {"index": tune.grid_search(list(range(len(batch))))}, callback, {"trials": batch})
             trials = callback.handed_over() + later
+
+    def _answered(self) -> list[Trial]:
+        """Takes them out of those that wait."""
+        ready = [key for key in self._waiting if not self.store.still_waiting(key, self.redo.place(key))]
+        trials = [self._waiting.pop(key) for key in ready]
+        for trial in trials:
+            self.progress.take_up(trial)
+        return trials
 
     def fit(
         self, actor: type, space: dict[str, Any], callback: "TrialCallback", given: dict[str, Any], **tuning: Any
@@ -94,6 +111,9 @@ class Scheduler:
             self.interruption.request(update.failure)
         elif update.failure:
             self.progress.end(trial, f"FAILED: {update.failure}")
+        elif update.waiting:
+            self._waiting[trial.id] = trial
+            self.progress.end(trial, waiting_words(update.waiting))
         elif not update.paused:
             self.progress.advance(trial, update.env_steps)
             if update.record:

@@ -11,7 +11,7 @@ from robust_rllib.runner.cost import CostModel, workload
 from robust_rllib.runner.nodes import NodeRequirements
 from robust_rllib.runner.preflight import algorithm_settings
 from robust_rllib.runner.progress import Interruption, RunProgress
-from robust_rllib.runner.tables import print_problems, print_results, print_warning
+from robust_rllib.runner.tables import print_problems, print_questions, print_results, print_warning
 from robust_rllib.runner.winner import store_winner, winner_path
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.store.plan import Plan, representatives
@@ -80,11 +80,12 @@ class Trainer(contextlib.ExitStack):
                 waiting = redo.pending(Plan(plan.experiment, self._store))
                 scheduler.run_trials([trial for trial in waiting if not self._store.replacements.failure(trial.id)])
         else:
-            scheduler.run_trials(sorted([*plan.missing, *redo.pending(plan)], key=lambda trial: trial.seed))
+            trials = sorted([*plan.missing, *redo.pending(plan)], key=lambda trial: trial.seed)
+            scheduler.run_trials(trials, redo.waiting(plan))
 
 
 class RunCommand:
-    """One `run`. Ray starts only if something is left to train."""
+    """One `run`. Ray starts only if something is left to train that does not wait for answers."""
 
     def __init__(
         self, store: Store, server: Server, address: str | None, console: Console, redo: Scope | None = None
@@ -95,6 +96,8 @@ class RunCommand:
         self._store, self._server, self._address, self._console = store, server, address, console
         self._interruption = Interruption(console)
         self._mirrors: dict[str, Mirror | None] = {}  # by study; None where MLflow is behind
+        #: Whether it ended with nothing left to do but what needs a person's answers.
+        self.only_waits = False
 
     def run(self, experiment: Experiment) -> bool:
         """Returns whether every planned trial finished."""
@@ -103,7 +106,7 @@ class RunCommand:
             if experiment.document.search and self._interruption.requested:
                 return False
             if experiment.document.search:
-                complete &= self._confirm(plan, trainer)
+                complete &= self._confirm(plan, trainer, complete)
                 self._publish(plan)  # only now, so that it opens with the winner's result on fresh seeds
         redos, self._redos = self._redos, []
         for redo in redos if complete or not (self._interruption.requested or self._is_awaited) else ():
@@ -142,12 +145,15 @@ class RunCommand:
         mirrored = mirror.close(lambda: self._interruption.requested)
         self._mirrors[experiment.name] = mirror.mirror if mirrored else None
 
-        print_results(console, plan)
+        if plan.records or not plan.waiting:
+            print_results(console, plan)
         print_problems(console, plan, redo.failures(plan))
         awaited = redo.pending(plan)
         remaining = workload(plan, cost).remaining + len(awaited)
         self._is_awaited |= bool(awaited)
-        if remaining:
+        waiting = redo.waiting(plan)
+        self.only_waits = 0 < remaining == len(waiting) and not self._interruption.requested
+        if remaining > len(waiting):
             console.print(f"{remaining:,} trials are not finished. The same command carries on from here.")
         if experiment.document.search is None:
             self._publish(plan)
@@ -155,6 +161,7 @@ class RunCommand:
             console.print("MLflow is behind the store. `robust-rllib sync` fills it in.")
         for line in self._server.how_to_open(mirror.mirror.experiment_id if mirror.mirror else None):
             console.print(line)
+        print_questions(console, plan, waiting)
         return plan, not remaining
 
     def _preview_first_seed(self, plan: Plan, cost: CostModel, progress: RunProgress) -> None:
@@ -172,12 +179,15 @@ class RunCommand:
     def _announce(self, plan: Plan, redo: Redo, cost: CostModel) -> tuple[int, float]:
         """Returns how many trials are to be trained, and their CPU-seconds."""
         work, again = workload(plan, cost), redo.pending(plan)
-        count = work.remaining + len(again)
+        waiting = plan.by_seed(set(redo.waiting(plan)))
+        count = work.remaining + len(again) - len(waiting)
         seconds = work.cpu_hours * 3600 + sum(cost.seconds(trial.setting) for trial in again)
+        seconds = seconds - sum(cost.seconds(trial.setting) for trial in waiting) if count else 0
+        waits = f"{len(waiting):,} waiting for answers, " if waiting else ""
         outdated = f" ({work.outdated:,} outdated)" if work.outdated else ""
         self._console.print(
             f"{plan.experiment.name}: {counted(work.trials, 'trial')}, {work.finished:,} finished{outdated}, "
-            f"{count:,} to run "
+            f"{waits}{count:,} to run "
             f"(about {number(seconds / 3600)} CPU-hours). Storage: {self._store.files.path()}"
         )
         if redo.carries_on:
@@ -187,8 +197,8 @@ class RunCommand:
                 f"To start over instead, delete {self._store.files.path(REDO_FOLDER)}."
             )
         if plan.experiment.document.keep_checkpoints:
-            kept, waiting = self._store.kept_lineages(), {trial.id for trial in again}
-            bare = {t.id for t in plan.trials if t.id in plan.records and t.id not in waiting and t.lineage not in kept}
+            kept, redone = self._store.kept_lineages(), {trial.id for trial in again}
+            bare = {t.id for t in plan.trials if t.id in plan.records and t.id not in redone and t.lineage not in kept}
             if bare:
                 problem = (
                     f"{counted(len(bare), 'trial')} finished without keep_checkpoints. --redo all would keep theirs."
@@ -212,11 +222,17 @@ class RunCommand:
             problem = self._server.describe(error)
             print_warning(self._console, f"the summary is not up to date ({problem}). Try `robust-rllib {remedy}`.")
 
-    def _confirm(self, plan: Plan, trainer: Trainer) -> bool:
+    def _confirm(self, plan: Plan, trainer: Trainer, complete: bool) -> bool:
+        if plan.open_questions:  # a person would be asked about a winner that these answers may overturn
+            self._console.print("The search chooses its winner once every question is answered or skipped.")
+            self.only_waits |= complete
+            return False
         winner = store_winner(plan)
         if winner is None:
             self._console.print("No candidate can be ranked on every seed, so there is no winner.")
             return False
         path = self._store.files.path(winner_path(plan.experiment))
         self._console.print(f"\nWinner: {path}. Confirming it on fresh seeds.")
-        return self._run_study(winner, trainer)[1]
+        confirmed = self._run_study(winner, trainer)[1]
+        self.only_waits &= complete
+        return confirmed

@@ -7,14 +7,15 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from robust_rllib.report import diagnoses
+from robust_rllib.report import checks, diagnoses
 from robust_rllib.report.caveats import basis_notes, provisos, trial_notes
 from robust_rllib.report.results import Results, marks_of, measure_words, scored_by, tallies
 from robust_rllib.report.text import mean_and_error, plain
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.trial import describe
 from robust_rllib.store.plan import Plan
-from robust_rllib.store.records import Failure
+from robust_rllib.store.ranking import FINAL
+from robust_rllib.store.records import Failure, Waiting
 from robust_rllib.store.store import REDO_FOLDER
 
 MAX_PROBLEMS, MAX_DIAGNOSES = 10, 6
@@ -32,14 +33,17 @@ def print_results(console: Console, plan: Plan) -> None:
     ranked = [entry.candidate for ranking in plan.rankings() for entry in ranking[:MAX_CANDIDATES]] if search else []
     cells: list[Cell] = (ranked or plan.cells[:MAX_CANDIDATES]) if search else plan.cells
     keys = list(dict.fromkeys(key for cell in cells for key in cell.labels))
-    measures = ["estimated_return"] * any(outcome.basis.by_checks for outcome in outcomes) + ["return"]
-    if search and search.objective.endswith("_return") and search.objective not in measures:
-        measures.append(search.objective)
+    ranked_by = (outcome.basis.measure() for outcome in outcomes if outcome.basis.by_checks)
+    objectives = [each for each in results.objectives if each.endswith("_return")] if search else []
+    measures = list(dict.fromkeys([*ranked_by, "return", *objectives]))
+    checked = [record for cell in cells for record in plan.records_of(cell) if record.checks]
+    measures = [each for each in measures if each != FINAL]  # it has a column of its own, with its interval
     if any(cell.setting.knows_clean_reward for cell in cells):
         measures += ["observed_error", "reward_error"]
     table = Table(
         *(Column(plain(key), overflow="fold") for key in keys),
         Column("seeds", justify="right"),
+        *[Column(f"final {checks.final_name(checked)}", justify="right", no_wrap=True)] * bool(checked),
         *(Column(measure_words(name), justify="right", no_wrap=True) for name in measures),
         box=box.SIMPLE_HEAD,
     )
@@ -50,12 +54,15 @@ def print_results(console: Console, plan: Plan) -> None:
         table.add_row(
             *(f"{label:.6g}" if isinstance(label, float) else plain(label) for label in labels),
             ", ".join([finished, *tallies(marks_of(records, plan.outdated))]),
+            *[checks.final_figures(records, checked)] * bool(checked),
             *(mean_and_error([plan.value_of(record, name) for record in records]) for name in measures),
         )
     if search and ranked:
         console.print(f"\nThe best candidates by {' or '.join(results.objectives)}, which choosing them flatters:")
     console.print(table)
     console.print(f"Mean ± standard error over seeds. Return: {scored_by(plan)}.")
+    if checks.final_estimate(checked):
+        console.print(f"Final {checks.final_name(checked)}: by the checks. {checks.FINAL_NOTE}")
     for note in basis_notes(outcomes):
         console.print(note)
     if any(outcome.rankable for outcome in outcomes) and (amiss := provisos(outcomes)):
@@ -65,17 +72,27 @@ def print_results(console: Console, plan: Plan) -> None:
     _print_diagnoses(console, plan, cells)
     for note in trial_notes(plan):
         console.print(f"Note: {note}")
+    for alarm in checks.alarms_of(plan):
+        console.print(alarm, style="bold red")
+
+
+def print_questions(console: Console, plan: Plan, waiting: Mapping[str, Waiting]) -> None:
+    if notes := checks.question_notes(plan, waiting):
+        console.print("\n".join(["", *notes]))
 
 
 def _print_diagnoses(console: Console, plan: Plan, cells: list[Cell]) -> None:
     """Of the cells whose corrector says what it found, or that have trusted rewards."""
-    shown = [(cell, records) for cell in cells if diagnoses.noise_found(records := plan.records_of(cell))]
+    finished = [(cell, records) for cell in cells if (records := plan.records_of(cell))]
+    shown = [(cell, records) for cell, records in finished if cell.setting.has_budget or diagnoses.noise_found(records)]
     for cell, records in shown[:MAX_DIAGNOSES]:
         entries = {
             "Found": diagnoses.noise_found(records),
+            "Checks": checks.checks_found(records),
             "Method": diagnoses.methods_used(records),
             "Rewritten": diagnoses.rewritten(records),
             "Estimated return": diagnoses.estimated_return(records) and diagnoses.estimate_text(records),
+            "Final policy": checks.final_words(records),
         }
         console.print(plain(f"Diagnosis{f' of {describe(cell.labels)}' if cell.labels else ''}:"))
         for name in filter(entries.get, entries):

@@ -24,6 +24,7 @@ from robust_rllib.spec.overrides import (
 from robust_rllib.spec.search import Search
 from robust_rllib.spec.secrets import has_mask, masked, scrubbed
 from robust_rllib.spec.settings import KeyProblem, parse, require_mapping
+from robust_rllib.spec.trial import Setting
 from robust_rllib.spec.yaml_loader import MAX_BYTES, read_yaml
 
 
@@ -173,13 +174,9 @@ def _check_search(document: Document, search: Search, cells: list[Cell]) -> None
         for path in search.space:
             if path in cell.labels or path in overridden:
                 raise KeyProblem(("search", "space", path), "is also swept or set by --set. Keep one of them.")
-        for candidate in sample_candidates(cell, search):
-            _ = candidate.setting
+        _check_trusted(search, [candidate.setting for candidate in sample_candidates(cell, search)])
         if search.objective == "reward_error" and not cell.setting.knows_clean_reward:
             problem = "reward_error needs a perturbation or true_reward. Choose another objective."
-            raise KeyProblem(("search", "objective"), problem)
-        if search.objective == "estimated_return" and not (cell.setting.trusted and cell.setting.trusted.is_random):
-            problem = "estimated_return needs a random sample of true rewards. Add `trusted: {rate: 0.01}`."
             raise KeyProblem(("search", "objective"), problem)
         if search.early_stopping and (
             "env_steps" in search.space or search.early_stopping.grace_steps >= cell.setting.env_steps
@@ -188,3 +185,30 @@ def _check_search(document: Document, search: Search, cells: list[Cell]) -> None
                 ("search", "early_stopping"), "needs one env_steps for all candidates, above grace_steps. Change them."
             )
     refuse_merging_search(cells, first)
+
+
+def _check_trusted(search: Search, candidates: list[Setting]) -> None:
+    budgets = {each.has_budget for each in candidates}
+    if search.method == "optuna" and any(each.asks_a_person for each in candidates):
+        raise KeyProblem(
+            ("search", "method"),
+            "Optuna chooses each candidate by the results so far, and cannot wait for a person to answer the questions "
+            "of trusted.budget. Use `method: grid`, or set true_reward.",
+        )
+    if search.objective != "estimated_return":
+        return
+    if not all(each.has_budget or (each.trusted and each.trusted.is_random) for each in candidates):
+        problem = "estimated_return needs a random sample of true rewards. Add `trusted: {rate: 0.01}`, or a budget."
+        raise KeyProblem(("search", "objective"), problem)
+    if len(budgets) > 1:
+        raise KeyProblem(
+            ("search", "objective"),
+            "estimated_return is of the final policy with trusted.budget, and of the last fifth of training without. "
+            "Give every candidate the same kind.",
+        )
+    if search.early_stopping and True in budgets:
+        raise KeyProblem(
+            ("search", "early_stopping"),
+            "trusted.budget estimates the return of the final policy only, so a candidate cannot be judged sooner. "
+            "Remove this key, or choose another objective.",
+        )

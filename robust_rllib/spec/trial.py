@@ -293,6 +293,15 @@ class Setting(EnvironmentSettings, RewardSettings):
         return bool(self.perturbation or self.true_reward)
 
     @property
+    def has_budget(self) -> bool:
+        """Of checks."""
+        return bool(self.trusted and self.trusted.budget)
+
+    @property
+    def asks_a_person(self) -> bool:
+        return self.has_budget and not self.knows_clean_reward
+
+    @property
     def deterministic_evaluation(self) -> bool | None:
         """None where it follows from a user's class, which reading a file does not import."""
         name = self.algorithm.type

@@ -13,8 +13,9 @@ from robust_rllib.spec.trial import Setting, Trial, fingerprint
 from robust_rllib.spec.user_code import UserCode, is_library, named_by
 from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.ranking import search_bases
-from robust_rllib.store.records import LARGEST, MISSING_METRIC, MOST_MISSING, Failure, Record
+from robust_rllib.store.records import LARGEST, MISSING_METRIC, MOST_MISSING, Failure, Record, Waiting
 from robust_rllib.store.store import Store
+from robust_rllib.store.trials import TrialStore
 
 
 def search_id(experiment: Experiment, cell: Cell) -> str:
@@ -93,6 +94,26 @@ class Plan:
     def missing(self) -> list[Trial]:
         """What `run` would train."""
         return self.by_seed(self.ids - self.records.keys() - self.stopped)
+
+    def waiting_in(self, place: TrialStore, trials: list[Trial]) -> dict[str, Waiting]:
+        """Those that cannot go on before a person answers. One whose code has changed can, by starting afresh."""
+        found = ((each.id, self.store.still_waiting(each.id, place)) for each in trials if each.setting.asks_a_person)
+        return {
+            key: waiting
+            for key, waiting in found
+            if waiting and not waiting.origin.changes(self._at_hand.fingerprints(waiting.origin.code))
+        }
+
+    @cached_property
+    def waiting(self) -> dict[str, Waiting]:
+        """Among the missing trials."""
+        return self.waiting_in(self.store, self.missing)
+
+    @cached_property
+    def open_questions(self) -> dict[str, int]:
+        """How many each trial has for a person, if it has any."""
+        asking = {trial.id for trial in self.trials if trial.setting.asks_a_person}
+        return {key: count for key in sorted(asking) if (count := len(self.store.open_questions(key)))}
 
     @cached_property
     def _names(self) -> set[str]:

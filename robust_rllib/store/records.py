@@ -21,6 +21,7 @@ LARGEST = 1e150  # of a stored figure, so that its square is finite too
 #: The marks that go wherever a trial's result is shown.
 OUTDATED, NEVER_TRAINED, UNPERTURBED = "outdated", "never trained", "unperturbed"
 CONTRADICTED, PARTLY_ESTIMATED, TOO_MUCH_MISSING = "contradicted by checks", "partly estimated", "too much missing"
+ALARMED, UNANSWERED = "under alarm", "awaiting answers"
 #: The one mark that counts rewards, and not trials.
 TRUSTED = "trusted rewards"
 NONE_TRUSTED_NOTE = "got no trusted reward. Check the key that trusted.info names, or raise trusted.rate"
@@ -29,6 +30,11 @@ MISSING_NOTE = "had missing rewards in evaluation, each counted as its episode's
 TOO_MUCH_MISSING_NOTE = f"missed over {MOST_MISSING:.0%} of the final evaluation's rewards, too many to rank the return"
 UNTESTED_NOTE = "came from a release that did not test whether trusted rewards are a random sample. --redo all does"
 NEVER_TRAINED_NOTE = "never trained, so the return is that of the initial weights. Set env_steps above any warmup_steps"
+FALSE_ENDING_NOTE = (
+    "had episodes that ended on a reading above the true reward. A return by the readings counts such an episode as a "
+    "success, and leaves out what would have happened had it gone on"
+)
+ONLY_MEASURES = "Its checks only measure. To have them correct its rewards, add `corrector: {type: auto}`"
 UNPERTURBED_NOTE = "went unperturbed: the perturbation changed no reward"
 
 Figure = Annotated[float, Field(ge=-LARGEST, le=LARGEST)]
@@ -80,12 +86,67 @@ class Diagnosis(Stored):
     scatter: Figure | None = None
 
 
+class Checks(Stored):
+    """How a budget of checks was spent. `store.answered` keeps what the answers show up to date."""
+
+    #: Whether its corrector heeds answers, and whether they had changed any reward by the end of training.
+    corrects: bool
+    corrected: bool = False
+    #: A person's answers as training last had them, where it learns from those; and how many it had had otherwise.
+    learnt: dict[str, Figure] | None = None
+    revised: Count = 0
+    first_alarm: Count | None = None  # the step at which it first sounded in training
+    no_estimate: str | None = None  # why no answer could give one
+
+    rounds: list[str] = []  # by name, with any final one last
+    #: A person's answers, which all that follows is about. None where the trial answered for itself.
+    answers: dict[str, Figure | None] | None = None
+    answered: Count = 0
+    unanswered: Count = 0  # and not skipped
+    final_asked: Count = 0
+    final_answered: Count = 0
+    final_skipped: Count = 0
+    #: The answers that are no longer as training had them, and those that training never had.
+    changed: Count = 0
+    late: Count = 0
+    #: The readings that are above their answer, and those among them with which an episode terminated.
+    overpaid: Count = 0
+    overpaid_endings: Count = 0
+    #: The final policy's true return, and its 95% interval.
+    estimate: tuple[Figure, Figure, Figure] | None = None
+    is_rate: bool = False  # whether every answer is an episode's, and is 0 or 1
+    alarm: str | None = None
+
+    @property
+    def final_open(self) -> int:
+        return self.final_asked - self.final_answered - self.final_skipped
+
+    @property
+    def why_outdated(self) -> list[str]:
+        applies = {
+            "an answer that its training used has been changed": self.changed,
+            "some answers came only after its training, which has not learnt from them": self.late,
+        }
+        return [reason for reason in applies if applies[reason]]
+
+    @property
+    def warnings(self) -> list[str]:
+        """As `Record.warnings`."""
+        applies = {
+            f"had no estimate of the final policy's true return, since {self.no_estimate}": self.no_estimate,
+            "had questions about the final policy skipped, so the interval allows for any answer": self.final_skipped,
+            "learnt for a while from an answer that was then changed. --redo all trains it without": self.revised,
+        }
+        return [note for note in applies if applies[note]]
+
+
 class TrustedUse(Stored):
     count: Count
     differing: Count  # from their observed reward
     contradict: bool = False  # the reward that counts as clean
-    #: With a random sample, the true return's estimate and its 95% interval.
+    #: With a random sample, the estimate of the true return in the last fifth of training, and its 95% interval.
     estimate: tuple[Figure, Figure, Figure] | None = None
+    checks: Checks | None = None  # with a budget
 
 
 class _Section(Stored):
@@ -170,6 +231,7 @@ class Record(Stored):
     def why_outdated(self, asked: Keys, code: Mapping[str, str], withdrawn: float | None = None) -> list[str]:
         """`asked` are the trial's keys today, and `code` the user's fingerprints. See `Store.withdrawn` too."""
         reasons = self.origin.why_outdated(asked, code)
+        reasons += self.checks.why_outdated if self.checks else []
         if withdrawn == self.finished_at:
             reasons.append("a --redo all has yet to replace it")
         # A subclass of PPO has one id whether `evaluation.deterministic` is true or left out.
@@ -188,6 +250,8 @@ class Record(Stored):
             NEVER_TRAINED: self.never_trained,
             UNPERTURBED: self.unperturbed,
             CONTRADICTED: self.contradicted,
+            ALARMED: self.checks and self.checks.alarm,
+            UNANSWERED: self.checks and self.checks.unanswered,
             PARTLY_ESTIMATED: self.partly_estimated,
             TOO_MUCH_MISSING: self.too_much_missing,
         }
@@ -200,6 +264,10 @@ class Record(Stored):
     def score(self) -> float:
         """The final evaluation's mean return."""
         return sum(self.evaluation_returns) / len(self.evaluation_returns)
+
+    @property
+    def checks(self) -> Checks | None:
+        return self.trusted and self.trusted.checks
 
     @property
     def contradicted(self) -> bool:
@@ -229,14 +297,15 @@ class Record(Stored):
         applies = {
             NEVER_TRAINED_NOTE: self.never_trained,
             UNPERTURBED_NOTE: self.unperturbed,
-            NONE_TRUSTED_NOTE: self.trusted and not self.trusted.count,
+            NONE_TRUSTED_NOTE: self.trusted and not (self.trusted.count or self.checks),
             CONTRADICTED_NOTE: self.contradicted,
+            FALSE_ENDING_NOTE: self.contradicted and self.checks and self.checks.overpaid_endings,
             uneven_note(self.trusted_uneven or ""): self.trusted_uneven,
             UNTESTED_NOTE: self.has_untested_estimate,
             MISSING_NOTE: self.partly_estimated,
             TOO_MUCH_MISSING_NOTE: self.too_much_missing,
         }
-        return [note for note in applies if applies[note]]
+        return [note for note in applies if applies[note]] + (self.checks.warnings if self.checks else [])
 
     @property
     def notes(self) -> list[str]:
@@ -252,6 +321,11 @@ class Record(Stored):
     def estimated_return(self) -> float | None:
         return self.trusted.estimate[0] if self.trusted and self.trusted.estimate else None
 
+    @property
+    def final_true_return(self) -> float | None:
+        """As a budget of checks estimates it. `estimated_return` is of other episodes, and never stands in for it."""
+        return self.checks.estimate[0] if self.checks and self.checks.estimate else None
+
     def value_of(self, objective: str) -> float | None:
         return self.score if objective == "return" else getattr(self, objective)
 
@@ -262,6 +336,15 @@ class Failure(Stored):
     message: str
     traceback: str = ""
     stopped_early: bool = False  # by a search, on purpose
+
+
+class Waiting(Stored):
+    """A trial that has saved a checkpoint, and goes on once these questions are answered or skipped."""
+
+    env_steps: Count
+    questions: list[str]
+    is_final: bool  # whether they are about its final policy
+    origin: Origin  # of that checkpoint
 
 
 class Member(Stored):

@@ -7,7 +7,7 @@ from enum import StrEnum
 from robust_rllib.spec.trial import Trial, fingerprint
 from robust_rllib.store.normalize_decisions import NormalizeDecisions
 from robust_rllib.store.plan import Plan, search_id
-from robust_rllib.store.records import Candidate, Failure, Record
+from robust_rllib.store.records import Candidate, Failure, Record, Waiting
 from robust_rllib.store.store import REQUESTS_FOLDER, Request, Store
 from robust_rllib.store.trials import Arrays, Rows, TrialStore
 
@@ -89,6 +89,10 @@ class Redo:
         """The finished trials that are still to be replaced, seed by seed."""
         waiting = {key for key, record in plan.records.items() if self.awaits(record)}
         return plan.by_seed(waiting)
+
+    def waiting(self, plan: Plan) -> dict[str, Waiting]:
+        """The missing and the pending trials that cannot go on before a person answers."""
+        return plan.waiting | plan.waiting_in(self.store.replacements, self.pending(plan))
 
     def failures(self, plan: Plan) -> dict[str, Failure]:
         return self.store.replacements.failures(trial.id for trial in self.pending(plan)) if self.scope else {}

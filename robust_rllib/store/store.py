@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -12,15 +12,18 @@ from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.trial import Label, Trial, fingerprint
 from robust_rllib.store import upgrade
 from robust_rllib.store.checkpoints import Checkpoints
+from robust_rllib.store.checks import CheckStore
 from robust_rllib.store.files import DamagedFile, Files
 from robust_rllib.store.records import (
     ID,
     Candidate,
     Count,
     Member,
+    Record,
     Stored,
     StoredSetting,
     TrialId,
+    Waiting,
 )
 from robust_rllib.store.trials import TrialStore
 
@@ -82,6 +85,30 @@ class Store(TrialStore):
         #: Where a finished trial is trained again, so that its result stays until the new one is whole.
         self.replacements = TrialStore(self.files, REDO_FOLDER)
         self.finish_replacing()
+
+    @functools.cached_property
+    def _with_latest_answers(self) -> Callable[[Record], Record]:
+        from robust_rllib.store.answered import LatestAnswers  # SciPy is slow to import
+
+        return LatestAnswers(self.files)
+
+    def _record(self, trial_id: str) -> Record:
+        record = super()._record(trial_id)
+        return self._with_latest_answers(record) if record.checks and record.checks.answers is not None else record
+
+    def open_questions(self, trial_id: str) -> set[str]:
+        """The ids of those that a person has neither answered nor skipped. `review` reports any damage."""
+        try:
+            return set().union(*CheckStore(self.files, trial_id).open_rounds().values())
+        except DamagedFile:
+            return set()
+
+    def still_waiting(self, trial_id: str, place: TrialStore) -> Waiting | None:
+        """What the trial that is trained in that place has stopped for, less what has been answered since."""
+        if not (waiting := place.waiting(trial_id)):
+            return None
+        questions = sorted(self.open_questions(trial_id).intersection(waiting.questions))
+        return waiting.model_copy(update={"questions": questions}) if questions else None
 
     def finish_replacing(self) -> None:
         """A result that is half replaced would show one attempt's curve beside another's score."""

@@ -21,7 +21,7 @@ from robust_rllib.spec.secrets import scrubbed
 from robust_rllib.store import upgrade
 from robust_rllib.store.checkpoints import Checkpoints, is_compressed
 from robust_rllib.store.files import FORMAT_VERSION, DamagedFile, Files, check_format, from_json, to_json
-from robust_rllib.store.records import ID, Failure, Record
+from robust_rllib.store.records import ID, Failure, Record, Waiting
 
 #: A column per metric and a row per iteration; NaN where an iteration has no value.
 Curve = dict[str, np.ndarray]
@@ -218,6 +218,23 @@ class TrialStore:
 
     def checkpoints(self, trial_id: str) -> Checkpoints:
         return Checkpoints(self.files, f"{self._folder}checkpoints/{trial_id}")
+
+    def _waiting_name(self, trial_id: str) -> str:
+        """It lies among the checkpoints, so that it goes when they do."""
+        return f"{self._folder}checkpoints/{trial_id}/waiting.json"
+
+    def wait(self, trial_id: str, waiting: Waiting) -> None:
+        self.files.write_json(self._waiting_name(trial_id), waiting.model_dump())
+
+    def stop_waiting(self, trial_id: str) -> None:
+        self.files.delete(self._waiting_name(trial_id))
+
+    def waiting(self, trial_id: str) -> Waiting | None:
+        """What it last stopped for. See `Store.still_waiting`."""
+        try:
+            return self.files.read_as(Waiting, self._waiting_name(trial_id))
+        except (FileNotFoundError, DamagedFile):  # the trial finds out for itself
+            return None
 
     def write_curve(self, trial_id: str, rows: Rows, *, unfinished: bool = False) -> None:
         self.files.write(self._name("curves", trial_id, unfinished), _curve_file(rows))

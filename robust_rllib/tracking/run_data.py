@@ -9,7 +9,7 @@ from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.settings import dotted
 from robust_rllib.spec.trial import fingerprint
 from robust_rllib.store.files import DamagedFile
-from robust_rllib.store.records import Failure, Member, Record, outdated_note
+from robust_rllib.store.records import Checks, Failure, Member, Record, outdated_note
 from robust_rllib.store.store import Store
 from robust_rllib.store.trials import Curve
 
@@ -55,6 +55,16 @@ def parameters(member: Member, record: Record | None = None) -> dict[str, str]:
     }
 
 
+def _checks_text(checks: Checks) -> str:
+    text = f"Answered: {checks.answered:,}. Open: {checks.unanswered:,}."
+    if not checks.estimate:
+        return text
+    value, low, high = checks.estimate
+    name = "success rate" if checks.is_rate else "true return"
+    figures = f"{value:.4g}, with a 95% interval of {low:.4g} to {high:.4g}"
+    return f"{text} By {checks.final_answered:,} of them, the final policy's {name} is {figures}."
+
+
 def tags(member: Member, record: Record | None, failure: Failure | None) -> dict[str, str]:
     """A run gains, changes and loses tags as this does. `failure` is None where there is a record."""
     found = {TRIAL_TAG: member.id} | FORMAT_TAGS
@@ -66,6 +76,10 @@ def tags(member: Member, record: Record | None, failure: Failure | None) -> dict
             found["marks"] = ", ".join(marks)
         if record.diagnosis:
             found["diagnosis"] = f"Found: {record.diagnosis.noise}. Method: {record.diagnosis.method}."
+        if record.checks:
+            found["checks"] = _checks_text(record.checks)
+        if record.checks and record.checks.alarm:
+            found["alarm"] = record.checks.alarm
         if notes := [*map(outdated_note, reasons), *record.notes]:
             found["notes"] = " ".join(f"It {note}." for note in notes)
     return {name: value[:MAX_TAG] for name, value in found.items()}
@@ -109,6 +123,10 @@ def final_points(record: Record) -> list[Point]:
     if record.trusted and record.trusted.estimate:
         names = (f"final_estimated_return{end}" for end in ("", "_low", "_high"))
         values |= dict(zip(names, record.trusted.estimate, strict=True))
+    # MLflow cannot change a value without a new run, so until the last answer the estimate is only in a tag.
+    if record.checks and record.checks.estimate and not record.checks.final_open:
+        names = (f"final_true_return{end}" for end in ("", "_low", "_high"))
+        values |= dict(zip(names, record.checks.estimate, strict=True))
     when = int(record.finished_at * 1000)
     return [(name, value, when, record.env_steps) for name, value in values.items() if value is not None]
 

@@ -52,8 +52,12 @@ def learning_curves(plotter: Plotter) -> Iterator[Chart]:
     )
     episodes = "evaluation" if evaluated else "training"
 
+    def is_estimated(outcome: Outcome) -> bool:
+        """A budget of checks gives no estimate during training."""
+        return outcome.basis.by_checks and not outcome.basis.has_budget
+
     def bands(outcome: Outcome) -> list[Band | None]:
-        if outcome.basis.by_checks:
+        if is_estimated(outcome):
             return [plotter.curves.band(outcome, "estimated_return")]
         # Without a perturbation or a true reward, the observed reward is the environment's own.
         in_training = "clean_return" if outcome.setting.knows_clean_reward else "observed_return"
@@ -64,10 +68,12 @@ def learning_curves(plotter: Plotter) -> Iterator[Chart]:
         False: (f"{episodes} return", f"The return of {episodes} episodes on {reward}."),
         True: (ESTIMATED, f"Where trusted rewards contradict the readings, the {ESTIMATED} of training episodes."),
     }
-    unread = (each for row in rows for each in row if not (each.setting.knows_clean_reward or each.basis.by_checks))
+    unread = (each for row in rows for each in row if not (each.setting.knows_clean_reward or is_estimated(each)))
     if not evaluated and any(record.missing_share for each in unread for record in each.records):
         meanings[False] = "training return, missing rewards as 0", meanings[False][1]
-    kinds = sorted({each.basis.by_checks for row in rows for each in row})
+    if any(each.basis.is_in_doubt and each.basis.has_budget for row in rows for each in row):
+        meanings[False] = f"{meanings[False][0]}, by the readings", f"{meanings[False][1]} The checks contradict that."
+    kinds = sorted({is_estimated(each) for row in rows for each in row})
     label = " or ".join(meanings[kind][0] for kind in kinds)
     caption = f"{' '.join(meanings[kind][1] for kind in kinds)} {BAND}{plotter.dashes}{note}"
     for page, start in enumerate(range(0, len(rows), MAX_PANELS), 1):

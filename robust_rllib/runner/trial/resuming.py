@@ -38,6 +38,9 @@ class History:
     continued_from: int | None = None
     #: The global generators of torch, NumPy and Python, from which a user's part may draw, as dropout does.
     generators: tuple[Any, Any, Any] | None = None
+    #: With a budget of checks: the step at which the alarm first sounded, and the answers that changed after use.
+    first_alarm: int | None = None
+    revised_answers: list[str] = field(default_factory=list)
 
     def note_generators(self) -> None:
         import torch  # `plan` imports this module, and does without torch
@@ -79,6 +82,8 @@ def why_not_continued(setting: Setting, algorithm: Any) -> str | None:
         return "DQN's exploration is spread over a share of the budget, unless algorithm.exploration_steps is set"
     if setting.keep_states:
         return "keep_states draws its states over the whole budget"
+    if setting.trusted and setting.trusted.budget:
+        return "the checks of trusted.budget are spread over all of env_steps"
     return None
 
 

@@ -12,6 +12,8 @@ from ray.rllib.core.columns import Columns
 from robust_rllib.algorithms.algorithm import EMULATED_PRECISION, METRICS_KEY, ArrayAlgorithm
 from robust_rllib.algorithms.metrics import NO_GRADIENT
 from robust_rllib.environments.checked_env import closed_on_error
+from robust_rllib.policy.evaluation import Scores
+from robust_rllib.runner.trial.budget import Budget
 from robust_rllib.runner.trial.config import algorithm_config, inherited_parts, rllib_config
 from robust_rllib.runner.trial.resuming import Arrays, CheckpointChoice, History, require_savable
 from robust_rllib.runner.trial.scoring import Scorer, last_fifth_means, trusted_uneven, trusted_use
@@ -25,7 +27,16 @@ from robust_rllib.spec.user_code import UserCode, user_modules
 from robust_rllib.store.checkpoints import UnloadableCheckpoint
 from robust_rllib.store.normalize_decisions import NormalizeDecisions
 from robust_rllib.store.outdated import Origin
-from robust_rllib.store.records import MISSING_METRIC, Best, Diagnosis, Incident, Record, inexact_resume_note
+from robust_rllib.store.records import (
+    MISSING_METRIC,
+    Best,
+    Diagnosis,
+    Incident,
+    Record,
+    TrustedUse,
+    Waiting,
+    inexact_resume_note,
+)
 from robust_rllib.store.redo import Redo
 from robust_rllib.store.store import Store
 from robust_rllib.store.unpickling import Allowed
@@ -56,6 +67,7 @@ class TrialRun:
         self.warnings: list[str] = []
         self._told: set[str] = set()
         self._policy: tuple[int, Arrays] | None = None
+        self._final_scores: Scores | None = None
         count = min(setting.keep_states, setting.env_steps)
         self._state_steps = np.sort(stream(trial.seed, "kept states").choice(setting.env_steps, count, replace=False))
         self._usage, self._folders = Usage(setting.to_dict(), folders), folders
@@ -69,6 +81,10 @@ class TrialRun:
             self._allowed = self._what_may_be_loaded()
             self._resume()
             self._scorer = Scorer(trial, self.algorithm, self.history, self._warn_once)
+            self._budget = None
+            if self.algorithm.checking:
+                self._budget = Budget(self.algorithm, store.files, trial.id, self.history, self._warn_once)
+                self._store.stop_waiting(trial.id)
             self._store.clear_failure(trial.id)
         self.checkpointed_steps = self._first_step = self.env_steps
         if self.algorithm.emulates_precision:
@@ -116,6 +132,8 @@ class TrialRun:
             self._usage.got_going()
         if not before and self._allowed.packages:  # many parts build their state at their first update
             require_savable("this trial", self._state, self._allowed)
+        if self._budget:
+            self._budget.note_answers()
         if row.get(NO_GRADIENT):
             self._warn_once("has a loss with no gradient, which trains nothing. Look for `detach`, `item` or `no_grad`")
         for step, cause in self.algorithm.inexact_resumes:
@@ -168,11 +186,43 @@ class TrialRun:
         interval = max(self._checkpoint_seconds, (time.monotonic() - started) / MAX_CHECKPOINT_SHARE)
         self._next_checkpoint = time.monotonic() + (interval if self._checkpoint_seconds else 0)
 
+    def waiting(self) -> Waiting | None:
+        """What it must wait for before `iterate` or `finish`, if anything. Then all is saved, and it may be closed."""
+        if not self._budget:
+            return None
+        if is_trained := self.env_steps >= self.trial.setting.env_steps:
+            self.checkpoint()
+            self._scores()
+        if not (awaited := self._budget.awaited_at_end() if is_trained else self._budget.awaited_in_training()):
+            return None
+        self.checkpoint()
+        waiting = Waiting(env_steps=self.env_steps, questions=awaited, is_final=is_trained, origin=self._origin())
+        self._store.wait(self.trial.id, waiting)
+        return waiting
+
+    def _scores(self) -> Scores:
+        """Once training is over, the final policy is scored only once, and asked about if there are checks left."""
+        if self._final_scores:
+            return self._final_scores
+        self._usage.begin_evaluation()
+        if self.env_steps < self.trial.setting.env_steps:
+            return self._scorer.final(self._policy_arrays())
+        if self._budget and self._budget.checks_left:
+            self._final_scores, played = self._scorer.final_to_check(self._policy_arrays(), self._budget.checks_left)
+            self._budget.ask_final(played)
+        else:
+            self._final_scores = self._scorer.final(self._policy_arrays())
+        return self._final_scores
+
+    def _trusted_use(self) -> TrustedUse | None:
+        if self._budget:
+            return self._budget.use()
+        return trusted_use(self.algorithm.reward_metrics) if self.trial.setting.trusted else None
+
     def summary(self) -> Record:
         """The record that this trial would have if it ended now. Closes the training environments."""
         algorithm, history, noise = self.algorithm, self.history, self.trial.setting.perturbation
-        self._usage.begin_evaluation()
-        scores, origin = self._scorer.final(self._policy_arrays()), self._origin()
+        scores, origin = self._scores(), self._origin()
         in_warm_up = self.env_steps < steps_before_training(algorithm.config.settings.parameters())
         return Record(
             id=self.trial.id,
@@ -195,7 +245,7 @@ class TrialRun:
             continued_from=history.continued_from,
             device=algorithm.on_learner(lambda learner: learner.device.type),
             diagnosis=Diagnosis(**vars(found)) if (found := algorithm.diagnosis()) else None,
-            trusted=trusted_use(algorithm.reward_metrics) if self.trial.setting.trusted else None,
+            trusted=self._trusted_use(),
             trusted_uneven=trusted_uneven(algorithm.reward_metrics),
             missing_in_evaluation=scores.missing,
             evaluation_missing_share=scores.missing_share,
@@ -220,7 +270,10 @@ class TrialRun:
             record, arrays["best-policies"] = self._with_best(record)
         if self.history.states:
             arrays["states"] = {"states": np.concatenate(self.history.states)}
-        return self._redo.finish(record, self.curve, arrays)
+        standing = self._redo.finish(record, self.curve, arrays)
+        if self._budget:
+            self._budget.follow(standing.checks)
+        return standing
 
     def close(self) -> None:
         self._usage.close()

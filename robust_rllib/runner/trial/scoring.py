@@ -1,16 +1,20 @@
 """A trial's figures: its policy's evaluations, and the means over the last fifth of its training."""
 
+import collections
 import copy
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from robust_rllib.algorithms.algorithm import ArrayAlgorithm
 from robust_rllib.algorithms.metrics import RewardMetrics
+from robust_rllib.environments.checked_env import CheckedEnv
 from robust_rllib.environments.factory import make_env
-from robust_rllib.policy.evaluation import Scores, evaluate
+from robust_rllib.policy.evaluation import Scores, evaluate, play
 from robust_rllib.policy.policy import Policy
-from robust_rllib.rewards.building import fills_missing
+from robust_rllib.rewards.building import build_perturbation, fills_missing
+from robust_rllib.runner.trial.final_episodes import FinalEpisodes
 from robust_rllib.runner.trial.resuming import Arrays, History
 from robust_rllib.spec.trial import Trial
 from robust_rllib.store.records import (
@@ -38,18 +42,19 @@ class Scorer:
         self._trial, self._algorithm, self._history, self._warn = trial, algorithm, history, warn
         self.deterministic = trial.setting.evaluation.is_deterministic(algorithm.config.name)
 
-    def _score(self, policy: Policy) -> Scores:
+    @property
+    def _manner(self) -> dict[str, Any]:
+        limit = self._trial.setting.evaluation.max_steps
+        return {"deterministic": self.deterministic, "seed": self._trial.seed, "max_steps": limit}
+
+    def _score_in(self, env: CheckedEnv, policy: Policy, **keywords: Any) -> Scores:
         setting = self._trial.setting
-        with make_env(setting.evaluation_environment) as env:
-            return evaluate(
-                policy,
-                env,
-                episodes=setting.evaluation.episodes,
-                deterministic=self.deterministic,
-                seed=self._trial.seed,
-                max_steps=setting.evaluation.max_steps,
-                missing=not setting.true_reward and fills_missing(setting),
-            )
+        missing = not setting.true_reward and fills_missing(setting)
+        return evaluate(policy, env, episodes=setting.evaluation.episodes, missing=missing, **self._manner, **keywords)
+
+    def _score(self, policy: Policy) -> Scores:
+        with make_env(self._trial.setting.evaluation_environment) as env:
+            return self._score_in(env, policy)
 
     def in_passing(self) -> dict[str, float]:
         """Training goes on whatever becomes of it. A lone environment may be a simulator's only client."""
@@ -76,6 +81,20 @@ class Scorer:
         """Of the policy as it is stored, so that `evaluate` repeats it. Closes the training environments."""
         self._algorithm.env_runner.close_environments()
         return self._score(Policy.from_arrays(stored))
+
+    def final_to_check(self, stored: Arrays, checks: int) -> tuple[Scores, FinalEpisodes]:
+        """The same scores, with their episodes and enough further ones for that many checks."""
+        setting, runner, policy = self._trial.setting, self._algorithm.env_runner, Policy.from_arrays(stored)
+        assert setting.trusted
+        runner.close_environments()
+        perturbation = build_perturbation(setting, self._trial.seed)  # a copy, since a drift goes on from where it is
+        perturbation.set_state(runner.perturb_rewards.perturbations[0].get_state())
+        with make_env(setting.evaluation_environment) as env:
+            kept = FinalEpisodes(env, perturbation, self._algorithm.reward_metrics.env_steps)
+            scores = self._score_in(env, policy, watch=kept.watch)
+            for number in kept.numbers_to_add(checks, setting.trusted.per == "episode"):
+                collections.deque(kept.watch(play(policy, env, number, **self._manner)), maxlen=0)
+        return scores, kept
 
 
 def trusted_use(reward_metrics: RewardMetrics) -> TrustedUse:

@@ -1,0 +1,147 @@
+"""What a budget of checks showed, and what is still asked of a person, in the words of the terminal and the report."""
+
+import os
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+
+from robust_rllib.report.text import counted, mean_of_estimates, plain, with_interval
+from robust_rllib.store.plan import Plan
+from robust_rllib.store.records import ONLY_MEASURES, Checks, Record, Waiting
+
+MAX_ALARMS, MAX_WAITING = 5, 10
+FINAL_NOTE = (
+    "The final policy was played as it is scored, and checks were drawn at random from those episodes. Brackets hold "
+    "a 95% interval. Over several seeds it is for the mean of these very policies, and leaves out how seeds differ."
+)
+
+
+def _checks(records: Iterable[Record]) -> list[Checks]:
+    return [record.checks for record in records if record.checks]
+
+
+def _estimated(records: Iterable[Record]) -> list[Checks]:
+    return [each for each in _checks(records) if each.estimate]
+
+
+def final_estimate(records: Sequence[Record]) -> tuple[float, float, float] | None:
+    """Of the final policies' mean true return, over the seeds that have an estimate."""
+    estimates = [each.estimate for each in _checks(records) if each.estimate]
+    return mean_of_estimates(estimates) if estimates else None
+
+
+def final_count(records: Sequence[Record]) -> int:
+    """How many checks that rests on."""
+    return sum(each.final_answered for each in _estimated(records))
+
+
+def _is_rate(records: Iterable[Record]) -> bool:
+    answered = [each for each in _checks(records) if each.answered]
+    return bool(answered) and all(each.is_rate for each in answered)
+
+
+def final_name(records: Iterable[Record]) -> str:
+    return "success rate" if _is_rate(records) else "true return"
+
+
+def final_figures(records: Sequence[Record], among: Iterable[Record] = ()) -> str:
+    """Such as `92% [75%, 98%]`. It is a rate only if that suits those that it is shown `among` too."""
+    if not (estimate := final_estimate(records)):
+        return "-"
+    text = "{:.0%} [{:.0%}, {:.0%}]".format(*estimate) if _is_rate([*records, *among]) else with_interval(*estimate)
+    seeds = len(_estimated(records))
+    return text if seeds == len(records) else f"{text} ({seeds} of {len(records)} seeds)"
+
+
+def final_words(records: Sequence[Record]) -> str:
+    """Such as `success rate 92% [75%, 98%], from 25 checks`. Empty without a budget."""
+    if not (checks := _checks(records)):
+        return ""
+    unanswered = sum(each.final_open for each in checks)
+    still_open = f"{counted(unanswered, 'question')} about it {'is' if unanswered == 1 else 'are'} still open"
+    if not final_estimate(records):
+        return f"no estimate yet, since {still_open}" if unanswered else "no estimate, since too few checks were made"
+    words = f"{final_name(records)} {final_figures(records)}, from {counted(final_count(records), 'check')}"
+    return f"{words}; {still_open}" if unanswered else words
+
+
+def checks_found(records: Sequence[Record]) -> str:
+    """Sentences for the diagnosis, without the last full stop. Empty without a budget."""
+    if not (checks := _checks(records)):
+        return ""
+    answered, overpaid = sum(each.answered for each in checks), sum(each.overpaid for each in checks)
+    differing = sum(record.trusted.differing for record in records if record.trusted)
+    if not answered:
+        found = "none has been answered"
+    elif not differing:
+        found = f"the reading was right in all {answered:,}"
+    else:
+        found = f"of {answered:,} readings, {overpaid:,} proved too high and {differing - overpaid:,} too low"
+    sentences = [found]
+    if endings := sum(each.overpaid_endings for each in checks):
+        sentences.append(f"An episode ended on {endings:,} of those that were too high")
+    if not any(each.corrects for each in checks):
+        return ". ".join([*sentences, ONLY_MEASURES])
+    if differing:
+        sentences.append("Checks go where errors are likely, so that is not how often the readings are wrong")
+    if corrected := sum(each.corrected for each in checks):
+        seeds = f", in {corrected} of {len(checks)} seeds" if corrected < len(checks) else ""
+        sentences.append(f"The answers corrected the rewards that training learnt from{seeds}")
+    elif answered:
+        sentences.append("The answers had changed no reward by the end of training")
+    if ceased := sum(each.first_alarm is not None and not each.alarm for each in checks):
+        seeds = f" in {ceased} of {len(checks)} seeds" if len(checks) > 1 else ""
+        sentences.append(f"The alarm sounded during training{seeds}, and the latest checks no longer raise it")
+    return ". ".join(sentences)
+
+
+def alarms(named: Iterable[tuple[str, Record]]) -> list[str]:
+    """A line for each of these trials whose alarm stands, with what to do about it."""
+    sounding = {record.id: (name, record.checks) for name, record in named if record.checks and record.checks.alarm}
+    lines = [
+        plain(f"ALARM for {name} ({key[:8]}): {checks.alarm}" + ("" if checks.corrects else f" {ONLY_MEASURES}."))
+        for key, (name, checks) in list(sounding.items())[:MAX_ALARMS]
+    ]
+    more = len(sounding) - MAX_ALARMS
+    return lines + [f"ALARM for {counted(more, 'more trial')}. The report's trials.csv has them all."] * (more > 0)
+
+
+def alarms_of(plan: Plan) -> list[str]:
+    return alarms((trial.name, plan.records[trial.id]) for trial in plan.trials if trial.id in plan.records)
+
+
+def command_for(plan: Plan, verb: str, *options: str) -> str:
+    """The whole command, for the same trials in the same store."""
+    files = plan.store.files
+    storage = os.path.relpath(files.folder) if files.folder else files.path()
+    return " ".join(["robust-rllib", verb, plan.experiment.arguments, *options, "--storage", shlex.quote(storage)])
+
+
+def waiting_words(waiting: Waiting) -> str:
+    answers = counted(len(waiting.questions), "answer")
+    if waiting.is_final:
+        return f"is trained, and waits for {answers} about its final policy"
+    return f"waits at step {waiting.env_steps:,} for {answers}"
+
+
+def question_notes(plan: Plan, waiting: Mapping[str, Waiting]) -> list[str]:
+    """What waits for what, and the command with which a person answers."""
+    if not plan.open_questions:
+        return []
+    notes = [plain(f"{trial.title} {waiting_words(waiting[trial.id])}.") for trial in plan.by_seed(set(waiting))]
+    if (more := len(notes) - MAX_WAITING) > 0:
+        notes[MAX_WAITING:] = [f"Other trials that wait: {more:,}."]
+    count = sum(plan.open_questions.values())
+    notes.append(
+        f"{counted(count, 'question')} {'is' if count == 1 else 'are'} open. To answer: {command_for(plan, 'review')}"
+    )
+    if waiting:
+        return [*notes, "Then `robust-rllib run` carries on from here, with the options that it had before."]
+    finished = _checks(plan.records[key] for key in plan.open_questions if key in plan.records)
+    if any(each.final_open for each in finished):
+        notes.append("Once they are answered, `run` and `report` give the final policy's true return with no training.")
+    if any(each.corrects and each.unanswered > each.final_open for each in finished):
+        notes.append(
+            "Training has ended without some of those answers. To train again with them once they are given: "
+            + command_for(plan, "run", "--redo outdated")
+        )
+    return notes

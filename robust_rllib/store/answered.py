@@ -1,0 +1,96 @@
+"""What the answers to a budget of checks show. A person may give or change one after the trial has finished."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from robust_rllib.rewards.checks import true_return
+from robust_rllib.rewards.checks.alarm import alarm
+from robust_rllib.rewards.checks.questions import Answers, Question, Round
+from robust_rllib.store.checks import CheckStore
+from robust_rllib.store.files import DamagedFile, Files
+from robust_rllib.store.records import Checks, Record, TrustedUse
+
+_LEAST_ERROR = 0.01  # of the standard deviation of the readings that were asked about
+_ROUNDING = 1e-6
+
+
+def _errors(questions: Sequence[Question], answers: Sequence[float]) -> np.ndarray:
+    """Each reading less its answer. It is 0 where they agree, or where a reading is missing."""
+    if not questions:
+        return np.zeros(0)
+    readings = np.array([each.reading for each in questions])
+    is_read = np.array([not np.isnan(each.episode.readings[each.rows]).any() for each in questions])
+    errors = readings - answers
+    return errors * (is_read & (np.abs(errors) > _LEAST_ERROR * readings.std() + _ROUNDING * np.abs(readings).max()))
+
+
+def _ends_its_episode(question: Question) -> bool:
+    return question.episode.terminated and question.rows.stop == len(question.episode)
+
+
+def use_of(checks: Checks, rounds: Sequence[Round], answers: Answers) -> TrustedUse:
+    """`checks` says what training did. This fills in what `answers` show, which may be newer than that."""
+    questions = [question for each in rounds for question in each.questions]
+    own = {each.id: answers[each.id] for each in questions if each.id in answers}
+    given = {key: value for key, value in own.items() if value is not None}
+    answered = [each for each in questions if each.id in given]
+    errors = _errors(answered, [given[each.id] for each in answered])
+    final = next((each for each in rounds if each.is_final), None)
+    final_ids = {each.id for each in final.questions} if final else set()
+    in_training = {key: value for key, value in given.items() if key not in final_ids}
+    learnt = in_training if checks.learnt is None else checks.learnt
+    estimate = true_return.estimate(final.draw, final.drawn_answers(own)) if final and final.draw else None
+    are_successes = bool(given) and all(each.step is None and given[each.id] in (0, 1) for each in answered)
+    shown = {
+        "rounds": [each.name for each in rounds],
+        "answers": None if checks.answers is None else own,
+        "answered": len(given),
+        "unanswered": len(questions) - len(own),
+        "final_asked": len(final_ids),
+        "final_answered": len(final_ids & given.keys()),
+        "final_skipped": len(final_ids & own.keys() - given.keys()),
+        "changed": sum(in_training.get(key) != value for key, value in learnt.items()),
+        "late": len(in_training.keys() - learnt.keys()),
+        "overpaid": int(np.sum(errors > 0)),
+        "overpaid_endings": int(np.sum((errors > 0) & np.array([_ends_its_episode(each) for each in answered], bool))),
+        "estimate": estimate,
+        # Where every answer is 0 and the readings are large, a success may be worth more than 1.
+        "is_rate": are_successes and (not estimate or 0 <= estimate.low <= estimate.high <= 1),
+        "alarm": alarm(rounds, own),
+    }
+    checks = Checks.model_validate(vars(checks) | shown)
+    return TrustedUse(count=len(learnt) + checks.final_answered, differing=np.count_nonzero(errors), checks=checks)
+
+
+class LatestAnswers:
+    """Brings records up to date with a person's answers. Episodes are read only when those have changed."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._known: dict[str, tuple[CheckStore, float, TrustedUse]] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[Files]]:
+        return LatestAnswers, (self._files,)
+
+    def __call__(self, record: Record) -> Record:
+        assert record.trusted and record.checks
+        store, finished_at, use = self._known.get(record.id) or (CheckStore(self._files, record.id), 0, record.trusted)
+        try:
+            use = self._latest(use if finished_at == record.finished_at else record.trusted, store)
+            self._known[record.id] = store, record.finished_at, use
+        except DamagedFile as error:  # the policy is still good, so this must not count as a damaged record
+            unsure = record.checks.model_copy(update={"estimate": None, "no_estimate": str(error).removesuffix(".")})
+            use = record.trusted.model_copy(update={"checks": unsure})
+        return record.model_copy(update={"trusted": use})
+
+    @staticmethod
+    def _latest(use: TrustedUse, store: CheckStore) -> TrustedUse:
+        checks = use.checks
+        assert checks
+        answers = {key: value for key, value in store.answers().items() if key.partition("-")[0] in checks.rounds}
+        if answers == checks.answers:
+            return use
+        rounds = [found for name in checks.rounds if (found := store.round(name))]
+        # A store may have been copied without its questions. Then the record has the last answers that are known.
+        return use_of(checks, rounds, answers) if len(rounds) == len(checks.rounds) else use
