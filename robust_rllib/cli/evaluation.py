@@ -27,7 +27,7 @@ from robust_rllib.spec.settings import parse, refuse_bare_words, under
 from robust_rllib.spec.trial import EnvironmentSettings, Setting
 from robust_rllib.spec.yaml_loader import MAX_BYTES
 from robust_rllib.store.plan import candidates_of
-from robust_rllib.store.records import CONTRADICTED, PARTLY_ESTIMATED
+from robust_rllib.store.records import ALARMED, CONTRADICTED, PARTLY_ESTIMATED
 from robust_rllib.store.store import Store
 
 #: A module, a path, a variable of the environment, or the one wrapper of Gymnasium's that writes files.
@@ -155,7 +155,8 @@ class Evaluation:
 
     def _marks(self, scores: Scores) -> list[str]:
         is_contradicted = CONTRADICTED in self._recorded_marks and not self._env_kwargs
-        return [PARTLY_ESTIMATED] * bool(scores.missing) + [CONTRADICTED] * is_contradicted
+        is_alarmed = ALARMED in self._recorded_marks and not self._env_kwargs
+        return [PARTLY_ESTIMATED] * bool(scores.missing) + [CONTRADICTED] * is_contradicted + [ALARMED] * is_alarmed
 
     def figures(self, scores: Scores) -> dict[str, Any]:
         """What --json prints."""

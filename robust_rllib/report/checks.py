@@ -135,7 +135,7 @@ def question_notes(plan: Plan, waiting: Mapping[str, Waiting]) -> list[str]:
         f"{counted(count, 'question')} {'is' if count == 1 else 'are'} open. To answer: {command_for(plan, 'review')}"
     )
     if waiting:
-        return [*notes, "Then `robust-rllib run` carries on from here, with the options that it had before."]
+        return [*notes, "Then repeat your `robust-rllib run` command, which carries on from there."]
     finished = _checks(plan.records[key] for key in plan.open_questions if key in plan.records)
     if any(each.final_open for each in finished):
         notes.append("Once they are answered, `run` and `report` give the final policy's true return with no training.")

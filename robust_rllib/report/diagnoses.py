@@ -4,7 +4,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from robust_rllib.report.text import mean_of_estimates, number, with_interval
+from robust_rllib.report.text import counted, mean_of_estimates, number, with_interval
 from robust_rllib.store.records import Record
 
 ESTIMATE_NOTE = (
@@ -23,7 +23,7 @@ def _with_seeds(text: str, count: int, records: Sequence[Record]) -> str:
 
 
 def noise_found(records: Sequence[Record]) -> str:
-    """What most seeds found, and what their trusted rewards showed. A budget's are in `checks.checks_found`."""
+    """What most seeds found, and what their trusted rewards showed."""
     found, parts = [record.diagnosis for record in records if record.diagnosis], []
     for noise, count in Counter(each.noise for each in found).most_common(1):
         parts.append(_with_seeds(noise, count, records))
@@ -38,19 +38,21 @@ def noise_found(records: Sequence[Record]) -> str:
         parts.append(
             f"{sum(each.differing for each in used):,} of {checked:,} trusted rewards differ from their reading"
         )
+    if wrong := sum(record.trusted.differing for record in records if record.trusted and record.checks):
+        parts.append(f"{counted(wrong, 'wrong reading')} among those that were checked")
     return "; ".join(parts)
+
+
+def _method(record: Record) -> str:
+    name = record.diagnosis.method if record.diagnosis else (record.setting["corrector"] or {}).get("type") or "none"
+    if not (record.checks and record.checks.corrected):
+        return name
+    return "corrections from the checks" + ("" if name.partition(".")[0] == "none" else f", on top of {name}")
 
 
 def methods_used(records: Sequence[Record]) -> str:
     """At the end of training. A corrector that makes no choice goes by its name."""
-    names = (
-        each.diagnosis.method if each.diagnosis else (each.setting["corrector"] or {}).get("type") for each in records
-    )
-    counts = Counter(
-        (name or "none")
-        + ", and then the corrections from the checks" * bool(record.checks and record.checks.corrected)
-        for name, record in zip(names, records, strict=True)
-    )
+    counts = Counter(map(_method, records))
     return "; ".join(_with_seeds(name, count, records) for name, count in counts.most_common())
 
 
@@ -58,7 +60,9 @@ def rewritten(records: Sequence[Record]) -> str:
     share, size = _mean(each.changed_share for each in records), _mean(each.estimated_noise for each in records)
     if share is None or size is None:
         return ""
-    return f"{share:.1%} of rewards, and the mean change in a reading is {number(size)}" if size else "nothing"
+    words = f"{share:.1%} of rewards, and the mean change in a reading is {number(size)}" if size else "nothing"
+    # A policy that has learnt from the checks stays away from the rewards that they correct.
+    return f"in the last fifth of training, {words}" if any(each.checks for each in records) else words
 
 
 def estimated_return(records: Sequence[Record]) -> tuple[float, float, float] | None:

@@ -40,7 +40,7 @@ def _of_one_checked(results: Results, outcome: Outcome) -> Finding:
         *[checks.FINAL_NOTE] * bool(checks.final_estimate(records)),
         f"Return by {reward}: {mean_and_error(outcome.values('return'))}"
         + " (mean ± standard error over seeds)" * (len(records) > 1)
-        + (", which the checks contradict." if outcome.basis.is_in_doubt else "."),
+        + (". The checks found wrong readings, so nothing is ranked by it." if outcome.basis.is_in_doubt else "."),
         f"Checks: {checks.checks_found(records)}.",
     ]
     return _with_marks(_provisional(claim, [outcome]), details, [outcome])

@@ -168,8 +168,10 @@ class RunCommand:
         """A new grid trains seed by seed, so every cell has a result long before the end."""
 
         def show() -> None:
-            self._console.print("\nSo far, which is too few seeds to compare by:")
-            print_results(self._console, Plan(plan.experiment, self._store))
+            so_far = Plan(plan.experiment, self._store)
+            if so_far.records or not so_far.waiting:
+                self._console.print("\nSo far, which is too few seeds to compare by:")
+                print_results(self._console, so_far)
 
         first = min(plan.experiment.seeds)
         later = sum(cost.seconds(trial.setting) for trial in plan.missing if trial.seed != first)

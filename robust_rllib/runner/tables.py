@@ -58,7 +58,8 @@ def print_results(console: Console, plan: Plan) -> None:
             *(mean_and_error([plan.value_of(record, name) for record in records]) for name in measures),
         )
     if search and ranked:
-        console.print(f"\nThe best candidates by {' or '.join(results.objectives)}, which choosing them flatters:")
+        names = (measure_words(each) if each == FINAL else each for each in results.objectives)
+        console.print(f"\nThe best candidates by {' or '.join(names)}, which choosing them flatters:")
     console.print(table)
     console.print(f"Mean ± standard error over seeds. Return: {scored_by(plan)}.")
     if checks.final_estimate(checked):

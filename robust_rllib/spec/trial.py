@@ -229,7 +229,8 @@ class RewardSettings(Settings):
             raise KeyProblem(
                 ("trusted", "rate"),
                 "draws from the true rewards, which are unknown. Add a perturbation or true_reward, or write "
-                "`trusted: {info: KEY}` if the environment gives one on some steps.",
+                "`trusted: {info: KEY}` if the environment gives one on some steps, or `trusted: {budget: 100}` for "
+                "a person to check some.",
             )
         if trusted and not (trusted.is_random or trusted.budget or custom or (row and row.reads_trusted)):
             raise KeyProblem(

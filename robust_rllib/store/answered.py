@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from pydantic import ValidationError
 
 from robust_rllib.rewards.checks import true_return
 from robust_rllib.rewards.checks.alarm import alarm
@@ -13,6 +14,7 @@ from robust_rllib.store.records import Checks, Record, TrustedUse
 
 _LEAST_ERROR = 0.01  # of the standard deviation of the readings that were asked about
 _ROUNDING = 1e-6
+_BEYOND_RANGE = "an answer is too large to compute with. Change it with `robust-rllib review`"
 
 
 def _errors(questions: Sequence[Question], answers: Sequence[float]) -> np.ndarray:
@@ -79,8 +81,9 @@ class LatestAnswers:
         try:
             use = self._latest(use if finished_at == record.finished_at else record.trusted, store)
             self._known[record.id] = store, record.finished_at, use
-        except DamagedFile as error:  # the policy is still good, so this must not count as a damaged record
-            unsure = record.checks.model_copy(update={"estimate": None, "no_estimate": str(error).removesuffix(".")})
+        except (DamagedFile, ValidationError) as error:  # the policy is still good, so the record must not be lost
+            why = str(error).removesuffix(".") if isinstance(error, DamagedFile) else _BEYOND_RANGE
+            unsure = record.checks.model_copy(update={"estimate": None, "no_estimate": why})
             use = record.trusted.model_copy(update={"checks": unsure})
         return record.model_copy(update={"trusted": use})
 

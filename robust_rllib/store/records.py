@@ -30,9 +30,10 @@ MISSING_NOTE = "had missing rewards in evaluation, each counted as its episode's
 TOO_MUCH_MISSING_NOTE = f"missed over {MOST_MISSING:.0%} of the final evaluation's rewards, too many to rank the return"
 UNTESTED_NOTE = "came from a release that did not test whether trusted rewards are a random sample. --redo all does"
 NEVER_TRAINED_NOTE = "never trained, so the return is that of the initial weights. Set env_steps above any warmup_steps"
+MISREAD_NOTE = "had readings that the checks found wrong, so the return, which sums the readings, may mislead"
 FALSE_ENDING_NOTE = (
-    "had episodes that ended on a reading above the true reward. A return by the readings counts such an episode as a "
-    "success, and leaves out what would have happened had it gone on"
+    f"{MISREAD_NOTE}. Some of them ended an episode, which that return then counts as a success, without what would "
+    "have followed"
 )
 ONLY_MEASURES = "Its checks only measure. To have them correct its rewards, add `corrector: {type: auto}`"
 UNPERTURBED_NOTE = "went unperturbed: the perturbation changed no reward"
@@ -278,6 +279,12 @@ class Record(Stored):
         return self.trusted.contradict or (scored_on_readings and self.trusted.differing > 0)
 
     @property
+    def _contradicted_note(self) -> str:
+        if not self.checks:
+            return CONTRADICTED_NOTE
+        return FALSE_ENDING_NOTE if self.checks.overpaid_endings else MISREAD_NOTE
+
+    @property
     def has_untested_estimate(self) -> bool:
         """Whether it rests on nothing but the user's word that the trusted rewards were a random sample."""
         vouched = (self.setting.get("trusted") or {}).get("random")
@@ -298,8 +305,7 @@ class Record(Stored):
             NEVER_TRAINED_NOTE: self.never_trained,
             UNPERTURBED_NOTE: self.unperturbed,
             NONE_TRUSTED_NOTE: self.trusted and not (self.trusted.count or self.checks),
-            CONTRADICTED_NOTE: self.contradicted,
-            FALSE_ENDING_NOTE: self.contradicted and self.checks and self.checks.overpaid_endings,
+            self._contradicted_note: self.contradicted,
             uneven_note(self.trusted_uneven or ""): self.trusted_uneven,
             UNTESTED_NOTE: self.has_untested_estimate,
             MISSING_NOTE: self.partly_estimated,

@@ -107,7 +107,8 @@ class Store(TrialStore):
         """What the trial that is trained in that place has stopped for, less what has been answered since."""
         if not (waiting := place.waiting(trial_id)):
             return None
-        questions = sorted(self.open_questions(trial_id).intersection(waiting.questions))
+        still_open = self.open_questions(trial_id)
+        questions = [each for each in waiting.questions if each in still_open]
         return waiting.model_copy(update={"questions": questions}) if questions else None
 
     def finish_replacing(self) -> None:

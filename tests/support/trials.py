@@ -26,3 +26,14 @@ def train(trial, store, stop_at=None, **options):
         return run.checkpoint() if stop_at else run.finish()
     finally:
         run.close()
+
+
+def advance(trial, store, **options):
+    """As an actor does. Returns the record, or else what the trial waits for."""
+    run = TrialRun(trial, store, checkpoint_seconds=1000, **options)
+    try:
+        while not (waiting := run.waiting()) and run.env_steps < trial.setting.env_steps:
+            run.iterate()
+        return waiting or run.finish()
+    finally:
+        run.close()

@@ -7,10 +7,12 @@ import numpy as np
 from robust_rllib.algorithms.algorithm import ArrayAlgorithm
 from robust_rllib.algorithms.checking import Checking, TrueRewards
 from robust_rllib.errors import InputError, require_finite
+from robust_rllib.policy.evaluation import Scores
 from robust_rllib.rewards.checks.alarm import alarm
 from robust_rllib.rewards.checks.questions import Answers, Round, transitions_of
 from robust_rllib.runner.trial.final_episodes import TOO_LARGE, FinalEpisodes
-from robust_rllib.runner.trial.resuming import History
+from robust_rllib.runner.trial.resuming import Arrays, History
+from robust_rllib.runner.trial.scoring import Scorer
 from robust_rllib.store.answered import use_of
 from robust_rllib.store.checks import FOLDER, CheckStore
 from robust_rllib.store.files import Files
@@ -44,7 +46,7 @@ class Budget:
         assert algorithm.checking
         self._checking: Checking = algorithm.checking
         self._algorithm, self._history, self._warn = algorithm, history, warn
-        self._checker, self._seen = self._checking.checker, dict(self._checking.checker.answers)
+        self._checker = self._checking.checker
         self._person = None if self._checking.true_rewards else _Person(files, trial_id)
         self._checking.person = self._person
         if self._person:
@@ -55,48 +57,53 @@ class Budget:
         self._final_answers: Answers = {}
         self._no_estimate: str | None = None
 
-    @property
-    def checks_left(self) -> int:
-        return self._checker.left
-
     def awaited_in_training(self) -> list[str]:
         """The ids of the questions without whose answers training must not go on."""
         if self._person and self._checking.is_waiting:
             self._algorithm.take_answers()
-            self.note_answers()
             if self._checking.is_waiting:
                 return [each.id for each in self._checker.open_questions]
         return []
 
     def note_answers(self) -> None:
-        """Call it whenever the algorithm may have taken some."""
+        """Call it after each iteration, which has trained on those that the algorithm holds."""
         history, answers = self._history, self._checker.answers
-        if answers == self._seen:
+        if answers == history.answers:
             return
-        revised = {key for key, value in self._seen.items() if value is not None and answers.get(key) != value}
-        history.revised_answers, self._seen = sorted({*history.revised_answers, *revised}), dict(answers)
+        revised = {key for key, value in history.answers.items() if value is not None and answers.get(key) != value}
+        history.revised_answers, history.answers = sorted({*history.revised_answers, *revised}), dict(answers)
         if history.first_alarm is None and (sounded := alarm(self._checker.rounds, answers)):
             history.first_alarm = self._algorithm.reward_metrics.env_steps
-            onward = "The answers correct its rewards from here on" if self._checker.learns else ONLY_MEASURES
+            onward = "It goes on, with its rewards corrected by the answers" if self._checker.learns else ONLY_MEASURES
             self._warn(f"raised the alarm at step {history.first_alarm:,}. {sounded} {onward}")
 
-    def ask_final(self, played: FinalEpisodes) -> None:
-        """Spends what is left on the final policy. A person is asked about one policy only once."""
-        if played.too_large:
-            self._no_estimate = TOO_LARGE
-            return
-        algorithm = self._algorithm
-        name, env_steps = f"final{algorithm.weights_digest()[:8]}", algorithm.reward_metrics.env_steps
-        asked = self._checker.choose_final(name, played.episodes, algorithm.rewards_before_answers, env_steps)
+    def score_and_ask(self, scorer: Scorer, policy: Arrays) -> Scores:
+        """Scores the final policy, and spends what is left on it. A person is asked about one policy only once."""
+        name = f"final{self._algorithm.weights_digest()[:8]}"
+        self._final = self._person.round(name) if self._person else None
+        if self._final or not self._checker.left:
+            scores = scorer.final(policy)
+        else:
+            scores, played = scorer.final_to_check(policy, self._checker.left)
+            self._final = None if played.too_large else self._ask(name, played)
+        if not self._final:
+            self._no_estimate = TOO_LARGE if self._checker.left else "no check was left for it. Raise trusted.budget"
         if self._person:
-            self._final = self._person.ask(asked)
             self._person.set_final(name)
             self._final_answers = self._person.answers()
-        else:
-            times, truth = np.concatenate([each.times for each in played.episodes]), TrueRewards()
-            require_finite("reward in evaluation", clean := np.concatenate(played.clean_rewards))
-            truth.add(times, clean, times)
-            self._final, self._final_answers = truth.ask(asked), truth.answers()
+        return scores
+
+    def _ask(self, name: str, played: FinalEpisodes) -> Round:
+        rewards, env_steps = self._algorithm.rewards_before_answers, self._algorithm.reward_metrics.env_steps
+        asked = self._checker.choose_final(name, played.episodes, rewards, env_steps)
+        if self._person:
+            return self._person.ask(asked)
+        times, truth = np.concatenate([each.times for each in played.episodes]), TrueRewards()
+        require_finite("reward in evaluation", clean := np.concatenate(played.clean_rewards))
+        truth.add(times, clean, times)
+        truth.ask(asked)
+        self._final_answers = truth.answers()
+        return asked
 
     def awaited_at_end(self) -> list[str]:
         """The ids of the questions about the final policy, without whose answers the trial must not finish."""
@@ -126,7 +133,7 @@ class Budget:
             learnt={each.id: true for each, true in checker.answered} if learns_from_person else None,
             revised=len(history.revised_answers) * learns_from_person,
             first_alarm=history.first_alarm,
-            no_estimate=self._no_estimate if checker.left else "its budget left no check for it. Raise trusted.budget",
+            no_estimate=self._no_estimate,
             answers={} if self._person else None,
         )
         answers = self._person.answers() if self._person else {**checker.answers, **self._final_answers}

@@ -38,8 +38,10 @@ class History:
     continued_from: int | None = None
     #: The global generators of torch, NumPy and Python, from which a user's part may draw, as dropout does.
     generators: tuple[Any, Any, Any] | None = None
-    #: With a budget of checks: the step at which the alarm first sounded, and the answers that changed after use.
+    #: With a budget of checks: the step at which the alarm first sounded, the answers that the last iteration had,
+    #: and the ids of any that changed after an iteration had had them.
     first_alarm: int | None = None
+    answers: dict[str, float | None] = field(default_factory=dict)
     revised_answers: list[str] = field(default_factory=list)
 
     def note_generators(self) -> None:

@@ -207,11 +207,8 @@ class TrialRun:
         self._usage.begin_evaluation()
         if self.env_steps < self.trial.setting.env_steps:
             return self._scorer.final(self._policy_arrays())
-        if self._budget and self._budget.checks_left:
-            self._final_scores, played = self._scorer.final_to_check(self._policy_arrays(), self._budget.checks_left)
-            self._budget.ask_final(played)
-        else:
-            self._final_scores = self._scorer.final(self._policy_arrays())
+        scorer, policy = self._scorer, self._policy_arrays()
+        self._final_scores = self._budget.score_and_ask(scorer, policy) if self._budget else scorer.final(policy)
         return self._final_scores
 
     def _trusted_use(self) -> TrustedUse | None:
