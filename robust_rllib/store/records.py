@@ -268,7 +268,7 @@ class Record(Stored):
 
     @property
     def checks(self) -> Checks | None:
-        return self.trusted and self.trusted.checks
+        return self.trusted.checks if self.trusted else None
 
     @property
     def contradicted(self) -> bool:
