@@ -75,7 +75,7 @@ def checks_found(records: Sequence[Record]) -> str:
     elif not differing:
         found = f"the reading was right in all {answered:,}"
     else:
-        found = f"of {answered:,} readings, {overpaid:,} proved too high and {differing - overpaid:,} too low"
+        found = f"of {counted(answered, 'reading')}, {overpaid:,} proved too high and {differing - overpaid:,} too low"
     sentences = [found]
     if endings := sum(each.overpaid_endings for each in checks):
         sentences.append(f"An episode ended on {endings:,} of those that were too high")

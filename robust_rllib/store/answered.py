@@ -27,8 +27,11 @@ def _errors(questions: Sequence[Question], answers: Sequence[float]) -> np.ndarr
     return errors * (is_read & (np.abs(errors) > _LEAST_ERROR * readings.std() + _ROUNDING * np.abs(readings).max()))
 
 
-def _ends_its_episode(question: Question) -> bool:
-    return question.episode.terminated and question.rows.stop == len(question.episode)
+def _is_a_paid_ending(question: Question) -> bool:
+    """Whether it covers a termination that was paid more than any step before it, as a detector's success is."""
+    episode, readings = question.episode, np.nan_to_num(question.episode.readings)
+    before = readings[:-1].max() if len(episode) > 1 else 0
+    return episode.terminated and question.rows.stop == len(episode) and bool(readings[-1] > before)
 
 
 def use_of(checks: Checks, rounds: Sequence[Round], answers: Answers) -> TrustedUse:
@@ -55,7 +58,7 @@ def use_of(checks: Checks, rounds: Sequence[Round], answers: Answers) -> Trusted
         "changed": sum(in_training.get(key) != value for key, value in learnt.items()),
         "late": len(in_training.keys() - learnt.keys()),
         "overpaid": int(np.sum(errors > 0)),
-        "overpaid_endings": int(np.sum((errors > 0) & np.array([_ends_its_episode(each) for each in answered], bool))),
+        "overpaid_endings": int(np.sum((errors > 0) & np.array([_is_a_paid_ending(each) for each in answered], bool))),
         "estimate": estimate,
         # Where every answer is 0 and the readings are large, a success may be worth more than 1.
         "is_rate": are_successes and (not estimate or 0 <= estimate.low <= estimate.high <= 1),

@@ -110,7 +110,7 @@ class Checks(Stored):
     #: The answers that are no longer as training had them, and those that training never had.
     changed: Count = 0
     late: Count = 0
-    #: The readings that are above their answer, and those among them with which an episode terminated.
+    #: The readings that are above their answer, and those among them whose pay came with the end of an episode.
     overpaid: Count = 0
     overpaid_endings: Count = 0
     #: The final policy's true return, and its 95% interval.

@@ -40,13 +40,14 @@ def test_what_the_answers_show_is_counted_by_hand():
         question(6, [np.nan, 0]),  # it has no reading to differ from
         question(7, [1.0]),
         question(8, [1.0]),
+        question(9, [1.0, 1.0]),  # too high, but its ending was paid like any other step
     )
-    answers = {"1-1": 0, "1-2": 0, "1-3": 0, "1-4": 1, "1-5": 0.3, "1-6": 1, "1-7": None, "2-1": 5}
+    answers = {"1-1": 0, "1-2": 0, "1-3": 0, "1-4": 1, "1-5": 0.3, "1-6": 1, "1-7": None, "1-9": 1, "2-1": 5}
     trained = Checks(corrects=True, learnt={"1-1": 0, "1-2": 1, "1-8": 1}, answers={})
     use = use_of(trained, [Round("1", 10, questions, None)], answers)
     shown = use.checks
-    assert (use.count, use.differing, shown.overpaid, shown.overpaid_endings) == (3, 4, 3, 1)
-    assert (shown.answered, shown.unanswered, shown.changed, shown.late) == (6, 1, 2, 4)
+    assert (use.count, use.differing, shown.overpaid, shown.overpaid_endings) == (3, 5, 4, 1)
+    assert (shown.answered, shown.unanswered, shown.changed, shown.late) == (7, 1, 2, 5)
     assert not (shown.is_rate or shown.estimate or use.estimate) and "2-1" not in shown.answers
 
 
