@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 
-from robust_rllib.report.text import counted, mean_of_estimates, plain, with_interval
+from robust_rllib.report.text import counted, mean_of_estimates, number, plain, with_interval
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import ONLY_MEASURES, Checks, Record, Waiting
 
@@ -19,10 +19,6 @@ def _checks(records: Iterable[Record]) -> list[Checks]:
     return [record.checks for record in records if record.checks]
 
 
-def _estimated(records: Iterable[Record]) -> list[Checks]:
-    return [each for each in _checks(records) if each.estimate]
-
-
 def final_estimate(records: Sequence[Record]) -> tuple[float, float, float] | None:
     """Of the final policies' mean true return, over the seeds that have an estimate."""
     estimates = [each.estimate for each in _checks(records) if each.estimate]
@@ -31,7 +27,7 @@ def final_estimate(records: Sequence[Record]) -> tuple[float, float, float] | No
 
 def final_count(records: Sequence[Record]) -> int:
     """How many checks that rests on."""
-    return sum(each.final_answered for each in _estimated(records))
+    return sum(each.final_answered for each in _checks(records) if each.estimate)
 
 
 def _is_rate(records: Iterable[Record]) -> bool:
@@ -44,12 +40,20 @@ def final_name(records: Iterable[Record]) -> str:
 
 
 def final_figures(records: Sequence[Record], among: Iterable[Record] = ()) -> str:
-    """Such as `92% [75%, 98%]`. It is a rate only if that suits those that it is shown `among` too."""
+    """Such as `92% [75%, 98%]`. It is a rate only if that suits those that it is shown `among` too.
+
+    The interval says nothing of how seeds differ, so their range is given too if it reaches beyond that.
+    """
     if not (estimate := final_estimate(records)):
         return "-"
-    text = "{:.0%} [{:.0%}, {:.0%}]".format(*estimate) if _is_rate([*records, *among]) else with_interval(*estimate)
-    seeds = len(_estimated(records))
-    return text if seeds == len(records) else f"{text} ({seeds} of {len(records)} seeds)"
+    is_rate, (_, low, high) = _is_rate([*records, *among]), estimate
+    text = "{:.0%} [{:.0%}, {:.0%}]".format(*estimate) if is_rate else with_interval(*estimate)
+    values = sorted(value for record in records if (value := record.final_true_return) is not None)
+    remarks = [f"{len(values)} of {len(records)} seeds"] * (len(values) < len(records))
+    if values[0] < low or values[-1] > high:
+        ends = (f"{each:.0%}" if is_rate else number(each) for each in (values[0], values[-1]))
+        remarks.append(f"seeds range from {' to '.join(ends)}")
+    return f"{text} ({'; '.join(remarks)})" if remarks else text
 
 
 def final_words(records: Sequence[Record]) -> str:

@@ -43,7 +43,7 @@ def print_results(console: Console, plan: Plan) -> None:
     table = Table(
         *(Column(plain(key), overflow="fold") for key in keys),
         Column("seeds", justify="right"),
-        *[Column(f"final {checks.final_name(checked)}", justify="right", no_wrap=True)] * bool(checked),
+        *[Column(f"final {checks.final_name(checked)}", justify="right")] * bool(checked),
         *(Column(measure_words(name), justify="right", no_wrap=True) for name in measures),
         box=box.SIMPLE_HEAD,
     )

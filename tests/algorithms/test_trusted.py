@@ -191,8 +191,8 @@ def test_auto_fills_readings_in_rllibs_own_ppo_which_refuses_trusted_rewards(bui
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"trusted": 0.01}, r"such as \{rate: 0.01\}"),
-        ({"trusted": {"rate": 0.1, "info": "x"}}, "exactly one of rate and info"),
+        ({"trusted": 0.01}, r"such as \{budget: 100\}"),
+        ({"trusted": {"rate": 0.1, "info": "x"}}, "exactly one of budget, rate and info"),
         ({"trusted": {"rate": 0}}, "greater than 0"),
         ({"trusted": {"rate": 0.1}}, "true rewards, which are unknown"),
         ({"trusted": {"info": "x"}, "corrector": {"type": "mrc"}}, "nothing would use these"),

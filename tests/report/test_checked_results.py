@@ -109,3 +109,8 @@ def test_a_search_for_the_estimated_return_takes_the_final_policy_s(checked):
 def test_an_estimate_says_which_seeds_it_lacks(checked):
     records = list(checked(spent(None, final_answered=0), spent(0.9)).records.values())
     assert checks.final_words(records).endswith("(2 of 4 seeds), from 50 checks; 50 questions about it are still open")
+
+
+def test_seeds_that_differ_by_more_than_the_interval_show_their_range(checked):
+    records = list(checked(spent(0), spent(1)).records.values())
+    assert checks.final_figures(records) == "50% [32%, 68%] (seeds range from 0% to 100%)"

@@ -1,6 +1,7 @@
 """`run` and `plan` with a budget of checks that a simulated person answers."""
 
 import json
+import re
 import shlex
 
 import pytest
@@ -83,7 +84,8 @@ def test_run_says_what_waits_for_what_and_starts_no_ray_to_find_that_out(study):
     assert status == 3 and "FAILED" not in output and "not finished" not in output
     plan = Plan(load_experiment(own.path, seeds=2), own.store)
     for trial in plan.trials:
-        assert f"{trial.title} waits at step 400 for {plan.open_questions[trial.id]} answers." in output
+        step, count = own.store.checkpoints(trial.id).steps()[-1], plan.open_questions[trial.id]
+        assert f"{trial.title} waits at step {step:,} for {count} answers." in output
     command = f"To answer: robust-rllib review {shlex.quote(own.path)} --seeds 2 --storage 'my results'"
     assert command in output
 
@@ -101,8 +103,8 @@ def test_answers_that_come_while_other_trials_train_are_taken_up(study):
     own.after_a_pass = own.answer
     status, output = own("run", "--seeds", 2)
     assert status == 0 and "1 waiting for answers, 1 to run" in output and "[2/2]" in output
-    assert "is trained, and waits for 10 answers about its final policy" in output
-    assert "final success rate" in output and "from 20 checks" in output and "To answer" not in output
+    final = int(re.search(r"is trained, and waits for (\d+) answers about its final policy", output)[1])
+    assert "final success rate" in output and f"from {2 * final} checks" in output and "To answer" not in output
 
 
 def test_a_redo_waits_too_and_asks_nothing_twice(study):
@@ -116,7 +118,7 @@ def test_a_redo_waits_too_and_asks_nothing_twice(study):
     assert "an answer that its training used has been changed" in own("run")[1]
     for _ in range(2):
         status, output = own("run", "--redo", "outdated")
-        assert (status, own.rays) == (3, 2) and "waits at step 400 for 1 answer." in output
+        assert (status, own.rays) == (3, 2) and " for 1 answer." in output
     checks.answer(question.id, truth(question), "ada")
     assert own("run", "--redo", "outdated")[0] == 0
     (after,) = own.plan.records.values()
@@ -180,9 +182,9 @@ def test_the_real_run_waits_resumes_and_keeps_mlflow_up_to_date(write, tmp_path)
     (run,) = trial_runs(storage, "study")[1]
     assert "awaiting answers" in run.data.tags["marks"] and "final_true_return" not in run.data.metrics
 
-    answer_open_questions(store, trial.id)
-    assert "from 10 checks" in cli("run", path, "--storage", storage).stdout
-    assert "from 10 checks" in (storage / "reports/study/index.html").read_text()
+    checks = f"from {answer_open_questions(store, trial.id)} checks"
+    assert checks in cli("run", path, "--storage", storage).stdout
+    assert checks in (storage / "reports/study/index.html").read_text()
     (run,) = trial_runs(storage, "study")[1]
     assert run.data.metrics["final_true_return"] == store.record(trial.id).final_true_return
     assert "40 trusted rewards" in run.data.tags["marks"] and "awaiting" not in run.data.tags["marks"]
