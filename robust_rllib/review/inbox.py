@@ -11,7 +11,7 @@ from robust_rllib.report.text import counted, plain
 from robust_rllib.rewards.checks.questions import Question, Round
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.secrets import scrubbed
-from robust_rllib.spec.trial import EnvironmentSettings, Setting, Trial
+from robust_rllib.spec.trial import EnvironmentSettings, Trial
 from robust_rllib.store.checks import Change, CheckStore, Outline, trials_with_questions
 from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.plan import candidates_of, representatives
@@ -32,10 +32,6 @@ NEEDS = {
     Need.ESTIMATE: "This answer helps to estimate the final policy's true return.",
     Need.LATE: "This trial has finished training, so the answer no longer changes its policy.",
 }
-
-
-def asks_a_person(setting: Setting) -> bool:
-    return bool(setting.trusted and setting.trusted.budget and not setting.knows_clean_reward)
 
 
 @dataclass(frozen=True)
@@ -119,14 +115,14 @@ class Inbox:
         #: A message for each trial that the last `items` left out because its files are damaged.
         self.problems: list[str] = []
         settings = [cell.setting for cell in representatives(experiment)]
-        budgeted = [each for each in settings if each.trusted and each.trusted.budget]
-        self.some_answer_themselves = not all(map(asks_a_person, budgeted))
-        if not budgeted:
+        asks = [each.asks_a_person for each in settings if each.has_budget]
+        self.some_answer_themselves = not all(asks)
+        if not asks:
             raise InputError(
                 f"'{experiment.name}' asks no questions, so there is nothing to review. Give its trials a budget of "
                 "checks, such as `trusted: {budget: 100, per: episode}`, and run it."
             )
-        if not any(map(asks_a_person, budgeted)):
+        if not any(asks):
             raise InputError(
                 f"the trials of '{experiment.name}' know their true reward and answer for themselves, so there is "
                 "nothing to review. A person is asked only where a trial has neither true_reward nor a perturbation."
@@ -144,7 +140,7 @@ class Inbox:
             if (asking := trials_with_questions(self.store.files)) != self._asking:
                 seeds = (*experiment.seeds, *(search.fresh_seeds(experiment.seeds) if search else ()))
                 cells = [each for cell in experiment.cells for each in candidates_of(experiment, cell, self.store)]
-                planned = (trial for cell in cells if asks_a_person(cell.setting) for trial in cell.trials(seeds))
+                planned = (trial for cell in cells if cell.setting.asks_a_person for trial in cell.trials(seeds))
                 self._trials, self._asking = {each.id: each for each in planned if each.id in asking}, asking
             return self._trials
 

@@ -36,10 +36,12 @@ def test_it_says_what_is_left_and_finds_questions_that_come_later(study_of):
 
 
 def test_a_search_has_its_candidates_and_its_winners_on_fresh_seeds(study_of):
-    study = study_of(search={"method": "grid", "space": {"algorithm.gamma": {"grid": [0.9, 0.95]}}, "confirm_seeds": 2})
+    study = study_of(
+        seeds=2, search={"method": "grid", "space": {"algorithm.gamma": {"grid": [0.9, 0.95]}}, "confirm_seeds": 2}
+    )
     search = study.experiment.document.search
     first, second = grid_candidates(study.experiment.cells[0], search)
-    trials = [*first.trials([0]), *second.trials(search.fresh_seeds((0,)))]
+    trials = [*first.trials([0]), *second.trials(search.fresh_seeds((0, 1)))]
     for trial in trials:
         study.ask("1", trial, count=1)
     study.ask("1", first.trials([999])[0], count=1)  # another experiment's

@@ -115,7 +115,7 @@ def test_mujoco_is_replayed_in_the_environment_of_each_round(study_of):
 
     for name, settings, seed in (("1", setting.environment(), 41), ("final0", setting.evaluation_environment, 2)):
         question = Question(f"{name}-1", played(settings, seed, act), None, "new")
-        study.checks().ask(Round(name, 4000, (question,), None, is_final=name != "1"))
+        study.checks().ask(Round(name, 5000, (question,), None, is_final=name != "1"))
     study.checks().set_final("final0")
     with opened(study, "--reviewer", "ada") as page:
         shows(page, "1-1")
@@ -124,7 +124,8 @@ def test_mujoco_is_replayed_in_the_environment_of_each_round(study_of):
         assert page.inner_text("#caption") == "After step 12" and page.inner_text("#after") == "The end, after step 50"
         assert len({each.get_attribute("src") for each in page.locator("#video img").all()}) == 3
         if path := os.environ.get("REVIEW_PICTURE"):
-            page.screenshot(path=path, clip={"x": 100, "y": 0, "width": 1080, "height": 720})
+            page.locator("#position").blur()
+            page.screenshot(path=path, clip={"x": 100, "y": 0, "width": 1080, "height": 706})
         page.keyboard.press("y")
         shows(page, "final0-1")
         assert page.inner_text("#note").startswith("A replay")
