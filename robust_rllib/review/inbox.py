@@ -12,7 +12,7 @@ from robust_rllib.rewards.checks.questions import Question, Round
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.secrets import scrubbed
 from robust_rllib.spec.trial import EnvironmentSettings, Trial
-from robust_rllib.store.checks import Change, CheckStore, Outline, trials_with_questions
+from robust_rllib.store.checks import FOLDER, Change, CheckStore, Outline, trials_with_questions
 from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.plan import candidates_of, representatives
 from robust_rllib.store.store import Store
@@ -131,6 +131,7 @@ class Inbox:
         self._asking: set[str] = set()
         self._trials: dict[str, Trial] = {}
         self._checks: dict[str, CheckStore] = {}
+        self._damaged: dict[str, str] = {}
         self.round = functools.lru_cache(_ROUNDS_HELD)(self._read_round)
 
     def trials(self) -> dict[str, Trial]:
@@ -153,10 +154,17 @@ class Inbox:
         return found
 
     def question(self, item: Item) -> Question:
-        asked = self.round(item.trial.id, item.outline.name)
-        if Outline.of(asked) != item.outline:
-            path = self.store.files.path(f"checks/{item.trial.id}")
-            raise DamagedFile(f"{path} is damaged: its log does not fit round {asked.name}. Restore it from a copy.")
+        """If its round is damaged, `items` leaves that trial out from then on."""
+        try:
+            asked = self.round(item.trial.id, item.outline.name)
+            if Outline.of(asked) != item.outline:
+                path = self.store.files.path(f"{FOLDER}/{item.trial.id}")
+                raise DamagedFile(
+                    f"{path} is damaged: its log does not fit round {asked.name}. Restore it from a copy."
+                )
+        except DamagedFile as error:
+            self._damaged[item.trial.id] = str(error)
+            raise
         return asked.questions[item.position]
 
     def _ended(self, trial_ids: set[str]) -> set[str]:
@@ -179,9 +187,10 @@ class Inbox:
 
     def items(self) -> list[Item]:
         """Every question as it stands now, open or not, the most useful first."""
-        trials = self.trials()
+        trials = {key: trial for key, trial in self.trials().items() if key not in self._damaged}
         ended = self._ended(set(trials))
         found, damaged = self.store.files.each(lambda key: self._items_of(trials[key], key in ended), list(trials))
+        damaged |= self._damaged
         self.problems = [f"The questions of trial {key[:8]} are left out: {text}" for key, text in damaged.items()]
         return sorted((item for own in found.values() for item in own), key=Item._rank)
 

@@ -3,7 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import gymnasium as gym
 import numpy as np
@@ -86,7 +86,7 @@ class Replayer(contextlib.AbstractContextManager):
                 env = self._environment(settings)
                 # The steps before the stored ones cannot be compared, so a real machine must be found out first.
                 if episode.offset and not (env.self_contained or repeats_itself(env)):
-                    raise NoVideo(_DIFFERS)
+                    raise self._leave_alone(settings)
                 observation = env.reset(seed=episode.seed)[0]
                 for moment in range(-episode.offset, max(moments) + 1):
                     if moment > -episode.offset:
@@ -95,7 +95,8 @@ class Replayer(contextlib.AbstractContextManager):
                         continue
                     stored = episode.observations[moment]
                     if observation.shape != stored.shape or not (np.abs(observation - stored) <= tolerance).all():
-                        raise NoVideo(_DIFFERS)
+                        may_be_real = episode.offset + moment <= 1 and not env.self_contained
+                        raise self._leave_alone(settings) if may_be_real else NoVideo(_DIFFERS)
                     if moment in moments:
                         yield render_frame(env)
         except NoVideo:
@@ -104,6 +105,12 @@ class Replayer(contextlib.AbstractContextManager):
             self.close()
             cause = error if isinstance(error, InputError) else f"the replay failed ({type(error).__name__}: {error})."
             raise NoVideo(str(cause)) from None
+
+    def _leave_alone(self, settings: EnvironmentSettings) -> NoVideo:
+        """One that differs from the outset may be a real machine, which every further reset would move."""
+        self._abilities[settings.model_dump_json()] = replace(self.abilities(settings), why_no_video=_DIFFERS)
+        self.close()
+        return NoVideo(_DIFFERS)
 
     def close(self) -> None:
         while self._open:

@@ -3,6 +3,7 @@ from command import in_this_process
 
 from robust_rllib.review.inbox import Need
 from robust_rllib.spec.experiment import grid_candidates
+from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.records import Failure
 
 GOES_ON = {"budget": 50, "per": "episode", "rounds": None}
@@ -51,13 +52,16 @@ def test_a_search_has_its_candidates_and_its_winners_on_fresh_seeds(study_of):
 
 
 def test_a_damaged_trial_is_named_and_holds_up_no_other(study_of):
-    study = study_of(seeds=2)
-    study.ask("1", 0)
-    study.ask("1", 1)
+    study = study_of(seeds=3)
+    for trial in range(3):
+        study.ask("1", trial)
     study.store.files.write(f"checks/{study.trials[0].id}/log/000001/first", b"{")
+    study.store.files.write(f"checks/{study.trials[1].id}/rounds/1/first", b"PK")
     inbox = study.inbox()
-    assert {item.trial.seed for item in inbox.items()} == {1}
-    assert "000001/first is damaged" in inbox.problems[0]
+    with pytest.raises(DamagedFile):
+        inbox.question(inbox.items()[0])
+    assert {item.trial.seed for item in inbox.items()} == {2}
+    assert "000001/first is damaged" in inbox.problems[0] and "rounds/1/first is damaged" in inbox.problems[1]
 
 
 @pytest.mark.parametrize(
