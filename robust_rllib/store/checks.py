@@ -38,8 +38,6 @@ class Outline(BaseModel, frozen=True):
     name: _Name
     env_steps: int
     is_final: bool
-    #: Whether its questions are about whole episodes, rather than single steps.
-    whole_episodes: bool
     question_ids: tuple[_QuestionId, ...]
 
     @classmethod
@@ -48,7 +46,6 @@ class Outline(BaseModel, frozen=True):
             name=asked.name,
             env_steps=asked.env_steps,
             is_final=asked.is_final,
-            whole_episodes=all(each.step is None for each in asked.questions),
             question_ids=tuple(each.id for each in asked.questions),
         )
 
