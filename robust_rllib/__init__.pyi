@@ -14,6 +14,8 @@ from .report.dataframes import load_results as load_results
 from .rewards.base import Corrector as Corrector
 from .rewards.base import Perturbation as Perturbation
 from .rewards.bins import Bins as Bins
+from .rewards.checks.questions import Episode as Episode
+from .rewards.checks.questions import Question as Question
 from .rewards.correctors.auto import AutoCorrector as AutoCorrector
 from .rewards.correctors.drc import DRC as DRC
 from .rewards.correctors.gdrc import GDRC as GDRC

@@ -6,13 +6,14 @@ import multiprocessing
 import os
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, overload
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import iterate
 
 from robust_rllib.environments.checked_env import layers, one_number, refused_compute_reward, trusted_reward_in
@@ -21,13 +22,18 @@ from robust_rllib.environments.true_rewards import follow_true_reward
 from robust_rllib.environments.vector import autoreset_mode, in_infos, with_final_observations
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.base import Corrector
+from robust_rllib.rewards.checks.questions import Question
+from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.store.checkpoints import damage_in, read_state, write_state
 from robust_rllib.store.folder import Folder
 from robust_rllib.store.unpickling import Allowed
-from robust_rllib.wrappers.shared_corrector import shared_corrector
+from robust_rllib.wrappers.budget import Budget, Estimate, Terms
+from robust_rllib.wrappers.rows import flat_rows, in_own_shapes
+from robust_rllib.wrappers.shared_corrector import CHARGE_KEY, NUMBER_KEY, shared_corrector
 
 OBSERVED_KEY = "observed_reward"
+_ONLY = np.arange(1)  # the copies of a single environment
 _PATIENCE = 10_000  # steps without a trusted reward, after which its key is probably misspelt
 _WITHOUT_LEARN = ("stable_baselines3.", "gymnasium.")  # no wrapper of theirs has such an attribute of its own
 
@@ -78,7 +84,7 @@ class _OuterWrappers:
 
 
 class _Correcting:
-    """What the single and the vector wrapper share: their arguments, the switch for learning, saving and loading."""
+    """What the single and the vector wrapper share: their arguments, learning, questions, saving and loading."""
 
     keeps_true_reward = True
 
@@ -87,38 +93,48 @@ class _Correcting:
         env: gym.Env | VectorEnv,
         corrector: Corrector,
         *,
-        trusted: str | None = None,
+        trusted: str | Mapping[str, Any] | None = None,
+        gamma: float = 0.99,
         update_every: int = 1000,
         learn: bool = True,
     ) -> None:
         keywords = {"corrector": corrector, "trusted": trusted, "update_every": update_every, "learn": learn}
-        observation_space, action_space, copies = self._wrap(env, keywords)
+        observation_space, action_space, copies = self._wrap(env, keywords | {"gamma": gamma})
         if not isinstance(corrector, Corrector):
             raise InputError(f"{corrector!r:.60} is not a corrector. Give an instance, such as AutoCorrector().")
         if not isinstance(update_every, int | np.integer) or update_every < 1:
             raise InputError(f"update_every is {update_every!r:.60}. Give a whole number of steps, 1 or more.")
-        if trusted is not None and not isinstance(trusted, str):
-            raise InputError(f"trusted is {trusted!r:.60}. Give the key of `info` that holds a checked reward.")
-        if trusted is not None and _ignores_trusted(corrector):
+        if not isinstance(trusted, str | Mapping | None):
+            raise InputError(
+                f"trusted is {trusted!r:.60}. Give the key of `info` that holds a checked reward, or a budget of "
+                "checks such as {'budget': 100}."
+            )
+        source = Terms.of(trusted, gamma) if isinstance(trusted, Mapping) else trusted
+        key = source if isinstance(source, str) else None
+        if key is not None and _ignores_trusted(corrector):
             raise InputError(
                 f"{type(corrector).__name__} does not read trusted rewards. Use AutoCorrector, or leave out `trusted`."
             )
         self._outer = _OuterWrappers()
         self.set_learning(learn)
-        if trusted is not None:
-            follow_true_reward(env, trusted)
+        if key is not None:
+            follow_true_reward(env, key)
         if multiprocessing.current_process().daemon:  # as the workers of vector environments are
             warnings.warn(
-                "this CorrectedEnv is in a worker process, so it trains its own copy of the corrector. To share one, "
+                "this CorrectedEnv is in a worker process, so it trains its own copy of the corrector"
+                f"{', and has a whole budget of its own' if isinstance(source, Terms) else ''}. To share one, "
                 "wrap the whole Gymnasium vector environment, or use DummyVecEnv in Stable-Baselines3",
                 stacklevel=2,
             )
         self._flatten, self._flatten_action = flattener(observation_space), flattener(action_space, "action")
+        self._spaces = observation_space, action_space
         self._widths = gym.spaces.flatdim(observation_space), gym.spaces.flatdim(action_space)
         self._shared = shared_corrector(corrector, update_every)
+        if source is not None:
+            self._shared.trust(source)
         self._copies, self._last_readings = self._shared.enrol(copies), np.full(copies, np.nan)
         self._last: np.ndarray | None = None  # the flat observations
-        self._trusted_key, self._has_met_trusted, self._own_steps = trusted, False, 0
+        self._trusted_key, self._has_met_trusted, self._own_steps = key, False, 0
 
     def _wrap(self, env: Any, keywords: dict[str, Any]) -> tuple[gym.Space, gym.Space, int]:
         """Sets up Gymnasium's side. Returns one copy's observation and action spaces, and the number of copies."""
@@ -152,14 +168,102 @@ class _Correcting:
 
     @property
     def trusted_count(self) -> int:
-        """The trusted rewards that its corrector was shown, through any wrapper."""
-        return self._shared.trusted_steps
+        """The trusted rewards that its corrector was shown, or the answers that stand, through any wrapper."""
+        return self._shared.trusted_steps + (self._shared.budget.answered if self._shared.budget else 0)
 
-    def _correct(self, columns: list[np.ndarray], copies: np.ndarray) -> np.ndarray:
+    def _budget(self) -> Budget:
+        if self._shared.budget is None:
+            raise InputError("this CorrectedEnv has no budget of checks. Build it with trusted={'budget': 100}.")
+        return self._shared.budget
+
+    def questions(self, count: int, *, final: bool = False) -> list[Question]:
+        """Gives the open questions, and chooses new ones if fewer than `count` are open and the budget allows.
+
+        Args:
+            count: The most that it gives. New ones need an episode to have ended since the last were chosen.
+            final: Asks instead, at random, about the whole episodes that ran with learning off since the last step
+                that was learnt from. Those answers correct nothing, and serve `estimate`.
+
+        Returns:
+            The questions, the oldest first and then the most useful. Each stays open until it is answered or skipped.
+
+        Raises:
+            InputError: With `final`, there are no such episodes, a reset cut one short, or no check is left for them.
+        """
+        budget = self._budget()
+        if isinstance(count, bool) or not isinstance(count, int | np.integer) or count < 1:
+            raise InputError(f"count is {count!r:.60}. Give a whole number of questions, 1 or more.")
+        asked = (budget.final_questions if final else budget.questions)(int(count), self._shared.before_answers)
+        if not (asked or final) and budget.checker.left:
+            warnings.warn(
+                "there is nothing new to ask about. Run more episodes with learning on, and ask again", stacklevel=2
+            )
+        return [in_own_shapes(each, *self._spaces) for each in asked]
+
+    def answer(self, answers: Mapping[str, float | None]) -> None:
+        """Takes answers, at any time after their questions. They correct the rewards from the next step on.
+
+        Args:
+            answers: By a question's id, the true return of its episode or the true reward of its step. None skips
+                the question. An answer replaces an earlier one to the same question.
+
+        Raises:
+            InputError: An id is unknown, or a value is not a finite number. Then no answer is taken.
+        """
+        self._budget().answer(answers, self._shared.before_answers)
+
+    def estimate(self) -> Estimate | None:
+        """Estimates the mean true return of the policy whose episodes `questions(count, final=True)` last drew from.
+
+        Returns:
+            Its `value` and the 95% interval from `low` to `high`; the `observed` mean return by the readings; the
+            counts of `episodes` and of `answers`; and the `env_steps` of learning before them. None until two, and at
+            least half, of those questions are answered.
+        """
+        return self._budget().estimate()
+
+    def alarm(self) -> str | None:
+        """Tells whether the readings have risen and the checks have not followed.
+
+        Returns:
+            A few sentences about the latest questions that have answers, or None if those give no cause.
+        """
+        return self._budget().alarm()
+
+    def correct(self, batch: Transitions) -> np.ndarray:
+        """Corrects earlier steps again, by all that has been learnt and answered since. It is for a replay buffer.
+
+        Args:
+            batch: Its `rewards` must be the readings from `info["observed_reward"]`, and not those that `step`
+                returned. Observations and actions are as this wrapper saw them, or flat rows. With a budget it needs
+                `terminated`.
+
+        Returns:
+            The rewards to train on, with any charge for a false ending, of shape (rows,).
+        """
+        if not isinstance(batch, Transitions):
+            raise InputError(f"the batch is a {type(batch).__name__}. Give robust_rllib.Transitions.")
+        if self._shared.budget and batch.terminated is None:
+            raise InputError("these transitions lack `terminated`, which tells a false ending. Give it for each row.")
+        (observed, acted), flatten = self._widths, self._flatten
+        flat = replace(
+            batch,
+            observations=flat_rows(batch.observations, observed, flatten),
+            actions=flat_rows(batch.actions, acted, self._flatten_action),
+            next_observations=flat_rows(batch.next_observations, observed, flatten),
+        )
+        return self._shared.correct_again(flat.as_arrays(missing=self.corrector.fills_missing))
+
+    def _begin(self, copies: np.ndarray, seeds: Sequence[int | None]) -> None:
+        """These copies, which count from 0, were reset. A seed is None unless it alone gives that start again."""
+        if self._shared.budget:
+            self._shared.budget.recorder.begin(self._copies[copies], seeds)
+
+    def _correct(self, columns: list[np.ndarray], copies: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """`columns` are those of a `Row` but the last, for the `copies` that stepped, which count from 0."""
         observed, trusted = columns[3:5]
         previous, self._last_readings[copies] = self._last_readings[copies], observed
-        rewards = self._shared.correct([*columns, previous], self._copies[copies], self.learn)
+        rewards, info = self._shared.correct([*columns, previous], self._copies[copies], self.learn)
         before, self._own_steps = self._own_steps, self._own_steps + len(copies)
         if self._trusted_key is not None and not self._has_met_trusted:
             self._has_met_trusted = not np.isnan(trusted).all()
@@ -168,14 +272,14 @@ class _Correcting:
                     f"none of {_PATIENCE:,} steps had a trusted reward in info['{self._trusted_key}']. Check the key",
                     stacklevel=3,
                 )
-        return rewards
+        return rewards, info
 
     def _identity(self) -> str:
         observations, actions = self._widths
         return f"{type(self.corrector).__name__} on {observations} observed values and {actions} of the action"
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the corrector, and the steps that it has yet to learn from.
+        """Writes the corrector, the steps that it has yet to learn from, and any questions and answers.
 
         Args:
             path: The file, which appears whole or not at all. Its folder is made if need be.
@@ -208,6 +312,13 @@ class _Correcting:
                 f"{path} holds {state['identity']!s:.200}, and this is {self._identity()}. "
                 "Load it into the same kind of corrector, on the same environment."
             )
+        if saved := state["feed"].get("budget"):
+            terms, budget = Terms.of(**saved["terms"]), self._shared.budget
+            if not (budget and budget.terms.cover(terms)):
+                raise InputError(
+                    f"{path} holds questions and answers. Load it into a CorrectedEnv that has {terms}, as it had, or "
+                    "the same with a larger budget."
+                )
         before = self._shared.get_state()
         try:
             self._shared.set_state(state["feed"])
@@ -232,8 +343,15 @@ class CorrectedVectorEnv(_Correcting, VectorWrapper):
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         chosen = np.array((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))  # the environment pops it
+        is_plain = set(options or ()) <= {"reset_mask"}
         observations, info = self.env.reset(seed=seed, options=options)
         self._last, self._resetting = self._rows(observations), self._resetting & ~chosen
+        copies = np.flatnonzero(chosen)
+        seeds: list[int | None] = [None] * self.num_envs
+        # Any other kind of vector may draw all its starts from one generator.
+        if isinstance(self.unwrapped, SyncVectorEnv | AsyncVectorEnv) and seed is not None and is_plain:
+            seeds = list(range(seed, seed + self.num_envs) if isinstance(seed, int) else seed)
+        self._begin(copies, [seeds[each] for each in copies])
         return observations, info
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
@@ -250,12 +368,16 @@ class CorrectedVectorEnv(_Correcting, VectorWrapper):
         corrected, trusted = observed.copy(), np.full(self.num_envs, np.nan)
         if self._trusted_key is not None:
             trusted = in_infos(trusted_reward_in, self._trusted_key, info, stepped, hidden)
+        added = {CHARGE_KEY: np.zeros(0), NUMBER_KEY: np.zeros(0, int)} if self._shared.budget else {}
         if stepped.any():
             reached = with_final_observations(self._last, info, hidden, self._flatten)
             ends = (np.array(flags, bool).reshape(self.num_envs) for flags in (terminated, truncated))
             columns = [before[stepped], chosen, *(each[stepped] for each in (reached, observed, trusted, *ends))]
-            corrected[stepped] = self._correct(columns, np.flatnonzero(stepped))
+            corrected[stepped], added = self._correct(columns, np.flatnonzero(stepped))
         info = {**info, OBSERVED_KEY: observed, f"_{OBSERVED_KEY}": np.ones(self.num_envs, bool)}
+        for name, values in added.items():
+            info[name], info[f"_{name}"] = np.zeros(self.num_envs, values.dtype), stepped.copy()
+            info[name][stepped] = values
         return observations, corrected, terminated, truncated, info
 
 
@@ -267,7 +389,9 @@ class CorrectedEnv(_Correcting, gym.Wrapper, gym.utils.RecordConstructorArgs):
     Args:
         env: A Gymnasium environment; or a Gymnasium vector environment, and then the result is one too.
         corrector: An instance, such as `AutoCorrector()`.
-        trusted: The key of `info` that holds the true reward on some steps. Without it none is read.
+        trusted: A budget of checks, such as `{"budget": 100, "per": "episode"}`, which `questions` and `answer` spend.
+            Or the key of `info` that holds the true reward on some steps. Without it no true reward is used.
+        gamma: With a budget, the trainer's discount, by which an ending that was shown to be false is charged.
         update_every: The corrector learns after this many steps, counted over all the copies that share it.
         learn: While it is false, the corrector stays as it is.
 
@@ -288,7 +412,8 @@ class CorrectedEnv(_Correcting, gym.Wrapper, gym.utils.RecordConstructorArgs):
         env: gym.Env,
         corrector: Corrector,
         *,
-        trusted: str | None = None,
+        trusted: str | Mapping[str, Any] | None = None,
+        gamma: float = 0.99,
         update_every: int = 1000,
         learn: bool = True,
     ) -> Self: ...
@@ -299,7 +424,8 @@ class CorrectedEnv(_Correcting, gym.Wrapper, gym.utils.RecordConstructorArgs):
         env: VectorEnv,
         corrector: Corrector,
         *,
-        trusted: str | None = None,
+        trusted: str | Mapping[str, Any] | None = None,
+        gamma: float = 0.99,
         update_every: int = 1000,
         learn: bool = True,
     ) -> CorrectedVectorEnv: ...
@@ -328,6 +454,7 @@ class CorrectedEnv(_Correcting, gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._outer.find(self)
         observation, info = self.env.reset(seed=seed, options=options)
         self._last, self._resetting = self._flatten(observation), False
+        self._begin(_ONLY, [None if options else seed])
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -341,5 +468,8 @@ class CorrectedEnv(_Correcting, gym.Wrapper, gym.utils.RecordConstructorArgs):
         if not was_reset:
             trusted = math.nan if self._trusted_key is None else trusted_reward_in(info, self._trusted_key)
             row = (before, chosen, self._last, observed, trusted, bool(terminated), bool(truncated))
-            corrected = float(self._correct([np.array([value]) for value in row], np.arange(1))[0])
+            rewards, added = self._correct([np.array([value]) for value in row], _ONLY)
+            corrected = float(rewards[0])
+            if added:
+                info = info | {name: values.item() for name, values in added.items()}
         return observation, corrected, terminated, truncated, {**info, OBSERVED_KEY: observed}

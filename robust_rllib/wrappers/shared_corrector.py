@@ -2,21 +2,21 @@
 
 import weakref
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.base import Corrector, corrected_by
+from robust_rllib.rewards.checks.applying import with_answers
 from robust_rllib.rewards.transitions import Transitions, require_readings
+from robust_rllib.wrappers.budget import Budget, Terms
+from robust_rllib.wrappers.rows import Row, columns_from, transitions_from
 
+#: The keys that a budget adds to `info`.
+CHARGE_KEY, NUMBER_KEY = "false_ending_charge", "step_number"
 _NOW = np.finfo(float).max  # a step being taken is later than any that was learnt from
-#: A step's value of each of `_FIELDS`.
-Row = tuple[Any, ...]
-_FIELDS = (
-    *("observations", "actions", "next_observations", "rewards", "trusted"),
-    *("terminated", "truncated", "previous_rewards"),
-)
 
 
 class SharedCorrector:
@@ -28,35 +28,70 @@ class SharedCorrector:
         self._has_updated = False
         self._pending: dict[int, list[Row]] = defaultdict(list)
         self._pending_count = 0
+        self.budget = _budgets.get(id(corrector))
+        self._reads_info = False
+
+    def trust(self, source: str | Terms) -> None:
+        """Notes where one of its wrappers gets true rewards: from a key of `info`, or as answers."""
+        if self.budget if isinstance(source, str) else self._reads_info:
+            raise InputError(
+                "one corrector cannot have both a budget and a key of `info`. Give the CorrectedEnvs that share it the "
+                "same `trusted`."
+            )
+        if isinstance(source, str):
+            self._reads_info = True
+        elif self.budget is None:
+            self.budget = _budgets[id(self.corrector)] = Budget(source, self.corrector.heeds_answers)
+            weakref.finalize(self.corrector, _budgets.pop, id(self.corrector))
+        elif self.budget.terms != source:
+            raise InputError(
+                f"this corrector already has {self.budget.terms} from another CorrectedEnv. Give the same again, or "
+                "leave out `trusted`: those that share a corrector share its budget."
+            )
 
     def enrol(self, copies: int) -> np.ndarray:
         """A number for each, by which its steps are kept in sequence."""
         self._copies += copies
         return np.arange(self._copies - copies, self._copies)
 
-    def correct(self, columns: list[np.ndarray], copies: np.ndarray, learn: bool) -> np.ndarray:
-        """`columns` are those of a `Row`, with an entry for each of the `copies`."""
+    def correct(
+        self, columns: list[np.ndarray], copies: np.ndarray, learn: bool
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """`columns` are those of a `Row`, with an entry for each of the `copies`. Also returns what `info` gains."""
         observed, trusted = columns[3:5]
         require_readings("reward", observed, self.corrector.fills_missing)
         shown = [column.copy() for column in columns]  # a user's corrector may work in place
         if not self._has_updated and self._pending_count and np.isnan(observed).any():
             # With nothing learnt, a gap is filled from the readings beside it.
             shown = [np.concatenate(pair) for pair in zip(self._pending_columns(), shown, strict=True)]
-        rewards = corrected_by(self.corrector, _transitions(shown, times=np.full(len(shown[0]), _NOW)))
+        rewards = corrected_by(self.corrector, transitions_from(shown, times=np.full(len(shown[0]), _NOW)))
+        rewards, info = rewards[-len(copies) :], {}
+        if budget := self.budget:
+            steps = transitions_from(columns)
+            rewards, info[CHARGE_KEY] = with_answers(budget.checker.offsets, steps, rewards)
+            rewards = rewards + info[CHARGE_KEY]
+            info[NUMBER_KEY] = budget.recorder.add(list(zip(*columns, strict=True)), copies, steps.ends, learn)
         self.trusted_steps += int(np.count_nonzero(~np.isnan(trusted)))
         if learn:
             for copy, row in zip(copies.tolist(), zip(*columns, strict=True), strict=True):
                 self._pending[copy].append(row)
             self._pending_count += len(copies)
             if self._pending_count >= self.update_every:
-                self.corrector.update(_transitions(self._pending_columns()))
+                self.corrector.update(transitions_from(self._pending_columns()))
                 self._pending, self._pending_count, self._has_updated = defaultdict(list), 0, True
-        return rewards[-len(copies) :]
+        return rewards, info
+
+    def before_answers(self, steps: Transitions) -> np.ndarray:
+        """Their rewards as the corrector alone would give them now."""
+        return corrected_by(self.corrector, replace(steps.take(slice(None)), times=np.full(len(steps), _NOW)))
+
+    def correct_again(self, steps: Transitions) -> np.ndarray:
+        rewards = corrected_by(self.corrector, steps.take(slice(None)))
+        return np.add(*with_answers(self.budget.checker.offsets if self.budget else None, steps, rewards))
 
     def _pending_columns(self) -> list[np.ndarray]:
         """Copy after copy: correctors tell lasting errors from noise by their neighbours in time."""
-        rows = [row for copy in sorted(self._pending) for row in self._pending[copy]]
-        return [np.array(column) for column in zip(*rows, strict=True)]
+        return columns_from([row for copy in sorted(self._pending) for row in self._pending[copy]])
 
     def get_state(self) -> dict[str, Any]:
         return {
@@ -64,24 +99,21 @@ class SharedCorrector:
             "pending": dict(self._pending),
             "has_updated": self._has_updated,
             "trusted_steps": self.trusted_steps,
-        }
+        } | ({"budget": self.budget.get_state()} if self.budget else {})
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.corrector.set_state(state["corrector"])
         self._pending, self._has_updated = defaultdict(list, state["pending"]), state["has_updated"]
         self._pending_count = sum(map(len, self._pending.values()))
         self.trusted_steps = state["trusted_steps"]
-
-
-def _transitions(columns: list[np.ndarray], times: np.ndarray | None = None) -> Transitions:
-    fields: dict[str, Any] = dict(zip(_FIELDS, columns, strict=True))
-    if np.isnan(fields["trusted"]).all():
-        fields["trusted"] = None
-    return Transitions(**fields, times=times)
+        if self.budget and "budget" in state:
+            self.budget.set_state(state["budget"])
 
 
 # By identity, since a user's corrector need not be hashable. Each keeps its corrector alive, so no id is reused.
 _in_use: weakref.WeakValueDictionary[int, SharedCorrector] = weakref.WeakValueDictionary()
+# Answers are a person's work, so they last as long as their corrector does, though its wrappers may all be gone.
+_budgets: dict[int, Budget] = {}
 
 
 def shared_corrector(corrector: Corrector, update_every: int) -> SharedCorrector:

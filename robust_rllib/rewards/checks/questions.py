@@ -17,20 +17,37 @@ _STEPS_BEFORE, _STEPS_AFTER = 50, 10  # that a question about one step keeps, to
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """An episode, or consecutive steps of one. It holds no true reward."""
+    """An episode, or consecutive steps of one, that a `Question` is about. It holds no true reward.
 
-    #: Flat rows: the observation before each step, and then the last one.
+    `CorrectedEnv` gives each observation and action in the environment's own shape, rounded to float32. Elsewhere in
+    the package they are flat rows, in which what is discrete is one-hot.
+
+    Attributes:
+        observations: The observation before each step, and then the last one.
+        actions: One for each step.
+        readings: The observed reward of each step.
+        times: Each step's number among all steps, which `CorrectedEnv` gives as `info["step_number"]`.
+        terminated: Whether the environment itself ended the episode on the last of these steps.
+        truncated: Whether the episode was cut off there, as by a time limit.
+        offset: How many of the episode's steps came before these.
+        seed: What the environment was reset with, or None if that is unknown.
+        played: Every action since that reset, with which the episode can be replayed. None where that is unknown.
+
+    Example:
+        >>> import numpy as np
+        >>> from robust_rllib import Episode
+        >>> episode = Episode(np.array([[0.0], [0.5], [1.0]]), np.ones((2, 1)), np.array([0.0, 1.0]), np.arange(2))
+        >>> len(episode), episode.observations[-1].tolist()
+        (2, [1.0])
+    """
+
     observations: np.ndarray
-    #: Flat rows, in which a discrete action is one-hot.
     actions: np.ndarray
     readings: np.ndarray
-    #: Each step's number, among all the steps of training.
     times: np.ndarray
     terminated: bool = False
     truncated: bool = False
-    #: How many of the episode's steps came before these.
     offset: int = 0
-    #: What the environment was reset with, and every action that it was given since. None where that is unknown.
     seed: int | None = None
     played: np.ndarray | None = None
 
@@ -73,11 +90,31 @@ def transitions_of(episodes: Sequence[Episode]) -> Transitions:
 
 @dataclass(frozen=True, eq=False)
 class Question:
-    """Asks for the true return of an episode, or for the true reward of one step."""
+    """Asks for the true return of an episode, or for the true reward of one step.
+
+    Attributes:
+        id: The key under which to answer it.
+        episode: The whole episode, or the steps near the one that is asked about.
+        step: That step's position in `episode`, from 0. None asks about the whole episode.
+        why: Why it was asked: "new", "unsure" or "drawn at random".
+
+    Example:
+        >>> import gymnasium as gym
+        >>> from robust_rllib import AutoCorrector, CorrectedEnv
+        >>> env = CorrectedEnv(gym.make("CartPole-v1"), AutoCorrector(), trusted={"budget": 10, "per": "episode"})
+        >>> observation, info = env.reset(seed=0)
+        >>> while not env.step(1)[2]:
+        ...     pass
+        >>> [question] = env.questions(5)
+        >>> question.episode.actions.tolist(), question.reading
+        ([1, 1, 1, 1, 1, 1, 1, 1], 8.0)
+        >>> env.answer({question.id: 8})
+        >>> env.trusted_count
+        1
+    """
 
     id: str
     episode: Episode
-    #: The step's position in `episode`, from 0. None asks about the whole episode.
     step: int | None
     why: str
 

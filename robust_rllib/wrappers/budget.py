@@ -1,0 +1,190 @@
+"""A budget of checks that is spent at its user's pace."""
+
+import copy
+import numbers
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from robust_rllib.errors import InputError
+from robust_rllib.rewards.checks.alarm import alarm
+from robust_rllib.rewards.checks.checker import Checker, Rewards
+from robust_rllib.rewards.checks.questions import Answers, Question, Round
+from robust_rllib.rewards.checks.true_return import estimate
+from robust_rllib.spec.settings import KeyProblem, Settings, Share, parse
+from robust_rllib.spec.trial import Trusted
+from robust_rllib.wrappers.recorder import Recorder
+
+_LARGEST = 1e30
+
+
+class Terms(Settings):
+    trusted: Trusted
+    gamma: Share
+
+    @classmethod
+    def of(cls, trusted: Mapping[str, Any], gamma: float) -> "Terms":
+        if trusted.get("budget") is None or {"rate", "info", "rounds"} & set(trusted):
+            raise InputError(
+                f"trusted is {trusted!r:.100}. Give `budget` and perhaps `per`, as in {{'budget': 100, 'per': "
+                "'episode'}, and call questions() whenever you want a round. Or give a key of `info`, as text."
+            )
+        try:
+            return parse(cls, {"trusted": dict(trusted), "gamma": gamma})
+        except KeyProblem as error:
+            raise InputError(f"CorrectedEnv: {error}") from None
+
+    def cover(self, saved: "Terms") -> bool:
+        """Whether they are the same, or differ only by a larger budget."""
+        own, other = self.trusted, saved.trusted
+        return (own.per, self.gamma) == (other.per, saved.gamma) and (own.budget or 0) >= (other.budget or 0)
+
+    def __str__(self) -> str:
+        return f"trusted={ {'budget': self.trusted.budget, 'per': self.trusted.per} }, gamma={self.gamma}"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The mean true return of the policy that played an evaluation, with its 95% interval from `low` to `high`."""
+
+    value: float
+    low: float
+    high: float
+    #: The mean return of the evaluation's episodes by their readings.
+    observed: float
+    episodes: int
+    #: How many answers it rests on.
+    answers: int
+    #: How many steps had been learnt from before these episodes.
+    env_steps: int
+
+
+def _with_own_ids(asked: Round) -> Round:
+    """Each id ends in a checksum of its steps, so that an answer from another run is not taken for one of these."""
+
+    def checksum(question: Question) -> int:
+        episode = question.episode
+        return zlib.crc32(episode.observations.tobytes() + episode.times[question.rows].tobytes())
+
+    return replace(
+        asked, questions=tuple(replace(each, id=f"{each.id}-{checksum(each):08x}") for each in asked.questions)
+    )
+
+
+class Budget:
+    """The checker's rounds are about training. An evaluation has a round of its own, which teaches nothing."""
+
+    def __init__(self, terms: Terms, learns: bool) -> None:
+        self.terms = terms
+        self.checker = Checker(terms.trusted, 0, learns=learns, gamma=terms.gamma)
+        self.recorder = Recorder(self.checker.pool)
+        self.answers: dict[str, float | None] = {}
+        #: The latest evaluation's. It is drawn for all that is left, and a question costs a check once it is given out.
+        self._final: Round | None = None
+        #: The ids of the questions that were given out about any evaluation.
+        self._given: list[str] = []
+
+    @property
+    def answered(self) -> int:
+        return sum(each is not None for each in self.answers.values())
+
+    def questions(self, count: int, rewards: Rewards) -> list[Question]:
+        checker = self.checker
+        self.recorder.flush()
+        if (lacking := count - len(checker.open_questions)) > 0 and checker.left and checker.pool.latest:
+            checker.add(_with_own_ids(checker.choose(lacking, rewards, self.recorder.env_steps)))
+        return checker.open_questions[:count]
+
+    def final_questions(self, count: int, rewards: Rewards) -> list[Question]:
+        recorder, checker, final = self.recorder, self.checker, self._final
+        goes_on = final and final.env_steps == recorder.env_steps and self._open_final()
+        if recorder.was_cut and not goes_on:
+            recorder.forget_evaluation()
+            raise InputError(
+                "a reset cut an episode of the evaluation short, and the others alone are no fair sample. Put any "
+                "wrapper that ends episodes, such as TimeLimit, inside the CorrectedEnv. Then evaluate again in one "
+                "go, and ask again."
+            )
+        if recorder.evaluation and not goes_on:
+            if not checker.left:
+                raise InputError(
+                    f"all {self.terms.trusted.budget:,} checks are spent, so none is left for this evaluation. "
+                    "Save, and load into a CorrectedEnv that has a larger budget and a new corrector."
+                )
+            name = f"final{len(self._given) + 1}"
+            final = _with_own_ids(checker.choose_final(name, recorder.evaluation, rewards, recorder.env_steps))
+            self._final = final
+            recorder.forget_evaluation()
+        if final is None or final.env_steps != recorder.env_steps:
+            raise InputError(
+                "no whole episode has run since the last step that was learnt from. Call set_learning(False), run the "
+                "policy from a reset until each copy has ended an episode, and ask again."
+            )
+        given, room = set(self._given), min(max(count - len(self._open_final()), 0), checker.left)
+        new = [each.id for each in final.questions if each.id not in given][:room]
+        self._given += new
+        checker.budget -= len(new)
+        return self._open_final()[:count]
+
+    def _open_final(self) -> list[Question]:
+        unanswered = set(self._given) - set(self.answers)
+        return [each for each in self._final.questions if each.id in unanswered] if self._final else []
+
+    def answer(self, answers: Answers, rewards: Rewards) -> None:
+        if not hasattr(answers, "items"):
+            raise InputError(f"the answers are {answers!r:.60}. Give a dict, such as {{question.id: 1}}.")
+        asked, standing = {each.id for each in self.checker.questions}.union(self._given), dict(self.answers)
+        for name, value in answers.items():
+            if name not in asked:
+                raise InputError(
+                    f"no question has the id {name!r:.60}, so none of these answers was taken. Give the `id` of a "
+                    "question that this corrector's wrappers asked, or load the file that was saved after it was asked."
+                )
+            is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+            if not (value is None or (is_number and abs(value) < _LARGEST)):
+                true = "episode's true return" if self.terms.trusted.per == "episode" else "step's true reward"
+                raise InputError(
+                    f"the answer to {name} is {value!r:.60}, so none of these answers was taken. Give the {true} as a "
+                    "number, or None to skip the question."
+                )
+            standing[name] = None if value is None else float(value)
+        self.recorder.flush()
+        checker = copy.copy(self.checker)  # so that an interruption takes none
+        checker.take(standing, rewards)
+        self.checker, self.answers = checker, standing
+
+    def _given_final(self) -> Round | None:
+        """As far as it was given out. Its order is random, so each start of it is a draw with smaller chances."""
+        if not (self._final and (draw := self._final.draw)):
+            return None
+        count = len(set(self._given).intersection(each.id for each in self._final.questions))
+        draw = replace(draw, chances=draw.chances * count / len(draw.picked), picked=draw.picked[:count])
+        return replace(self._final, questions=self._final.questions[:count], draw=draw)
+
+    def estimate(self) -> Estimate | None:
+        if not ((final := self._given_final()) and (draw := final.draw)):
+            return None
+        answers = final.drawn_answers(self.answers)
+        if not (interval := estimate(draw, answers)):
+            return None
+        episodes, count = int(draw.episodes.max()) + 1, int(np.sum(~np.isnan(answers)))
+        observed = float(draw.readings.sum() / episodes)
+        return Estimate(*interval, observed, episodes, count, final.env_steps)
+
+    def alarm(self) -> str | None:
+        rounds = [*self.checker.rounds, *filter(None, [self._given_final()])]
+        return alarm(sorted(rounds, key=lambda each: each.env_steps), self.answers)
+
+    def get_state(self) -> dict[str, Any]:
+        state = {"terms": self.terms.model_dump(exclude_unset=True), "recorder": self.recorder.get_state()}
+        return state | {"checker": self.checker, "answers": self.answers, "final": self._final, "given": self._given}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """`state` is of a budget whose terms its own `cover`."""
+        self.checker, self.answers = state["checker"], state["answers"]
+        self._final, self._given = state["final"], state["given"]
+        self.checker.budget = (self.terms.trusted.budget or 0) - len(self._given)
+        self.recorder.set_state(state["recorder"], self.checker.pool)
