@@ -51,9 +51,10 @@ class Result:
         """Rows of the log, and why each is listed."""
         parsed = self.parsed
         drawn = to_check.random_rows(parsed.in_log_order(parsed.trusted), self.seed)
-        open_rows = np.isnan(parsed.trusted) & ~np.isin(parsed.rows, drawn)
-        telling = parsed.rows[to_check.telling_rows(self.faults, self.readings, open_rows)]
-        return np.append(telling, drawn), ["suspect"] * len(telling) + ["random"] * len(drawn)
+        checked = ~np.isnan(parsed.trusted)
+        open_rows = ~checked & ~np.isin(parsed.rows, drawn)
+        chosen = to_check.chosen_rows(self.faults, self.readings, checked, open_rows, self.seed)
+        return np.append(parsed.rows[list(chosen)], drawn), [*chosen.values(), *[to_check.RANDOM] * len(drawn)]
 
 
 def _read(log: Log, request: Request) -> tuple[Roles, ParsedLog]:

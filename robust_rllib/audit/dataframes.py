@@ -36,7 +36,7 @@ class Audit:
 
     @cached_property
     def to_check(self) -> pd.DataFrame:
-        """The rows whose true reward is worth looking up: up to 50 suspect ones, then 100 random ones.
+        """The rows whose true reward is worth looking up: 50 that are suspect, well paid or new, then 100 at random.
 
         Fill in its column `true_reward`, and give it to `audit_log` as `trusted`.
         """

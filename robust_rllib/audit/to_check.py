@@ -1,6 +1,8 @@
 """The rows of to_check.csv: choosing them, and reading the answers back."""
 
 import itertools
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,14 +11,25 @@ from robust_rllib.audit.logs.columns import ColumnReader, Notation
 from robust_rllib.audit.logs.log import Log
 from robust_rllib.audit.logs.roles import column_named
 from robust_rllib.errors import InputError
+from robust_rllib.rewards.checks.choosing import spread_out
+from robust_rllib.rewards.checks.offsets import Pay, features_of, relevance_to_pay
+from robust_rllib.rewards.checks.questions import NEW
+from robust_rllib.rewards.checks.scales import scales_of
 from robust_rllib.rewards.faults.detector import Kind
 from robust_rllib.rewards.faults.sensor_faults import markers_among
 from robust_rllib.spec.seeding import stream
 
 ROW, WHY, TRUE_REWARD = "row", "why", "true_reward"
-SUSPECT_ROWS, RANDOM_ROWS = 50, 100
+#: Why a row is listed, besides `NEW`.
+SUSPECT, WELL_PAID, RANDOM = "suspect", "well paid", "random"
+CHOSEN_ROWS, RANDOM_ROWS = 50, 100
+_MOST_SUSPECT, _FEWEST_NEW = 30, 5  # of the chosen rows
+_CANDIDATES, _SUSPECT_CANDIDATES = 4000, 200
+_KINDS = (Kind.ODD, Kind.SPIKE, Kind.DROPOUT, Kind.STUCK, Kind.FLIP, Kind.CONFUSION, Kind.OTHER)
 _FILLED = 0.9
 _ROUNDING = 1e-3  # a spreadsheet saves what it shows
+
+Item = TypeVar("Item")
 
 
 def _random_order(count: int, seed: int) -> np.ndarray:
@@ -39,19 +52,58 @@ def random_rows(trusted: np.ndarray, seed: int) -> np.ndarray:
     return order[np.isnan(trusted[order])][:RANDOM_ROWS]
 
 
-def telling_rows(faults: Faults, readings: np.ndarray, open_rows: np.ndarray) -> np.ndarray:
-    """The most suspect of each kind in turn, and one from a run. Drift is sampled along its length."""
-    wanted = open_rows & ~np.isnan(readings)
+def _in_turn(*groups: Iterable[Item]) -> Iterator[Item]:
+    return (each for turn in itertools.zip_longest(*groups) for each in turn if each is not None)
+
+
+def _suspects_by_kind(faults: Faults, readings: np.ndarray, wanted: np.ndarray) -> list[np.ndarray]:
+    """The most suspect rows of each kind but drift, with one from a run of equal readings."""
     ranked = np.argsort(-faults.suspicion, kind="stable")
-    ranked = ranked[wanted[ranked]]
+    ranked = ranked[wanted[ranked] & np.isin(faults.kinds[ranked], _KINDS)]
     runs = np.cumsum(np.diff(readings, prepend=np.nan) != 0)
     ranked = ranked[np.sort(np.unique(runs[ranked], return_index=True)[1])]
-    drifted = np.flatnonzero(wanted & (faults.kinds == Kind.DRIFT))
-    kinds = (Kind.ODD, Kind.SPIKE, Kind.DROPOUT, Kind.STUCK, Kind.FLIP, Kind.CONFUSION, Kind.OTHER)
-    groups = [ranked[faults.kinds[ranked] == kind] for kind in kinds]
-    groups.append(stream(0, "drift to check").permutation(drifted))
-    turns = itertools.chain(*itertools.zip_longest(*(group[:SUSPECT_ROWS] for group in groups)), ranked[:SUSPECT_ROWS])
-    return np.array([row for row in dict.fromkeys(turns) if row is not None][:SUSPECT_ROWS], int)
+    return [ranked[faults.kinds[ranked] == kind][:_SUSPECT_CANDIDATES] for kind in _KINDS]
+
+
+def chosen_rows(
+    faults: Faults, readings: np.ndarray, checked: np.ndarray, open_rows: np.ndarray, seed: int
+) -> dict[int, str]:
+    """Rows in the order of `faults`, and why each is chosen. Each is unlike those that are checked or come before it.
+
+    Suspect rows of every kind, well paid ones and any others take turns. Drift is spread over time instead.
+    """
+    steps, rng, wanted = faults.expectation.steps, stream(seed, "rows to choose"), open_rows & ~np.isnan(readings)
+    rewards = np.nan_to_num(np.where(np.isnan(faults.corrected), readings, faults.corrected))
+    pay = Pay.of(rewards[faults.expectation.judged])
+    high, whole = rewards > pay.threshold, faults.expectation.judged
+
+    def some(rows: np.ndarray) -> np.ndarray:
+        return rng.permutation(np.flatnonzero(rows))[:_CANDIDATES]
+
+    def features(rows: np.ndarray) -> np.ndarray:
+        return features_of(steps.transitions(rows), rewards[rows])
+
+    sample = features(np.append(some(whole & high), some(whole & ~high)))
+    scales = scales_of(sample, relevance_to_pay(sample, pay, rng))
+    taken = some(checked & steps.complete).tolist()
+
+    def spread(rows: np.ndarray, weights: np.ndarray, count: int) -> list[int]:
+        if not len(rows := np.setdiff1d(rows, taken)):
+            return []
+        known = features(np.array(taken)) * scales if taken else None
+        return rows[spread_out(features(rows) * scales, weights[rows], count, known)].tolist()
+
+    groups = [spread(rows, faults.suspicion, CHOSEN_ROWS) for rows in _suspects_by_kind(faults, readings, wanted)]
+    if len(drifted := some(wanted & (faults.kinds == Kind.DRIFT))):
+        times = drifted[:, None] / len(steps), some(checked)[:, None] / len(steps)
+        groups.append(drifted[spread_out(times[0], np.ones(len(drifted)), CHOSEN_ROWS, times[1])].tolist())
+    suspect = list(_in_turn(*groups))[:_MOST_SUSPECT]
+    taken += suspect
+    paid = spread(some(wanted & whole & high), rewards - pay.usual, CHOSEN_ROWS - len(suspect) - _FEWEST_NEW)
+    taken += paid
+    new = spread(some(wanted & whole), np.ones(len(steps)), CHOSEN_ROWS - len(suspect) - len(paid))
+    reasons = {SUSPECT: suspect, WELL_PAID: paid, NEW: new}
+    return dict(_in_turn(*([(row, why) for row in rows] for why, rows in reasons.items())))
 
 
 def beside_own_columns(name: str) -> str:

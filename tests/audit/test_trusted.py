@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from logs import COLUMNS, clean_log, error_of, with_faults
 from streams import rng
@@ -20,7 +21,7 @@ def filled(result):
 
 
 def test_checked_rows_improve_the_result_and_measure_it(first):
-    assert first.to_check.why.value_counts().to_dict() == {"random": 100, "suspect": 50}
+    assert first.to_check.why.value_counts().to_dict() == {"random": 100, "suspect": 30, "well paid": 15, "new": 5}
     assert first.to_check.row.is_unique and first.summary["error"] is None
     second = audit_log(DRIFTED, **COLUMNS, trusted=filled(first))
     assert error_of(second, CLEAN) < error_of(first, CLEAN) / 10
@@ -34,6 +35,38 @@ def test_checked_rows_improve_the_result_and_measure_it(first):
         assert error[name]["low"] <= actual <= error[name]["high"]
     assert 0 < error["corrected"]["value"] < error["corrected"]["high"] < error["logged"]["low"]
     assert "Used 150 trusted rewards" in str(second) and not set(second.to_check.row) & set(first.to_check.row)
+
+
+def test_every_kind_of_fault_gets_rows_and_drift_gets_them_along_its_length(first):
+    log, kinds = with_faults(CLEAN)
+    suspects = audit_log(log, **COLUMNS).to_check.query("why == 'suspect'").row
+    assert all(np.sum(kinds[suspects] == kind) >= 5 for kind in ("dropout", "spike", "flip", "stuck"))
+    stuck = suspects[kinds[suspects] == "stuck"]
+    assert log.reward[stuck].is_unique
+    drifted = first.to_check.query("why == 'suspect' and suspicion < 0.8").row
+    assert set(drifted // 1000) >= {0, 1, 6, 7}
+
+
+def test_a_detectors_rare_false_successes_are_among_the_first_rows():
+    places = rng().uniform(-1, 1, (4000, 2))
+    places[::4] = rng(1).normal((0.5, 0), 0.05, (1000, 2))
+    true, false = np.hypot(*(places - (0.5, 0)).T) < 0.2, (places < -0.8).all(1)
+    log = pd.DataFrame({"x": places[:, 0], "y": places[:, 1], "reward": 1.0 * (true | false)})
+    log = log.assign(next_x=log.x, next_y=log.y)
+    roles = {"reward": "reward", "observations": "?", "next_observations": "next_?"}
+    listed = audit_log(log, **roles).to_check
+    assert false.sum() < 0.04 * true.sum() and false[listed.row[:6]].any()
+    assert listed.query("why == 'well paid'").reward.tolist() == [1] * 15
+
+
+def test_new_rows_are_unlike_those_that_are_checked():
+    log = CLEAN.assign(checked=CLEAN.reward.where((CLEAN.push < 0.5) & (CLEAN.index % 4 == 0)))
+    chosen = audit_log(log, **COLUMNS, trusted="checked").to_check.query("why == 'new'")
+    assert np.mean(CLEAN.push > 0.5) < 0.3 and np.mean(chosen.push > 0.5) >= 0.8
+
+
+def test_the_random_rows_are_those_that_the_release_listed(first):
+    assert first.to_check.query("why == 'random'").row[:5].tolist() == [5129, 6630, 160, 3628, 1858]
 
 
 def test_a_column_measures_the_error_only_if_it_is_declared_random():
@@ -67,7 +100,7 @@ def test_checks_show_that_a_random_reward_is_no_noise():
 
 def test_the_headline_is_what_the_random_rows_show(first, tmp_path):
     rows = first.to_check
-    off = (rows.why == "suspect") | (np.arange(150) >= 109)
+    off = (rows.why != "random") | (np.arange(150) >= 109)
     second = audit_log(DRIFTED, **COLUMNS, trusted=rows.assign(true_reward=rows.reward + off))
     headline = (
         "The checks show that 41.0% of the readings are wrong (95% interval 31.3% to 51.3%): 41 of 100 random rows. "

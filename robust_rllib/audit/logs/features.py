@@ -1,7 +1,7 @@
 """A log's observations and actions as the features from which its rewards are predicted."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -77,13 +77,17 @@ class LoggedSteps:
     def width(self) -> int:
         return 3 * self.observations.width + self.actions.width + 1
 
-    def features(self, rows: np.ndarray) -> np.ndarray:
+    def transitions(self, rows: np.ndarray) -> Transitions:
+        """Their rewards are all 0."""
         if self.next_observations:
             reached = self.next_observations.encoded(rows)
         else:
             reached = self.observations.encoded(self._following[rows])
-        actions = np.column_stack([self.actions.encoded(rows), self.ends[rows]])
-        return Transitions(self.observations.encoded(rows), actions, reached, rows).features_with_change()
+        return Transitions(self.observations.encoded(rows), self.actions.encoded(rows), reached, np.zeros(len(rows)))
+
+    def features(self, rows: np.ndarray) -> np.ndarray:
+        steps = self.transitions(rows)
+        return replace(steps, actions=np.column_stack([steps.actions, self.ends[rows]])).features_with_change()
 
     def pieces(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The rows with their features, a few at a time."""
