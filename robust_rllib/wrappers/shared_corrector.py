@@ -15,7 +15,7 @@ from robust_rllib.wrappers.budget import Budget, Terms
 from robust_rllib.wrappers.rows import Row, columns_from, transitions_from
 
 #: The keys that a budget adds to `info`.
-CHARGE_KEY, NUMBER_KEY = "false_ending_charge", "step_number"
+CHARGE_KEY, NUMBER_KEY = "charge", "step_number"
 _NOW = np.finfo(float).max  # a step being taken is later than any that was learnt from
 
 

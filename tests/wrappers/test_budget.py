@@ -93,8 +93,8 @@ def test_late_answers_correct_the_next_step_and_charge_a_false_ending(per):
     assert play(env, [DECOY])[0] == 1 and env.trusted_count == 0
     answer(env, questions)
     reward, info = play(env, [DECOY])
-    assert (reward, info["false_ending_charge"], info["observed_reward"]) == pytest.approx((CHARGED, CHARGE, 1))
-    assert play(env, [GOAL]) == (1, {"observed_reward": 1, "false_ending_charge": 0, "step_number": 188})
+    assert (reward, info["charge"], info["observed_reward"]) == pytest.approx((CHARGED, CHARGE, 1))
+    assert play(env, [GOAL]) == (1, {"observed_reward": 1, "charge": 0, "step_number": 188})
     assert env.trusted_count == 20
 
 
@@ -181,7 +181,7 @@ def test_a_vector_environment_gives_whole_episodes_in_each_autoreset_mode(mode):
             if ended.any() and mode is AutoresetMode.DISABLED:
                 env.reset(options={"reset_mask": ended})
             count -= ended.any()
-        return [*rewards, *info["false_ending_charge"]]
+        return [*rewards, *info["charge"]]
 
     env.reset(seed=3)
     assert last_steps(10) == [1, 1, 0, 0]
