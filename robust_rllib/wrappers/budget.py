@@ -21,7 +21,13 @@ from robust_rllib.wrappers.recorder import Recorder
 _LARGEST = 1e30
 
 
+class OtherTerms(InputError):
+    """A saved budget does not fit. Nothing has been loaded."""
+
+
 class Terms(Settings):
+    """The arguments of a CorrectedEnv that make a budget."""
+
     trusted: Trusted
     gamma: Share
 

@@ -28,7 +28,7 @@ from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.store.checkpoints import damage_in, read_state, write_state
 from robust_rllib.store.folder import Folder
 from robust_rllib.store.unpickling import Allowed
-from robust_rllib.wrappers.budget import Budget, Estimate, Terms
+from robust_rllib.wrappers.budget import Budget, Estimate, OtherTerms, Terms
 from robust_rllib.wrappers.rows import flat_rows, in_own_shapes
 from robust_rllib.wrappers.shared_corrector import CHARGE_KEY, NUMBER_KEY, shared_corrector
 
@@ -312,16 +312,11 @@ class _Correcting:
                 f"{path} holds {state['identity']!s:.200}, and this is {self._identity()}. "
                 "Load it into the same kind of corrector, on the same environment."
             )
-        if saved := state["feed"].get("budget"):
-            terms, budget = Terms.of(**saved["terms"]), self._shared.budget
-            if not (budget and budget.terms.cover(terms)):
-                raise InputError(
-                    f"{path} holds questions and answers. Load it into a CorrectedEnv that has {terms}, as it had, or "
-                    "the same with a larger budget."
-                )
         before = self._shared.get_state()
         try:
             self._shared.set_state(state["feed"])
+        except OtherTerms as error:
+            raise InputError(f"{path} {error}") from None
         except Exception as error:  # the corrector may be the user's
             self._shared.set_state(before)
             raise InputError(

@@ -12,6 +12,7 @@ from robust_rllib.rewards.checks.questions import Episode
 from robust_rllib.wrappers.rows import Row, columns_from, transitions_from
 
 _BATCH = 1000  # steps, which the pool is given at once
+_SAVED = ("was_cut", "time", "env_steps", "_is_evaluating")
 
 
 @dataclass
@@ -107,12 +108,11 @@ class Recorder:
     def get_state(self) -> dict[str, Any]:
         """All but the pool, which it brings up to date."""
         self.flush()
-        names = "was_cut", "time", "env_steps", "_is_evaluating"
-        return {name: getattr(self, name) for name in names} | {"_ended": self.evaluation}
+        return {name: getattr(self, name) for name in _SAVED} | {"evaluation": self.evaluation}
 
     def set_state(self, state: dict[str, Any], pool: EpisodePool) -> None:
         """The episodes that are under way are no part of that state, and so are left out."""
-        vars(self).update(state)
+        vars(self).update({name: state[name] for name in _SAVED}, _ended=state["evaluation"])
         self.pool, self._fresh = pool, defaultdict(list)
         self._evaluated_values = sum(each.observations.size for each in self._ended)
         self._running = {copy: each for copy, each in self._running.items() if not each.steps}

@@ -11,7 +11,7 @@ from robust_rllib.errors import InputError
 from robust_rllib.rewards.base import Corrector, corrected_by
 from robust_rllib.rewards.checks.applying import with_answers
 from robust_rllib.rewards.transitions import Transitions, require_readings
-from robust_rllib.wrappers.budget import Budget, Terms
+from robust_rllib.wrappers.budget import Budget, OtherTerms, Terms
 from robust_rllib.wrappers.rows import Row, columns_from, transitions_from
 
 #: The keys that a budget adds to `info`.
@@ -102,11 +102,17 @@ class SharedCorrector:
         } | ({"budget": self.budget.get_state()} if self.budget else {})
 
     def set_state(self, state: dict[str, Any]) -> None:
+        saved = Terms.of(**state["budget"]["terms"]) if "budget" in state else None
+        if saved and not (self.budget and self.budget.terms.cover(saved)):
+            raise OtherTerms(
+                f"holds questions and answers. Load it into a CorrectedEnv that has {saved}, as it had, or the same "
+                "with a larger budget."
+            )
         self.corrector.set_state(state["corrector"])
         self._pending, self._has_updated = defaultdict(list, state["pending"]), state["has_updated"]
         self._pending_count = sum(map(len, self._pending.values()))
         self.trusted_steps = state["trusted_steps"]
-        if self.budget and "budget" in state:
+        if self.budget and saved:
             self.budget.set_state(state["budget"])
 
 
