@@ -12,9 +12,8 @@ from robust_rllib.audit.logs.log import Log
 from robust_rllib.audit.logs.roles import column_named
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.checks.choosing import spread_out
-from robust_rllib.rewards.checks.offsets import Pay, features_of, relevance_to_pay
+from robust_rllib.rewards.checks.features import Pay, features_of, relevance_to_pay, scales_of
 from robust_rllib.rewards.checks.questions import NEW
-from robust_rllib.rewards.checks.scales import scales_of
 from robust_rllib.rewards.faults.detector import Kind
 from robust_rllib.rewards.faults.sensor_faults import markers_among
 from robust_rllib.spec.seeding import stream

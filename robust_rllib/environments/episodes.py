@@ -50,6 +50,12 @@ def repeats_itself(env: CheckedEnv) -> bool:
     return all(first == second for play in plays for first, second in play)
 
 
+def can_be_filmed(env: CheckedEnv) -> bool:
+    """Whether another process may replay its episodes for a video. A real machine must not be reset from there."""
+    renders = "rgb_array" in env.metadata.get("render_modes", ())
+    return renders and env.replays and (env.self_contained or repeats_itself(env))
+
+
 @dataclass
 class _Trace:
     """An episode's seed and actions, and what they led to."""

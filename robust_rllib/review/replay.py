@@ -3,13 +3,12 @@
 import contextlib
 import warnings
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import gymnasium as gym
 import numpy as np
 
 from robust_rllib.environments.checked_env import REPLAYS_KEY, CheckedEnv
-from robust_rllib.environments.episodes import repeats_itself
 from robust_rllib.environments.factory import make_env, why_not_made
 from robust_rllib.environments.observations import source_of
 from robust_rllib.environments.video import render_frame
@@ -19,6 +18,10 @@ from robust_rllib.spec.trial import EnvironmentSettings
 
 _TOLERANCE = 1e-4  # of an observation's size in the episode, since another machine may round differently
 _DIFFERS = "the same seed and actions now give other observations, so a replay would show another episode."
+_NOT_KEPT = (
+    "this episode cannot be replayed. The environment did not repeat itself under the same seed, as a real machine "
+    "does not; or it is vectorised; or this is far into a long episode."
+)
 
 
 class NoVideo(Exception):
@@ -79,14 +82,11 @@ class Replayer(contextlib.AbstractContextManager):
         if why := self.abilities(settings).why_no_video:
             raise NoVideo(why)
         if episode.seed is None or episode.played is None or len(episode.played) != episode.offset + len(episode):
-            raise NoVideo("this episode has no seed of its own, or its first actions were not kept.")
+            raise NoVideo(_NOT_KEPT)
         tolerance = _TOLERANCE * np.abs(episode.observations).max(0) + 1e-12
         try:
             with warnings.catch_warnings(action="ignore"):
                 env = self._environment(settings)
-                # The steps before the stored ones cannot be compared, so a real machine must be found out first.
-                if episode.offset and not (env.self_contained or repeats_itself(env)):
-                    raise self._leave_alone(settings)
                 observation = env.reset(seed=episode.seed)[0]
                 for moment in range(-episode.offset, max(moments) + 1):
                     if moment > -episode.offset:
@@ -95,8 +95,7 @@ class Replayer(contextlib.AbstractContextManager):
                         continue
                     stored = episode.observations[moment]
                     if observation.shape != stored.shape or not (np.abs(observation - stored) <= tolerance).all():
-                        may_be_real = episode.offset + moment <= 1 and not env.self_contained
-                        raise self._leave_alone(settings) if may_be_real else NoVideo(_DIFFERS)
+                        raise NoVideo(_DIFFERS)
                     if moment in moments:
                         yield render_frame(env)
         except NoVideo:
@@ -105,12 +104,6 @@ class Replayer(contextlib.AbstractContextManager):
             self.close()
             cause = error if isinstance(error, InputError) else f"the replay failed ({type(error).__name__}: {error})."
             raise NoVideo(str(cause)) from None
-
-    def _leave_alone(self, settings: EnvironmentSettings) -> NoVideo:
-        """One that differs from the outset may be a real machine, which every further reset would move."""
-        self._abilities[settings.model_dump_json()] = replace(self.abilities(settings), why_no_video=_DIFFERS)
-        self.close()
-        return NoVideo(_DIFFERS)
 
     def close(self) -> None:
         while self._open:

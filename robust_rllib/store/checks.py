@@ -19,10 +19,10 @@ from pydantic import BaseModel, Field, FiniteFloat
 
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.checks.draws import Draw
-from robust_rllib.rewards.checks.questions import DRAWN, Answers, Episode, Question, Round
+from robust_rllib.rewards.checks.questions import DRAWN, LARGEST_ANSWER, Answers, Episode, Question, Round
 from robust_rllib.store.files import FORMAT_VERSION, DamagedFile, Files, from_json, to_json
 from robust_rllib.store.records import ID
-from robust_rllib.store.trials import _archive, _decoding
+from robust_rllib.store.trials import decoding, stored_archive
 
 FOLDER = "checks"
 _REMEDY = f'Restore it from a copy. To do without what it held, write {{"format": {FORMAT_VERSION}}} in its place.'
@@ -117,7 +117,7 @@ def _round_file(asked: Round) -> bytes:
 
 
 def _parsed_round(content: bytes, name: str, where: str) -> Round:
-    with _decoding(where), _archive(content) as archive:
+    with decoding(where), stored_archive(content) as archive:
         stored = from_json(_StoredRound, archive.read("round.json"), where)
         arrays: dict[str, dict[str, np.ndarray]] = {}
         for path in set(archive.namelist()) - {"round.json"}:
@@ -330,8 +330,8 @@ class CheckStore:
         Raises:
             AnswerConflict: If one would replace a different answer that is not in `seen`.
         """
-        if not all(value is None or math.isfinite(value) for value in answers.values()):
-            raise InputError("an answer must be a finite number. Give one, or skip the question.")
+        if not all(value is None or abs(value) < LARGEST_ANSWER for value in answers.values()):
+            raise InputError("an answer must be a finite number, of at most 30 digits. Give one, or skip the question.")
 
         def decide() -> dict[str, Any] | None:
             self._require_allowed(answers, seen)

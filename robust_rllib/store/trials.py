@@ -64,7 +64,7 @@ def _parsed_record(content: bytes, trial_id: str, where: str) -> Record:
 
 
 @contextlib.contextmanager
-def _decoding(where: str) -> Iterator[None]:
+def decoding(where: str) -> Iterator[None]:
     """For bytes that have been read, so that any error is theirs."""
     try:
         yield
@@ -74,7 +74,7 @@ def _decoding(where: str) -> Iterator[None]:
         raise DamagedFile(f"{where} is damaged ({error}).") from None
 
 
-def _archive(content: bytes) -> zipfile.ZipFile:
+def stored_archive(content: bytes) -> zipfile.ZipFile:
     if is_compressed(archive := zipfile.ZipFile(io.BytesIO(content))):
         raise ValueError("it is compressed, as nothing is when it is stored")
     return archive
@@ -165,7 +165,7 @@ class TrialStore:
         if (content := self.files.proposal(folder := source.proposal_folder(trial_id))) is None:
             return
         try:
-            with _decoding(where := self.files.path(folder)), _archive(content) as archive:
+            with decoding(where := self.files.path(folder)), stored_archive(content) as archive:
                 replaces = json.loads(archive.read("replaces"))
                 record = _parsed_record(archive.read("records"), trial_id, where)
                 others = {kind: archive.read(kind) for kind in _RESULT if kind in archive.namelist()}
@@ -245,7 +245,7 @@ class TrialStore:
             content, path = self._read("curves", trial_id)
         except FileNotFoundError:
             return {}
-        with _decoding(path):
+        with decoding(path):
             file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
             check_format(json.loads(file.metadata.metadata[b"format"]), path)
             if file.metadata.num_rows * file.metadata.num_columns > MAX_CURVE_VALUES:
@@ -265,6 +265,6 @@ class TrialStore:
         except FileNotFoundError as error:
             path = self.files.path(self._name(kind, trial_id))
             raise DamagedFile(f"{path} is missing or damaged ({error}).") from None
-        with _decoding(path), _archive(content):
+        with decoding(path), stored_archive(content):
             arrays = dict(np.lib.npyio.NpzFile(io.BytesIO(content)))
             return upgrade.arrays(arrays, check_format(arrays.pop("format").item(), path))

@@ -12,13 +12,13 @@ import numpy as np
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.checks.alarm import alarm
 from robust_rllib.rewards.checks.checker import Checker, Rewards
-from robust_rllib.rewards.checks.questions import Answers, Question, Round
+from robust_rllib.rewards.checks.questions import LARGEST_ANSWER, Answers, Question, Round
 from robust_rllib.rewards.checks.true_return import estimate
 from robust_rllib.spec.settings import KeyProblem, Settings, Share, parse
 from robust_rllib.spec.trial import Trusted
 from robust_rllib.wrappers.recorder import Recorder
 
-_LARGEST = 1e30
+_LITTLE_LEFT = 0.3
 
 
 class OtherTerms(InputError):
@@ -100,8 +100,10 @@ class Budget:
     def questions(self, count: int, rewards: Rewards) -> list[Question]:
         checker = self.checker
         self.recorder.flush()
-        if (lacking := count - len(checker.open_questions)) > 0 and checker.left and checker.pool.latest:
-            checker.add(_with_own_ids(checker.choose(lacking, rewards, self.recorder.env_steps)))
+        if (lacking := count - len(checker.open_questions)) > 0 and checker.left and checker.pool.episodes:
+            asked = checker.choose(lacking, rewards, self.recorder.env_steps)
+            if asked.questions:
+                checker.add(_with_own_ids(asked))
         return checker.open_questions[:count]
 
     def final_questions(self, count: int, rewards: Rewards) -> list[Question]:
@@ -150,7 +152,7 @@ class Budget:
                     "question that this corrector's wrappers asked, or load the file that was saved after it was asked."
                 )
             is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-            if not (value is None or (is_number and abs(value) < _LARGEST)):
+            if not (value is None or (is_number and abs(value) < LARGEST_ANSWER)):
                 true = "episode's true return" if self.terms.trusted.per == "episode" else "step's true reward"
                 raise InputError(
                     f"the answer to {name} is {value!r:.60}, so none of these answers was taken. Give the {true} as a "
@@ -161,6 +163,11 @@ class Budget:
         checker = copy.copy(self.checker)  # so that an interruption takes none
         checker.take(standing, rewards)
         self.checker, self.answers = checker, standing
+
+    def deter(self, rewards: Rewards) -> None:
+        """Nobody knows when training will end, so deterrence ends once little of the budget is left."""
+        self.recorder.flush()
+        self.checker.deter(rewards, self.checker.left > _LITTLE_LEFT * self.checker.budget)
 
     def _given_final(self) -> Round | None:
         """As far as it was given out. Its order is random, so each start of it is a draw with smaller chances."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.base import Corrector, corrected_by
-from robust_rllib.rewards.checks.applying import with_answers
+from robust_rllib.rewards.checks.offsets import with_answers
 from robust_rllib.rewards.transitions import Transitions, require_readings
 from robust_rllib.wrappers.budget import Budget, OtherTerms, Terms
 from robust_rllib.wrappers.rows import Row, columns_from, transitions_from
@@ -79,6 +79,8 @@ class SharedCorrector:
             if self._pending_count >= self.update_every:
                 self.corrector.update(transitions_from(self._pending_columns()))
                 self._pending, self._pending_count, self._has_updated = defaultdict(list), 0, True
+                if budget:
+                    budget.deter(self.before_answers)
         return rewards, info
 
     def before_answers(self, steps: Transitions) -> np.ndarray:

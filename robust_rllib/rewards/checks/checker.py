@@ -10,7 +10,7 @@ import numpy as np
 from robust_rllib.rewards.checks.choosing import Distances
 from robust_rllib.rewards.checks.draws import Draw, draw
 from robust_rllib.rewards.checks.features import Pay, features_of, relevance_to_pay, scales_of
-from robust_rllib.rewards.checks.offsets import K, Checked, Offsets
+from robust_rllib.rewards.checks.offsets import Checked, K, Offsets
 from robust_rllib.rewards.checks.pool import EpisodePool
 from robust_rllib.rewards.checks.questions import DRAWN, NEW, UNSURE, Answers, Episode, Question, Round, transitions_of
 from robust_rllib.rewards.transitions import Transitions
@@ -23,7 +23,10 @@ Rewards = Callable[[Transitions], np.ndarray]
 _DRAWN_SHARE = 0.3  # of a round in training
 _FAVOUR_OF_FALSE_PAY = 0.1  # in that draw, beside 1 for pay that stands. The alarm needs some
 _MOST_CANDIDATES = 4000  # steps
-_EXPLOITING, _LATEST_STEPS = K("KEPT", 0.1), 1000  # a policy exploits if it keeps at most that share of the excess on those steps
+_EXPLOITING, _LATEST_STEPS = (
+    K("KEPT", 0.1),
+    1000,
+)  # a policy exploits if it keeps at most that share of the excess on those steps
 
 
 class _Units:
@@ -109,24 +112,24 @@ class Checker:
         return self.offsets(units.steps, units.rewards) if self.offsets else units.rewards
 
     def choose(self, count: int, rewards: Rewards, env_steps: int) -> Round:
-        """The next round, of up to `count` questions. It counts once it is given to `add`.
-
-        The pool must have some `latest` episodes.
-        """
+        """The next round, of up to `count` questions. The pool must hold an episode. It counts once it is `add`ed."""
         name, rng = str(len(self.rounds) + 1), stream(self._seed, "checks", len(self.rounds))
         count, units = min(count, self.left), _Units(self.pool.episodes, self._whole_episodes, rewards)
-        pay, latest = Pay.of(units.rewards), _Units(self.pool.latest, self._whole_episodes, rewards)
-        guesses = self._corrected(latest)
-        if self.learns:
-            excess = pay.excess(latest.rewards)
-            favour = (guesses - pay.usual).clip(0) * (excess > 0) + _FAVOUR_OF_FALSE_PAY * excess
-            drawn = latest.draw(guesses, math.ceil(_DRAWN_SHARE * count), rng, favour)
-        else:
-            drawn = latest.draw(guesses, count, rng)
-        random = [latest.question(unit, DRAWN) for unit in drawn.picked]
+        pay = Pay.of(units.rewards)
+        drawn, random = self._drawn(pay, count, rewards, rng) if self.pool.latest else (None, [])
         chosen = self._chosen(units, pay, count - len(random), [*self.questions, *random], rewards, rng)
         in_turn = [each for pair in itertools.zip_longest(chosen, random) for each in pair if each]
         return Round(name, env_steps, _numbered(name, in_turn), drawn)
+
+    def _drawn(self, pay: Pay, count: int, rewards: Rewards, rng: np.random.Generator) -> tuple[Draw, list[Question]]:
+        """The random part of a round, from the latest episodes. It favours what the policy is being paid for."""
+        latest = _Units(self.pool.latest, self._whole_episodes, rewards)
+        guesses, excess, favour = self._corrected(latest), pay.excess(latest.rewards), None
+        if self.learns:
+            count = math.ceil(_DRAWN_SHARE * count)
+            favour = (guesses - pay.usual).clip(0) * (excess > 0) + _FAVOUR_OF_FALSE_PAY * excess
+        drawn = latest.draw(guesses, count, rng, favour)
+        return drawn, [latest.question(unit, DRAWN) for unit in drawn.picked]
 
     def _chosen(
         self, units: _Units, pay: Pay, count: int, asked: list[Question], rewards: Rewards, rng: np.random.Generator
@@ -143,8 +146,10 @@ class Checker:
         relevance = relevance_to_pay(features, pay, rng) + (self.offsets.importances() if self.offsets else 0)
         scales = scales_of(features, relevance)
         points, unit_of = features[rows] * scales, units.unit_of[rows]
-        distances, (steps, _) = Distances(points), _steps_asked(asked)
-        distances.check(features_of(steps, rewards(steps)) * scales)
+        distances = Distances(points)
+        if asked:
+            steps, _ = _steps_asked(asked)
+            distances.check(features_of(steps, rewards(steps)) * scales)
 
         excess = pay.excess(units.rewards[rows])
         doubts = self.offsets.doubts(features[rows], units.rewards[rows]) if self.offsets else 0 * excess

@@ -14,8 +14,10 @@ from robust_rllib.rewards.checks.features import Pay, features_of, relevance_to_
 from robust_rllib.rewards.checks.forest import Forest
 from robust_rllib.rewards.transitions import Transitions
 
+
 def K(name, default):
     return type(default)(os.environ.get("K_" + name, default))
+
 
 _DETERRENT = K("PEN", 0.4)  # of a false step's pay beyond the usual
 _REACH, _COVERED, _COVER_ROWS = 1.5, 0.95, 3000
@@ -114,7 +116,8 @@ class Offsets:
 
     def charges(self, steps: Transitions, rewards: np.ndarray, corrected: np.ndarray) -> np.ndarray:
         """What is added to the `corrected` rewards for training alone, so that false pay gains a policy nothing."""
-        excess = self.pay.excess(rewards)
+        # Where steps usually cost something, an answer of 0 to a positive reading is a refusal too.
+        excess = np.minimum(self.pay.excess(rewards), np.where(rewards > 0, rewards, np.inf))
         # From 0, for a step that keeps half of its excess or more, to the whole excess, for one that keeps none.
         false = (2 * (rewards - corrected) - excess).clip(0, excess)
         ends = np.zeros(len(steps), bool) if steps.terminated is None else steps.terminated

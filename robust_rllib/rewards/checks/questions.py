@@ -10,6 +10,7 @@ from robust_rllib.rewards.transitions import Transitions
 
 #: The true reward or return, by a question's id. None marks one that was skipped, and an open one is absent.
 Answers = Mapping[str, float | None]
+LARGEST_ANSWER = 1e30  # so that it fits float32
 #: Why a question was asked.
 NEW, UNSURE, DRAWN = "new", "unsure", "drawn at random"
 _STEPS_BEFORE, _STEPS_AFTER = 50, 10  # that a question about one step keeps, to show it in its context

@@ -1,11 +1,14 @@
 """A trial's budget of checks: who answers, when the trial waits, its final questions, and what its record says."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from robust_rllib.algorithms.algorithm import ArrayAlgorithm
 from robust_rllib.algorithms.checking import Checking, TrueRewards
+from robust_rllib.environments.checked_env import CheckedEnv
+from robust_rllib.environments.episodes import can_be_filmed
 from robust_rllib.errors import InputError, require_finite
 from robust_rllib.policy.evaluation import Scores
 from robust_rllib.rewards.checks.alarm import alarm
@@ -23,10 +26,18 @@ def _widths(asked: Round) -> set[tuple[int, int]]:
     return {(each.episode.observations.shape[1], each.episode.actions.shape[1]) for each in asked.questions}
 
 
+def _without_actions(asked: Round) -> Round:
+    questions = (replace(each, episode=replace(each.episode, played=None)) for each in asked.questions)
+    return replace(asked, questions=tuple(questions))
+
+
 class _Person(CheckStore):
+    #: Whether the environment of the episodes that are being asked about was seen to be a simulator.
+    may_film = False
+
     def ask(self, asked: Round) -> Round:
         """An earlier attempt's round stands, though the environment's code may have changed since."""
-        standing = super().ask(asked)
+        standing = super().ask(asked if self.may_film else _without_actions(asked))
         if len(_widths(standing) | _widths(asked)) > 1:
             then, now = _widths(standing).pop(), _widths(asked).pop()
             raise InputError(
@@ -50,6 +61,8 @@ class Budget:
         self._person = None if self._checking.true_rewards else _Person(files, trial_id)
         self._checking.person = self._person
         if self._person:
+            env = algorithm.env_runner.environments[0]
+            self._person.may_film = isinstance(env, CheckedEnv) and can_be_filmed(env)
             stored = {each.name for each in self._person.outlines()}
             for lost in (each for each in self._checker.rounds if each.name not in stored):
                 self._person.ask(lost)  # the checkpoint was copied without its questions
@@ -97,6 +110,7 @@ class Budget:
         rewards, env_steps = self._algorithm.rewards_before_answers, self._algorithm.reward_metrics.env_steps
         asked = self._checker.choose_final(name, played.episodes, rewards, env_steps)
         if self._person:
+            self._person.may_film = played.can_be_filmed
             return self._person.ask(asked)
         times, truth = np.concatenate([each.times for each in played.episodes]), TrueRewards()
         require_finite("reward in evaluation", clean := np.concatenate(played.clean_rewards))

@@ -16,6 +16,7 @@ from robust_rllib.rewards.checks.questions import Episode
 #: Beyond the episodes that the checks need, more are played up to this count and this share of training's steps.
 #: The readings of those that nobody checks narrow the interval.
 WANTED_EPISODES, SPARE_SHARE = 400, 0.1
+FEWEST_EPISODES = 15  # with fewer, an interval misjudges how much episodes differ
 TOO_LARGE = (
     f"an episode of its final policy has over {MAX_EPISODE_VALUES:,} values in its observations, which is more than "
     "can be kept. Lower evaluation.max_steps"
@@ -34,6 +35,8 @@ class FinalEpisodes:
         self.clean_rewards: list[np.ndarray] = []
         #: Whether an episode could not be kept. To leave out only the long ones would bias an estimate.
         self.too_large = False
+        #: Whether their environment may be replayed for a video.
+        self.can_be_filmed = False
         self._steps = self._values = 0
 
     def watch(self, steps: Iterator[Step]) -> Iterator[Step]:
@@ -82,7 +85,7 @@ class FinalEpisodes:
         if not (count := len(self.episodes)):
             return
         steps, values = self._steps / count, self._values / count
-        needed = max(checks if whole_episodes else math.ceil(checks / steps), 2)  # one shows nothing of how they differ
+        needed = max(checks if whole_episodes else math.ceil(checks / steps), FEWEST_EPISODES)
         spare = min(WANTED_EPISODES, count + SPARE_SHARE * self._env_steps / steps, MAX_VALUES / values)
         for number in range(count, max(needed, int(spare))):
             if self.too_large or self._values >= MAX_EPISODE_VALUES:

@@ -10,6 +10,7 @@ import numpy as np
 from robust_rllib.algorithms.algorithm import ArrayAlgorithm
 from robust_rllib.algorithms.metrics import RewardMetrics
 from robust_rllib.environments.checked_env import CheckedEnv
+from robust_rllib.environments.episodes import can_be_filmed
 from robust_rllib.environments.factory import make_env
 from robust_rllib.policy.evaluation import Scores, evaluate, play
 from robust_rllib.policy.policy import Policy
@@ -94,6 +95,7 @@ class Scorer:
             scores = self._score_in(env, policy, watch=kept.watch)
             for number in kept.numbers_to_add(checks, setting.trusted.per == "episode"):
                 collections.deque(kept.watch(play(policy, env, number, **self._manner)), maxlen=0)
+            kept.can_be_filmed = not setting.knows_clean_reward and can_be_filmed(env)
         return scores, kept
 
 

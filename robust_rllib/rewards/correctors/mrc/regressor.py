@@ -122,6 +122,8 @@ def search(
         residuals = targets[held_out] - predictions
         if np.ptp(np.percentile(predictions, [10, 90], 1), axis=0).min() < 2 * _BANDWIDTH:
             residuals = residuals[:, ~repeated[held_out]]  # a flat fit gets no credit for the repeated reading
+        if not residuals.size:  # every row that was held out has that reading
+            return False
         gains = np.subtract(*(ResidualDensity(each, _BANDWIDTH).losses(each) for each in residuals))
         return bool(gains.mean() > _MARGIN * gains.std() / np.sqrt(len(gains)))
 
