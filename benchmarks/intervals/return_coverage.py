@@ -4,7 +4,8 @@
 
 The tables are `tuning`, `held-out` and `judged` for a budget of checks, `rate` for a random share of the steps of
 training, and `alarm`. For `judged`, FILE is a CSV with a row for each answer, in which the column `gold` holds its true
-label, 0 or 1, and each column after that holds a judge's verdicts.
+label, 0 or 1, and each column after that holds a judge's verdicts. An empty one counts as 0, as a missing
+reading does.
 """
 
 import argparse
@@ -70,7 +71,7 @@ def judged(path):
     with path.open(newline="", encoding="utf-8-sig") as file:
         names, *rows = csv.reader(file)
     first = names.index("gold")
-    gold, *verdicts = np.array([row[first:] for row in rows], float).T
+    gold, *verdicts = np.array([[cell or 0 for cell in row[first:]] for row in rows], float).T
 
     def policy(readings, weights):
         def play(rng, count):

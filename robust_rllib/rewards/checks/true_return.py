@@ -20,7 +20,8 @@ _MISSED = 3.3  # a sample that should hold this many errors of some kind holds n
 _LEAN = 0.8  # of a score interval's shift towards the long tail. All of it would leave the other end too short
 _UNEQUAL = 1.5  # changes whose sizes differ as an exponential's do add up to this much more than if all were alike
 _LUCK = 3  # degrees of freedom that a slope is charged: the best of several fits looks better than it is
-_FEWEST_FOR_A_SLOPE, _FEWEST_CHECKED_CHANGES = 8, 5
+_MANY = 100  # checks
+_FEWEST_FOR_A_SLOPE, _FEWEST_FOR_A_SKEW, _FEWEST_CHECKED_CHANGES = 8, 15, 5
 
 
 class Interval(NamedTuple):
@@ -116,10 +117,11 @@ def _fit(draw: Draw, answers: np.ndarray, guesses: np.ndarray, successes: bool) 
     if len(parts) > len(returns):
         variance *= len(returns) / (len(returns) - 1)
     elif successes and variance:
+        # Few answers of 0 or 1 allow only a few intervals, whose coverage would dip to 93% at some rates.
+        variance *= 1 + max(_LUCK / count - _LUCK / _MANY, 0)
         binary = max(count, value * (1 - value) / variance)
-    return _Fit(
-        predictions, slope * (guesses - tested), value, _Spread(variance, np.sum(deviations**3), freedom, binary)
-    )
+    third_moment = np.sum(deviations**3) if binary or len(returns) >= _FEWEST_FOR_A_SKEW else 0
+    return _Fit(predictions, slope * (guesses - tested), value, _Spread(variance, third_moment, freedom, binary))
 
 
 def _answered(draw: Draw, answers: np.ndarray, low: float, high: float, successes: bool) -> Interval:
