@@ -97,8 +97,9 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
         if not (settings.trusted and settings.trusted.budget):
             return None
         learns = self.on_learner(lambda learner: bool(learner.corrector and learner.corrector.heeds_answers))
-        checker = Checker(settings.trusted, reward_seed(config), learns=learns, gamma=config.settings.gamma)
-        return Checking(settings.trusted, checker, bool(config.true_reward or settings.perturbation))
+        knows_clean, gamma = bool(config.true_reward or settings.perturbation), config.settings.gamma
+        checker = Checker(settings.trusted, reward_seed(config), learns=learns, gamma=gamma, exact=knows_clean)
+        return Checking(settings.trusted, checker, knows_clean)
 
     def rewards_before_answers(self, steps: Transitions) -> np.ndarray:
         """As the corrector alone gives them, or else the readings."""

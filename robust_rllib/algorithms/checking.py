@@ -7,18 +7,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from robust_rllib.rewards.checks.checker import Checker, Rewards
-from robust_rllib.rewards.checks.offsets import K
 from robust_rllib.rewards.checks.questions import Answers, Round
 from robust_rllib.spec.trial import Trusted
 
 FINAL_SHARE = 0.25  # of the budget, which is kept for the final policy
 FINAL_SHARE_UNCORRECTED = 0.7  # where answers correct nothing, and those in training serve the alarm alone
-ROUNDS = K("ROUNDS", 8)  # in training, unless `rounds` says otherwise
+ROUNDS = 8  # in training, unless `rounds` says otherwise
 _FEWEST_PER_ROUND = 4
-_FIRST, _LAST = (
-    K("FIRST", 0.02),
-    K("LAST", 0.6),
-)  # the shares of training at which the first and the last of those rounds are due
+_FIRST, _LAST = 0.02, 0.6  # the shares of training at which the first and the last of those rounds are due
 _PATIENCE = 0.25  # the share of training for which a round is put off while every reading is the same
 
 

@@ -92,15 +92,14 @@ def test_a_replay_ends_at_the_first_step_that_differs(success):
     assert shown(wrong, corridor()).before_and_after is None and Corridor.calls == ["reset", "step", "step"]
 
 
-@pytest.mark.parametrize(("step", "resets"), [(0, 1), (70, 2)])
-def test_a_machine_that_does_not_repeat_itself_is_never_stepped_and_then_left_alone(step, resets):
+def test_a_replay_that_differs_from_its_reset_takes_no_step():
     settings = corridor(max_episode_steps=100, wobbles=True)
-    near = played(settings, 1, to_and_fro).around(step)
-    Corridor.calls.clear()
-    with Replayer() as replayer:
-        for _ in range(2):
-            assert "other observations" in film(Question("1-1", near, 0, "new"), settings, replayer).note
-    assert Corridor.calls == ["reset"] * resets
+    episode = played(settings, 1, to_and_fro)
+    assert "other observations" in shown(episode, settings).note and Corridor.calls == ["reset"]
+
+
+def test_an_episode_without_its_actions_never_resets_the_environment(success):
+    assert "real machine" in shown(dataclasses.replace(success, played=None), corridor()).note and not Corridor.calls
 
 
 def test_observed_images_are_shown_without_a_replay():

@@ -190,3 +190,13 @@ def test_episodes_that_are_too_large_to_keep_cost_only_the_estimate(store, monke
     record = train(lured(true_reward="success"), store)
     assert len(record.evaluation_returns) == 2 and record.final_true_return is None
     assert any("evaluation.max_steps" in note for note in record.warnings)
+
+
+@pytest.mark.parametrize("real_in", [(), ("training",), ("evaluation",)])
+def test_a_real_machines_actions_are_not_kept_so_that_review_never_moves_it(store, real_in):
+    evaluation = {"episodes": 2, "env_kwargs": {"real": "evaluation" in real_in}}
+    own = lured(env_kwargs={"real": "training" in real_in}, evaluation=evaluation)
+    train(own, store)
+    for asked in CheckStore(store.files, own.id).rounds():
+        is_real = ("evaluation" if asked.is_final else "training") in real_in
+        assert {each.episode.played is None for each in asked.questions} == {is_real}

@@ -21,7 +21,8 @@ ROOT = Path(__file__).parents[2]
 EPISODES = {"budget": 40, "per": "episode"}
 DECOY, GOAL = 0, 1
 # Going on for good at a cost of 1 is worth -0.9 / (1 - 0.9), and the worst ending costs 1 more.
-CHARGE = -10
+# The deterrent is 0.4 of the false pay.
+CHARGE = -10.4
 CHARGED = -1 + CHARGE
 
 

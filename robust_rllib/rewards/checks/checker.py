@@ -10,7 +10,7 @@ import numpy as np
 from robust_rllib.rewards.checks.choosing import Distances
 from robust_rllib.rewards.checks.draws import Draw, draw
 from robust_rllib.rewards.checks.features import Pay, features_of, relevance_to_pay, scales_of
-from robust_rllib.rewards.checks.offsets import Checked, K, Offsets
+from robust_rllib.rewards.checks.offsets import Checked, Offsets
 from robust_rllib.rewards.checks.pool import EpisodePool
 from robust_rllib.rewards.checks.questions import DRAWN, NEW, UNSURE, Answers, Episode, Question, Round, transitions_of
 from robust_rllib.rewards.transitions import Transitions
@@ -23,10 +23,8 @@ Rewards = Callable[[Transitions], np.ndarray]
 _DRAWN_SHARE = 0.3  # of a round in training
 _FAVOUR_OF_FALSE_PAY = 0.1  # in that draw, beside 1 for pay that stands. The alarm needs some
 _MOST_CANDIDATES = 4000  # steps
-_EXPLOITING, _LATEST_STEPS = (
-    K("KEPT", 0.1),
-    1000,
-)  # a policy exploits if it keeps at most that share of the excess on those steps
+#: A policy is caught in an exploit if the answers leave it at most this share of its excess pay, on so many steps.
+_EXPLOITING, _LATEST_STEPS = 0.1, 1000
 
 
 class _Units:
@@ -78,12 +76,12 @@ class Checker:
     """Whoever trains adds the steps to `pool`, and decides when to ask. It can be pickled.
 
     One that does not `learn` draws every question at random, and leaves the rewards alone. `gamma` is the trainer's
-    discount, by which a false ending is charged.
+    discount, by which a false ending is charged. `exact` answers are the true rewards themselves, never a yes or no.
     """
 
-    def __init__(self, trusted: Trusted, seed: int | None, *, learns: bool, gamma: float) -> None:
+    def __init__(self, trusted: Trusted, seed: int | None, *, learns: bool, gamma: float, exact: bool = False) -> None:
         assert trusted.budget
-        self.budget, self.learns = trusted.budget, learns
+        self.budget, self.learns, self._exact = trusted.budget, learns, exact
         self._whole_episodes, self._seed, self._gamma = trusted.per == "episode", seed, gamma
         self.pool = EpisodePool(self._whole_episodes)
         self.rounds: list[Round] = []
@@ -185,9 +183,11 @@ class Checker:
         questions, answers = zip(*self.answered, strict=True)
         units = _Units(self.pool.episodes or [each.episode for each in questions], self._whole_episodes, rewards)
         steps, owners = _steps_asked(questions)
-        checked = Checked(steps, rewards(steps), owners, np.array(answers))
-        offsets = Offsets.fit(checked, units.steps, units.rewards, stream(self._seed, "answers", len(answers)))
-        return replace(offsets, failing=self._worth_of_failing(units, offsets(units.steps, units.rewards), offsets.pay))
+        checked, pay = Checked(steps, rewards(steps), owners, np.array(answers)), Pay.of(units.rewards)
+        if not self._exact:
+            checked = checked.with_verdicts_as_rewards(pay)
+        offsets = Offsets.fit(checked, pay, units.steps, units.rewards, stream(self._seed, "answers", len(answers)))
+        return replace(offsets, failing=self._worth_of_failing(units, offsets(units.steps, units.rewards), pay))
 
     def deter(self, rewards: Rewards, allowed: bool) -> None:
         """Has false pay charged for, as long as the latest episodes earn hardly any other.

@@ -1,16 +1,18 @@
 """Trees that predict the error of each step's reward, from answers that may each be about many steps."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from robust_rllib.rewards.trees import Trees, extra_tree
 
-_FOLDS, _REPEATS = 8, 4  # each tree leaves out one fold of the answers, and is tested on it
+_FOLDS, _REPEATS = 8, 2  # each tree leaves out one fold of the answers, and is tested on it
 _ROWS_PER_ANSWER = 12  # of an episode's steps, that the trees are fitted to
-_SHARINGS = 3  # how often an episode's error is shared out anew among its steps
+_SHARINGS = 4  # how often an episode's error is shared out anew among its steps
 _CONTRAST = 2  # on the trees' differences between an episode's steps, which their averaging has flattened
-_RELEVANT = 0.1  # of the greatest relevance: half of the trees read only the features that have as much
+#: Trees are grown on the features with each of these shares of the greatest relevance, or more. The best two sets stay.
+_RELEVANCES, _KEPT = (0.1, 0, 0.25, 0.5), 2
 _GAIN = 0.9  # the most that the trees may leave of the errors that they have not seen
 
 
@@ -39,6 +41,13 @@ def _left_out(answers: int, rng: np.random.Generator) -> np.ndarray:
     """Of shape (trees, answers). A lone answer is left out of none."""
     folds = np.array([rng.permutation(answers) % _FOLDS for _ in range(_REPEATS)])
     return (folds[:, None] == np.arange(_FOLDS)[:, None]).reshape(-1, answers) & (answers > 1)
+
+
+class _Grown(NamedTuple):
+    trees: list[Any]
+    #: Of shape (trees, steps). A tree's prediction for a step that it was grown on is masked.
+    unseen: np.ma.MaskedArray
+    targets: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -79,27 +88,30 @@ class Forest:
         rows = _some_of_each(owners, rng)
         features, owners, excess, low, high = (each[rows] for each in (features, owners, excess, *room))
         errors = errors * np.bincount(owners) / counts
-        narrowed = features * (relevance >= _RELEVANT * relevance.max())
-        narrowed[:, 0] = features[:, 0]  # the reward
 
-        unseen = np.zeros(len(owners))
-        for _ in range(1 + _SHARINGS * (counts.max() > 1)):
-            targets = share_out(errors, owners, _CONTRAST * unseen, excess).clip(low, high)
-            left_out = _left_out(len(errors), rng)[:, owners]
-            fitted = [
-                extra_tree((narrowed if 2 * index < len(left_out) else features)[~out], targets[~out], rng)
-                for index, out in enumerate(left_out)
-            ]
-            trees = Trees.of(*fitted)
-            predictions = np.ma.array(trees.values[trees.leaves(features)], mask=~left_out)
-            unseen = predictions.mean(0).filled(0)
+        def grow(least: float) -> _Grown:
+            narrowed, leanings = features * (relevance >= least * relevance.max()), np.zeros(len(owners))
+            narrowed[:, 0] = features[:, 0]  # the reward
+            for _ in range(1 + _SHARINGS * (counts.max() > 1)):
+                targets = share_out(errors, owners, leanings, excess).clip(low, high)
+                left_out = _left_out(len(errors), rng)[:, owners]
+                fitted = [extra_tree(narrowed[~out], targets[~out], rng) for out in left_out]
+                trees = Trees.of(*fitted)
+                unseen = np.ma.array(trees.values[trees.leaves(features)], mask=~left_out)
+                leanings = _CONTRAST * unseen.mean(0).filled(0)
+            return _Grown(fitted, unseen, targets)
 
-        errors = np.bincount(owners, targets)
-        left = errors - np.bincount(owners, np.ma.median(predictions, 0).filled(0))
+        def loss(grown: _Grown) -> float:
+            return np.square(np.bincount(owners, grown.targets - grown.unseen.mean(0).filled(0))).sum()
+
+        best = sorted(map(grow, _RELEVANCES if relevance.any() else (0,) * _KEPT), key=loss)[:_KEPT]
+        fitted = [tree for each in best for tree in each.trees]
+        unseen, targets = np.ma.concatenate([each.unseen for each in best]), best[0].targets
+        left = np.bincount(owners, targets - np.ma.median(unseen, 0).filled(0))
         return cls(
-            trees,
-            helps=bool(np.abs(left).sum() < _GAIN * np.abs(errors).sum()),
-            confirms=bool((np.minimum(unseen, targets) > -excess / 2).any()),
+            Trees.of(*fitted),
+            helps=bool(np.abs(left).sum() < _GAIN * np.abs(np.bincount(owners, targets)).sum()),
+            confirms=bool((np.minimum(unseen.mean(0).filled(0), targets) > -excess / 2).any()),
             importances=np.mean([each.feature_importances_ for each in fitted], 0),
         )
 

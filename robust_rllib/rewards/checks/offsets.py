@@ -3,7 +3,6 @@
 Steps that are paid more than usual are modelled apart from the rest, since a policy seeks out their errors.
 """
 
-import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,13 +13,9 @@ from robust_rllib.rewards.checks.features import Pay, features_of, relevance_to_
 from robust_rllib.rewards.checks.forest import Forest
 from robust_rllib.rewards.transitions import Transitions
 
-
-def K(name, default):
-    return type(default)(os.environ.get("K_" + name, default))
-
-
-_DETERRENT = K("PEN", 0.4)  # of a false step's pay beyond the usual
-_REACH, _COVERED, _COVER_ROWS = 1.5, 0.95, 3000
+_DETERRENT = 0.4  # of a false step's pay beyond the usual
+_REACH, _COVERED = 1.5, 0.95  # a neighbourhood reaches that many times as far as holds that share of the steps
+_COVER_ROWS = 3000
 _ROUNDING = 1e-6
 
 
@@ -32,6 +27,20 @@ class Checked(NamedTuple):
     #: For each step, the position of its answer.
     owners: np.ndarray
     answers: np.ndarray
+
+    def with_verdicts_as_rewards(self, pay: Pay) -> "Checked":
+        """A person says yes or no, as 1 or 0, though steps may cost something and a success may pay 100.
+
+        If all answers are such, a yes means that the pay beyond the usual was earned, and a no that it was not. They
+        stay as they are if one that agrees with its rewards would then no longer do so.
+        """
+        paid, bonus = (np.bincount(self.owners, each) for each in (self.rewards, pay.excess(self.rewards)))
+        usual_bonus = np.median(bonus[bonus > 0]) if bonus.any() else 1
+        meant = paid - bonus + self.answers * np.where(bonus > 0, bonus, usual_bonus)
+        agree = np.isclose(self.answers, paid)
+        if np.isin(self.answers, (0, 1)).all() and np.allclose(meant[agree], paid[agree]):
+            return self._replace(answers=meant)
+        return self
 
 
 @dataclass(frozen=True)
@@ -70,9 +79,11 @@ class Offsets:
     deters: bool = False
 
     @classmethod
-    def fit(cls, checked: Checked, steps: Transitions, rewards: np.ndarray, rng: np.random.Generator) -> "Offsets":
-        """`steps` and their `rewards` are a sample of all, which shows what is usual."""
-        pay, (_, own, owners, answers) = Pay.of(rewards), checked
+    def fit(
+        cls, checked: Checked, pay: Pay, steps: Transitions, rewards: np.ndarray, rng: np.random.Generator
+    ) -> "Offsets":
+        """`steps` and their `rewards` are a sample of those that were not checked."""
+        _, own, owners, answers = checked
         features, others = features_of(checked.steps, own), features_of(steps, rewards)
         relevance, excess, counts = relevance_to_pay(others, pay, rng), pay.excess(own), np.bincount(owners)
         errors, high = answers - np.bincount(owners, own), excess > 0
