@@ -99,8 +99,9 @@ def test_one_true_success_among_a_hundred_false_ones_is_found_and_kept(per):
     assert corrected[0] > 0.75 and corrected[1] < 0.1 and corrected[2] == 0
 
 
-def test_pay_that_is_unlike_any_check_stands_until_a_success_is_confirmed():
-    ask(checker := checker_after([DECOY] * 40), 10)
+@pytest.mark.parametrize("episodes", [10, 40])
+def test_pay_that_is_unlike_any_check_stands_until_a_success_is_confirmed(episodes):
+    ask(checker := checker_after([DECOY] * episodes), 10)
     assert last_steps(checker, [DECOY, GOAL])[0].tolist() == [0, 1]
 
 

@@ -52,9 +52,12 @@ class Neighbourhood:
     radius: float
 
     @classmethod
-    def of(cls, checked: np.ndarray, others: np.ndarray, scales: np.ndarray) -> "Neighbourhood":
-        nearest = cdist(others[-_COVER_ROWS:] * scales, checked * scales).min(1)
-        return cls(scales, checked * scales, _REACH * float(np.quantile(nearest, _COVERED)))
+    def of(cls, checked: np.ndarray, owners: np.ndarray, others: np.ndarray, scales: np.ndarray) -> "Neighbourhood":
+        """The others may all have been checked, so it also reaches as far as answers usually lie from each other."""
+        points, some = checked * scales, slice(-_COVER_ROWS, None)
+        covering = np.quantile(cdist(others[some] * scales, points).min(1), _COVERED)
+        apart = np.where(owners[some, None] == owners, np.inf, cdist(points[some], points)).min(1)
+        return cls(scales, points, _REACH * float(max(covering, np.quantile(apart, 0.5, method="lower"))))
 
     def holds(self, features: np.ndarray) -> np.ndarray:
         return cdist(features * self.scales, self.points).min(1) <= self.radius
@@ -100,8 +103,8 @@ class Offsets:
         if usual and usual.helps:
             errors -= np.bincount(owners[~high], usual.trees.predict(features[~high]), len(errors))
         paid, judged = forest(high, relevance), None
-        if paid and not paid.confirms and (rewards > pay.threshold).any():
-            judged = Neighbourhood.of(features[high], others[rewards > pay.threshold], scales_of(others, relevance))
+        if paid and paid.helps and not paid.confirms and (well_paid := rewards > pay.threshold).any():
+            judged = Neighbourhood.of(features[high], owners[high], others[well_paid], scales_of(others, relevance))
 
         alike: dict[bytes, list[float]] = {}
         for row in np.flatnonzero((counts == 1)[owners] & bool(usual or paid)):
