@@ -78,7 +78,7 @@ def doubts(experiment: Experiment) -> list[str]:
 def _heeds_answers(setting: Setting) -> bool:
     if isinstance(part := setting.corrector, Custom):
         return import_class(part.type, Corrector).heeds_answers
-    return bool(part and CORRECTORS[part.type].reads_trusted)
+    return bool(part and CORRECTORS[part.type].heeds_answers)
 
 
 _outlines: dict[str, Outline] = {}

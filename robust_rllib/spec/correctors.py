@@ -71,6 +71,7 @@ class CorrectorPart(Part):
     general: bool = False
     reads_observations: bool = True
     reads_trusted: bool = False
+    heeds_answers: bool = False
     fills_missing: bool = False
 
 
@@ -88,8 +89,17 @@ CORRECTORS = {
         cost=70,
         changes=(_SPIKES_REMOVED, Change("`auto` now leaves luck alone, and follows a reward that changes")),
         reads_trusted=True,
+        heeds_answers=True,
         fills_missing=True,
         words="the automatic corrector, which repairs only the faults that it can tell from true rewards",
+    ),
+    "checks": CorrectorPart(
+        Typed,
+        "rewards.correctors.baselines:AnswersOnly",
+        "Corrects by the answers to a budget of checks alone. Quicker than auto, and takes large images.",
+        reads_observations=False,
+        heeds_answers=True,
+        words="rewards corrected by the answers to checks alone",
     ),
     "re": CorrectorPart(
         RESettings,
@@ -184,6 +194,6 @@ def images_problem(corrector: Typed | None, image_values: int) -> str | None:
         return None
     return (
         f"{corrector.type} reads an image as a flat row, of up to {MAX_IMAGE_VALUES:,} values, and these images have "
-        f"{image_values:,}. Shrink them with the wrappers ResizeObservation and GrayscaleObservation, or write a "
-        "corrector of your own"
+        f"{image_values:,}. Shrink them with the wrappers ResizeObservation and GrayscaleObservation; use the "
+        "corrector `checks` with a budget; or write a corrector of your own"
     )

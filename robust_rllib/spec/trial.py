@@ -241,6 +241,8 @@ class RewardSettings(Settings):
         if self.corrector and self.corrector.type == "trusted_only" and (not trusted or trusted.budget):
             problem = "trusted_only needs trusted rewards from a rate or from info. Write `trusted: {rate: 0.01}`."
             raise KeyProblem(("corrector", "type"), problem)
+        if self.corrector and self.corrector.type == "checks" and not (trusted and trusted.budget):
+            raise KeyProblem(("corrector", "type"), "checks needs answers. Write `trusted: {budget: 100}`.")
         if any(part.type == "missing" for part in self.parts) and not (custom or (row and row.fills_missing)):
             raise KeyProblem(
                 ("perturbation",), "missing gives NaN, which only auto and mrc fill. Use one of them, or dropout."

@@ -19,7 +19,7 @@ from robust_rllib.store.redo import Redo, Scope
 from robust_rllib.store.store import Store
 
 pytestmark = pytest.mark.usefixtures("ray_session")
-HEEDING = {"type": "lure:Heeding"}
+HEEDING = {"type": "checks"}
 LEARNING = {"lr": 0.01, "gamma": 0.9}
 
 

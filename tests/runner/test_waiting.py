@@ -28,7 +28,7 @@ base:
   env: lure:Lure-v0
   env_steps: 4000
   algorithm: {type: ppo, hidden: [16], train_batch_size: 400, policy_steps: 10, value_steps: 10, lr: 0.01, gamma: 0.9}
-  corrector: {type: "lure:Heeding"}
+  corrector: {type: "checks"}
   trusted: {budget: 40, per: episode, rounds: 2}
 """
 SEARCH = "search: {space: {algorithm.lr: {grid: [0.01, 0.02]}}, confirm_seeds: 2}\n"
@@ -126,7 +126,7 @@ def test_a_redo_waits_too_and_asks_nothing_twice(study):
 
 
 def test_without_rounds_a_trial_finishes_and_later_answers_show_everywhere(study):
-    own = study(STUDY.replace(", rounds: 2", "").replace('  corrector: {type: "lure:Heeding"}\n', ""))
+    own = study(STUDY.replace(", rounds: 2", "").replace('  corrector: {type: "checks"}\n', ""))
     status, output = own("run")
     assert status == 0 and "40 questions are open" in output and "no estimate yet" in output
     assert "will only measure" in output and "provisional, since 1 trial is awaiting answers" in output

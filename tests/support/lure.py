@@ -4,7 +4,6 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from robust_rllib import Corrector
 from robust_rllib.store.checks import CheckStore
 
 GOAL, DECOY = 0.7, -0.3
@@ -49,15 +48,3 @@ def answer_open_questions(store, trial_id, only=lambda asked: True):
     answers = {q.id: truth(q) for asked in checks.rounds() if only(asked) for q in asked.questions if q.id not in known}
     checks.answer_all(answers, "simulated")
     return len(answers)
-
-
-class Heeding(Corrector):
-    """Leaves all to the answers, and is quicker than auto."""
-
-    heeds_answers = True
-
-    def update(self, fresh):
-        return {}
-
-    def correct(self, batch):
-        return batch.rewards

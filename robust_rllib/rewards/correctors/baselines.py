@@ -1,4 +1,4 @@
-"""Two simple correctors against which the others are measured."""
+"""Simple correctors, against which the others are measured."""
 
 import copy
 import dataclasses
@@ -36,6 +36,18 @@ class Clip(Corrector):
 
     def set_state(self, state: dict[str, Any]) -> None:
         self._sample, self._limits = Reservoir(state["sample"][0].copy(), state["sample"][1]), state["limits"]
+
+
+class AnswersOnly(Corrector):
+    """Leaves the readings as they are, for the answers to a budget of checks to correct."""
+
+    heeds_answers = True
+
+    def update(self, fresh: Transitions) -> dict[str, float]:
+        return {}
+
+    def correct(self, batch: Transitions) -> np.ndarray:
+        return self._checked(batch, None).rewards
 
 
 class TrustedOnly(Corrector):
