@@ -2,7 +2,7 @@
 
     python -m benchmarks.checks.cure --storage /tmp/cure [--tasks Dock Reach] [--conditions none "100 steps"]
 
-The checker is simulated. It trains what the storage lacks. Several of these commands may share one storage, each with its own tasks.
+The checker is simulated. It trains what the storage lacks. Several such commands may share a storage.
 """
 
 import argparse

@@ -20,6 +20,7 @@ def noisy(corrector):
     quick |= {"state_cells": 4, "warmup_steps": 100} if corrector == "sr" else {}
     quick |= {"quantiles": [0.3, 0.7]} if corrector == "clip" else {}
     trusted = {"rate": 0.05} if corrector in ("auto", "trusted_only") else None
+    trusted = {"budget": 12} if corrector == "checks" else trusted
     return {
         "trusted": trusted,
         "reward_range": [-16, 4],
