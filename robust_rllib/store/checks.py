@@ -165,7 +165,7 @@ class CheckStore:
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     checks = CheckStore(Files(folder), "0123456789abcdef")
         ...     _ = checks.ask(Round("1", 2, (Question("1-1", episode, None, "new"),), None))
-        ...     checks.answer("1-1", 0, "ada")
+        ...     checks.answer("1-1", 0, "day shift")
         ...     checks.answers()
         {'1-1': 0.0}
     """

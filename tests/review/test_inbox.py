@@ -32,7 +32,7 @@ def test_it_says_what_is_left_and_finds_questions_that_come_later(study_of):
     assert "has asked a question yet" in inbox.status(inbox.items())[0]
     study.ask("1", 1, count=2)
     assert inbox.status(inbox.items()) == ["2 questions left to answer. 1 trial cannot go on without 2 of them."]
-    study.checks(1).answer_all({"1-1": 1, "1-2": None}, "ada")
+    study.checks(1).answer_all({"1-1": 1, "1-2": None}, "day")
     assert inbox.status(inbox.items())[1] == run
 
 

@@ -80,20 +80,20 @@ def test_a_second_reviewer_and_later_questions(study_of):
         expect(page.locator("#done")).to_contain_text("has asked a question yet")
         study.ask("1")
         shows(page, "1-1")
-        checks.answer("1-1", 0, "bob")
+        checks.answer("1-1", 0, "night")
         page.keyboard.press("y")
-        expect(page.locator("#conflict")).to_contain_text("bob has meanwhile answered 0. Yours has not been saved.")
+        expect(page.locator("#conflict")).to_contain_text("night has meanwhile answered 0. Yours has not been saved.")
         page.keyboard.type("y\n")  # someone who types on keeps the other's answer
         shows(page, "1-2")
-        checks.answer("1-2", 0, "bob")
+        checks.answer("1-2", 0, "night")
         page.keyboard.press("y")
         page.get_by_text("Replace it").click()
         shows(page, "1-3")
-        checks.answer("1-3", 1, "bob")
+        checks.answer("1-3", 1, "night")
         page.keyboard.press("y")
         expect(page.locator("#command")).to_have_text(f"robust-rllib run {study.path} --storage {study.storage}")
         expect(page.locator("#undo")).to_be_enabled()
-        page.keyboard.press("u")  # it agreed with bob's, which is not taken back
+        page.keyboard.press("u")  # it agreed with night's, which is not taken back
         shows(page, "1-3")
     assert checks.answers() == {"1-1": 0, "1-2": 1, "1-3": 1}
     assert [change.value for change in checks.history()["1-2"]] == [0, 1]
@@ -117,7 +117,7 @@ def test_mujoco_is_replayed_in_the_environment_of_each_round(study_of):
         question = Question(f"{name}-1", played(settings, seed, act), None, "new")
         study.checks().ask(Round(name, 5000, (question,), None, is_final=name != "1"))
     study.checks().set_final("final0")
-    with opened(study, "--reviewer", "ada") as page:
+    with opened(study, "--reviewer", "day shift") as page:
         shows(page, "1-1")
         page.keyboard.press("ArrowRight")
         page.locator("#position").fill("12")

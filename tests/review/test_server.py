@@ -24,7 +24,7 @@ def client(study):
     inbox = study.inbox()
     with Replayer() as replayer:
         yield application(
-            inbox, "ada", lambda item: film(inbox.question(item), item.environment, replayer)
+            inbox, "day", lambda item: film(inbox.question(item), item.environment, replayer)
         ).test_client()
 
 

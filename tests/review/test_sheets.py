@@ -40,7 +40,7 @@ def fill(path, answers, edit=lambda rows: rows, delimiter=","):
 def test_the_commands_write_a_sheet_with_pictures_and_read_it_back(study_of, tmp_path, capsys):
     study, path = study_of(axes={"task": {"=1+1 é": {}}}), tmp_path / "new folder" / "questions.csv"
     study.ask("1")
-    study.checks().answer("1-2", 1, "ada")
+    study.checks().answer("1-2", 1, "day")
     status, output = in_this_process(capsys, "review", *study.arguments, "--export", path)
     assert status == 0 and "Wrote 2 questions" in output and f"--answers '{path}'" in output
     rows = rows_of(path)
@@ -49,10 +49,10 @@ def test_the_commands_write_a_sheet_with_pictures_and_read_it_back(study_of, tmp
     assert [Image.open(path.parent / row["picture"]).format for row in rows] == ["PNG", "PNG"]
     assert not any(secret in path.read_text("utf-8") for secret in (str(READING), "random"))
     fill(path, ["0", "skip"])
-    status, output = in_this_process(capsys, "review", *study.arguments, "--answers", path, "--reviewer", "bob")
+    status, output = in_this_process(capsys, "review", *study.arguments, "--answers", path, "--reviewer", "night")
     assert status == 0 and "Stored 1 answer and 1 skip" in output and f"robust-rllib run {study.path}" in output
     assert study.checks().answers() == {"1-1": 0, "1-2": 1, "1-3": None}
-    assert study.checks().history()["1-1"][0].reviewer == "bob"
+    assert study.checks().history()["1-1"][0].reviewer == "night"
 
 
 @pytest.mark.parametrize(
@@ -67,12 +67,12 @@ def test_answers_are_read_as_a_spreadsheet_saves_them(study, sheet, answers, del
     def edit(rows):
         return [{"my notes": 'a "b";\nc', "answer": row["answer"], "question": row["question"]} for row in rows[::-1]]
 
-    import_answers(study.inbox(), fill(sheet, answers, edit, delimiter), "ada")
+    import_answers(study.inbox(), fill(sheet, answers, edit, delimiter), "day")
     assert study.checks().answers() == dict(zip(["1-1", "1-2", "1-3", "1-4"], stored, strict=True))
 
 
 def test_blank_and_deleted_rows_stay_open(study, sheet):
-    import_answers(study.inbox(), fill(sheet, ["1", "", "0", "1"], lambda rows: rows[1:]), "ada")
+    import_answers(study.inbox(), fill(sheet, ["1", "", "0", "1"], lambda rows: rows[1:]), "day")
     assert study.checks().answers() == {"1-3": 0, "1-4": 1}
 
 
@@ -89,42 +89,42 @@ def test_blank_and_deleted_rows_stay_open(study, sheet):
 def test_one_bad_row_stores_nothing(study, sheet, last, edit, message):
     fill(sheet, ["1", "0", "1", last], lambda rows: [*rows[:3], rows[3] | edit])
     with pytest.raises(InputError, match=message):
-        import_answers(study.inbox(), sheet, "ada")
+        import_answers(study.inbox(), sheet, "day")
     assert study.checks().answers() == {}
 
 
 def test_an_empty_column_and_two_answers_to_one_question_are_refused(study, sheet):
     with pytest.raises(InputError, match="nothing in its column 'answer'"):
-        import_answers(study.inbox(), sheet, "ada")
+        import_answers(study.inbox(), sheet, "day")
     with pytest.raises(InputError, match="two answers to one question"):
-        import_answers(study.inbox(), fill(sheet, "1111", lambda rows: [*rows, rows[0] | {"answer": "0"}]), "ada")
+        import_answers(study.inbox(), fill(sheet, "1111", lambda rows: [*rows, rows[0] | {"answer": "0"}]), "day")
 
 
 def test_a_sheet_about_other_episodes_of_the_same_trial_is_refused(study, sheet):
     study.store.files.delete_folder("checks")
     study.ask("1", count=4, seed=1)
     with pytest.raises(InputError, match="has not asked in"):
-        import_answers(study.inbox(), fill(sheet, "1111"), "ada")
+        import_answers(study.inbox(), fill(sheet, "1111"), "day")
 
 
 def test_a_stale_sheet_replaces_an_answer_only_if_it_names_it(study, sheet):
-    study.checks().answer_all({"1-1": 0, "1-2": 1, "1-3": 1}, "ada")
-    with pytest.raises(InputError, match=r"(?s)differs from 1 stored answer.*\(row 2\) has 1, and ada answered 0"):
-        import_answers(study.inbox(), fill(sheet, ["1", "1", "skip", "0"]), "bob")
+    study.checks().answer_all({"1-1": 0, "1-2": 1, "1-3": 1}, "day")
+    with pytest.raises(InputError, match=r"(?s)differs from 1 stored answer.*\(row 2\) has 1, and day answered 0"):
+        import_answers(study.inbox(), fill(sheet, ["1", "1", "skip", "0"]), "night")
     assert study.checks().answers() == {"1-1": 0, "1-2": 1, "1-3": 1}
     fill(sheet, ["1", "1", "skip", "0"], lambda rows: [rows[0] | {"replaces": "0"}, *rows[1:]])
-    assert "Stored 2 answers" in import_answers(study.inbox(), sheet, "bob")
+    assert "Stored 2 answers" in import_answers(study.inbox(), sheet, "night")
     assert study.checks().answers() == {"1-1": 1, "1-2": 1, "1-3": 1, "1-4": 0}
 
 
 def test_reading_a_sheet_again_brings_back_no_mistake_that_was_mended(study, sheet):
-    import_answers(study.inbox(), fill(sheet, ["1", "1", "1", ""]), "ada")
-    study.checks().answer("1-1", 0, "bob")
-    study.checks().reopen("1-2", "bob")
-    assert "Passed over 3 rows" in import_answers(study.inbox(), fill(sheet, "1111"), "ada")
+    import_answers(study.inbox(), fill(sheet, ["1", "1", "1", ""]), "day")
+    study.checks().answer("1-1", 0, "night")
+    study.checks().reopen("1-2", "night")
+    assert "Passed over 3 rows" in import_answers(study.inbox(), fill(sheet, "1111"), "day")
     assert study.checks().answers() == {"1-1": 0, "1-3": 1, "1-4": 1}
     export_questions(study.inbox(), sheet)
-    import_answers(study.inbox(), fill(sheet, "1"), "ada")
+    import_answers(study.inbox(), fill(sheet, "1"), "day")
     assert study.checks().answers()["1-2"] == 1
 
 
@@ -133,7 +133,7 @@ def test_an_export_replaces_no_work(study, sheet, tmp_path):
     with pytest.raises(InputError, match="holds 1 answer that the store does not have"):
         export_questions(study.inbox(), sheet)
     assert sheet.read_bytes() == saved
-    import_answers(study.inbox(), sheet, "ada")
+    import_answers(study.inbox(), sheet, "day")
     export_questions(study.inbox(), sheet)
     assert len(rows_of(sheet)) == 3
     (other := tmp_path / "log.csv").write_text("a,b\n1,2\n")

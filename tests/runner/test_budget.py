@@ -128,7 +128,7 @@ def test_late_answers_do_not_outdate_a_trial_that_only_measures(store):
 
 def flip(checks, asked):
     question = asked.questions[0]
-    checks.answer(question.id, 1 - truth(question), "ada")
+    checks.answer(question.id, 1 - truth(question), "day")
     return question
 
 
@@ -145,7 +145,7 @@ def test_an_answer_that_changes_while_the_trial_waits_is_never_passed_off_as_use
     record = advance(own, store)
     assert record.checks.revised == 1 and any("for a while" in note for note in record.warnings)
     assert why_outdated(record) == ["an answer that its training used has been changed"]
-    checks.answer(question.id, truth(question), "ada")
+    checks.answer(question.id, truth(question), "day")
     assert not why_outdated(store.record(own.id))
 
 

@@ -119,7 +119,7 @@ def test_a_redo_waits_too_and_asks_nothing_twice(study):
     for _ in range(2):
         status, output = own("run", "--redo", "outdated")
         assert (status, own.rays) == (3, 2) and " for 1 answer." in output
-    checks.answer(question.id, truth(question), "ada")
+    checks.answer(question.id, truth(question), "day")
     assert own("run", "--redo", "outdated")[0] == 0
     (after,) = own.plan.records.values()
     assert after.finished_at > before.finished_at and after.checks == before.checks

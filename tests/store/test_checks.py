@@ -55,7 +55,7 @@ def test_a_round_comes_back_whole(files):
 
 
 def test_the_first_round_of_a_name_stands_with_its_answers(files, checks):
-    checks.answer("1-2", 1, "ada")
+    checks.answer("1-2", 1, "day")
     again = pickle.loads(pickle.dumps(checks))
     standing = again.ask(round_of("1", count=5, seed=9))
     assert_same(standing.questions[2].episode, round_of("1").questions[2].episode)
@@ -73,7 +73,7 @@ def test_only_the_present_final_round_is_open(files, checks):
         checks.ask(round_of(name, count=2))
         checks.set_final(name)
     checks.ask(round_of("2", count=1))
-    checks.answer_all({"1-1": 0, "1-2": None, "1-3": 1, "finalbbbbbbbb-1": 1}, "ada")
+    checks.answer_all({"1-1": 0, "1-2": None, "1-3": 1, "finalbbbbbbbb-1": 1}, "day")
     assert [each.name for each in checks.rounds()] == ["1", "2", "finalbbbbbbbb"]
     assert list(checks.open_rounds().values()) == [["2-1"], ["finalbbbbbbbb-2"]]
     checks.set_final("finalaaaaaaaa")
@@ -81,34 +81,34 @@ def test_only_the_present_final_round_is_open(files, checks):
 
 
 def test_a_changed_or_reopened_answer_stays_on_record(files, checks):
-    checks.answer("1-1", 1, "ada")
-    checks.answer("1-1", 0, "bob")
-    checks.answer("1-2", None, "bob")
+    checks.answer("1-1", 1, "day")
+    checks.answer("1-1", 0, "night")
+    checks.answer("1-2", None, "night")
     assert checks.answers() == {"1-1": 0, "1-2": None}
     checks.reopen("1-1", "cy")
     other = CheckStore(files, TRIAL)
     assert other.answers() == {"1-2": None}
     changes = other.history()["1-1"]
     assert [(each.value, each.reopened, each.reviewer) for each in changes] == [
-        (1, False, "ada"),
-        (0, False, "bob"),
+        (1, False, "day"),
+        (0, False, "night"),
         (None, True, "cy"),
     ]
     assert 1e9 < changes[0].at <= changes[2].at
 
 
 def test_an_answer_that_was_not_seen_is_not_replaced(files, checks):
-    CheckStore(files, TRIAL).answer_all({"1-1": 1, "1-2": None}, "ada")
+    CheckStore(files, TRIAL).answer_all({"1-1": 1, "1-2": None}, "day")
     for stale in (
-        lambda: checks.answer_all({"1-3": 1, "1-1": 0}, "bob", seen={}),
-        lambda: checks.answer("1-1", None, "bob", seen={}),
-        lambda: checks.reopen("1-1", "bob", seen={"1-1": 0}),
+        lambda: checks.answer_all({"1-3": 1, "1-1": 0}, "night", seen={}),
+        lambda: checks.answer("1-1", None, "night", seen={}),
+        lambda: checks.reopen("1-1", "night", seen={"1-1": 0}),
     ):
-        with pytest.raises(AnswerConflict, match="ada has meanwhile answered 1"):
+        with pytest.raises(AnswerConflict, match="day has meanwhile answered 1"):
             stale()
     assert checks.answers() == {"1-1": 1, "1-2": None}
-    checks.answer_all({"1-1": 1, "1-2": 0}, "bob", seen={})  # it agrees with one, and a skip is no answer
-    checks.answer("1-1", 0.5, "bob", seen={"1-1": 1})
+    checks.answer_all({"1-1": 1, "1-2": 0}, "night", seen={})  # it agrees with one, and a skip is no answer
+    checks.answer("1-1", 0.5, "night", seen={"1-1": 1})
     assert checks.answers() == {"1-1": 0.5, "1-2": 0}
 
 
@@ -154,7 +154,7 @@ def test_on_s3_too_they_lose_nothing_and_training_makes_one_request(monkeypatch)
 
 
 def test_asking_for_unchanged_answers_is_one_request(files, checks, monkeypatch):
-    CheckStore(files, TRIAL).answer_all({"1-1": 1, "1-2": 0}, "ada")
+    CheckStore(files, TRIAL).answer_all({"1-1": 1, "1-2": 0}, "day")
     checks.answers()
     asked, real = [], files._ask
     monkeypatch.setattr(files, "_ask", lambda read, name: asked.append(name) or real(read, name))
@@ -166,14 +166,14 @@ def test_asking_for_unchanged_answers_is_one_request(files, checks, monkeypatch)
 @pytest.mark.parametrize(("question", "value", "message"), [("1-4", 1, "no question '1-4'"), ("1-1", np.nan, "finite")])
 def test_a_bad_answer_is_refused(checks, question, value, message):
     with pytest.raises(InputError, match=message):
-        checks.answer(question, value, "ada")
+        checks.answer(question, value, "day")
     assert checks.answers() == {}
 
 
 @pytest.mark.parametrize("content", [None, b"", b"[1]", b'{"format": 6, "answers": {"1-1": NaN}}'])
 def test_a_damaged_entry_is_named_and_its_remedy_works(files, checks, content):
-    checks.answer("1-1", 1, "ada")
-    checks.answer("1-2", 0, "ada")
+    checks.answer("1-1", 1, "day")
+    checks.answer("1-2", 0, "day")
     files.write(f"checks/{TRIAL}/log/desktop.ini", b"")
     name = f"checks/{TRIAL}/log/000002"
     files.delete_folder(name) if content is None else files.write(f"{name}/first", content)
