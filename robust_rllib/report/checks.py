@@ -36,6 +36,9 @@ def _is_rate(records: Iterable[Record]) -> bool:
 
 
 def final_name(records: Iterable[Record]) -> str:
+    records = list(records)
+    if any(each.is_count for each in _checks(records)):
+        return "successes per episode"
     return "success rate" if _is_rate(records) else "true return"
 
 
@@ -92,6 +95,8 @@ def checks_found(records: Sequence[Record]) -> str:
         sentences.append(f"The answers corrected the rewards that training learnt from{seeds}")
     elif answered:
         sentences.append("The answers had changed no reward by the end of training")
+        if differing and any(each.is_rate or each.is_count for each in checks):
+            sentences.append("A yes or no can only take back a bonus. To correct a smooth reward, type its true values")
     if ceased := sum(each.first_alarm is not None and not each.alarm for each in checks):
         seeds = f" in {ceased} of {len(checks)} seeds" if len(checks) > 1 else ""
         sentences.append(f"The alarm sounded during training{seeds}, and the latest checks no longer raise it")

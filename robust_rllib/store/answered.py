@@ -34,6 +34,11 @@ def _is_a_paid_ending(question: Question) -> bool:
     return episode.terminated and question.rows.stop == len(episode) and bool(readings[-1] > before)
 
 
+def _are_verdicts_on_steps(answered: Sequence[Question], given: Answers) -> bool:
+    on_steps = all(each.step is not None and given[each.id] in (0, 1) for each in answered)
+    return on_steps and any(each.reading not in (0, 1) for each in answered)
+
+
 def use_of(checks: Checks, rounds: Sequence[Round], answers: Answers) -> TrustedUse:
     """`checks` says what training did. This fills in what `answers` show, which may be newer than that."""
     questions = [question for each in rounds for question in each.questions]
@@ -62,6 +67,7 @@ def use_of(checks: Checks, rounds: Sequence[Round], answers: Answers) -> Trusted
         "estimate": estimate,
         # Where every answer is 0 and the readings are large, a success may be worth more than 1.
         "is_rate": are_successes and (not estimate or 0 <= estimate.low <= estimate.high <= 1),
+        "is_count": checks.answers is not None and _are_verdicts_on_steps(answered, given),
         "alarm": alarm(rounds, own),
     }
     checks = Checks.model_validate(vars(checks) | shown)

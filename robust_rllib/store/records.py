@@ -116,6 +116,7 @@ class Checks(Stored):
     #: The final policy's true return, and its 95% interval.
     estimate: tuple[Figure, Figure, Figure] | None = None
     is_rate: bool = False  # whether every answer is an episode's, and is 0 or 1
+    is_count: bool = False  # whether a person said yes or no to steps whose rewards are in other units
     alarm: str | None = None
 
     @property

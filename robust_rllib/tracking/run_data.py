@@ -60,7 +60,7 @@ def _checks_text(checks: Checks) -> str:
     if not checks.estimate:
         return text
     value, low, high = checks.estimate
-    name = "success rate" if checks.is_rate else "true return"
+    name = "success rate" if checks.is_rate else "successes per episode" if checks.is_count else "true return"
     figures = f"{value:.4g}, with a 95% interval of {low:.4g} to {high:.4g}"
     return f"{text} By {checks.final_answered:,} of them, the final policy's {name} is {figures}."
 

@@ -21,7 +21,7 @@ def filled(result):
 
 
 def test_checked_rows_improve_the_result_and_measure_it(first):
-    assert first.to_check.why.value_counts().to_dict() == {"random": 100, "suspect": 30, "well paid": 15, "new": 5}
+    assert first.to_check.why.value_counts().to_dict() == {"random": 100, "suspect": 30, "new": 20}
     assert first.to_check.row.is_unique and first.summary["error"] is None
     second = audit_log(DRIFTED, **COLUMNS, trusted=filled(first))
     assert error_of(second, CLEAN) < error_of(first, CLEAN) / 10

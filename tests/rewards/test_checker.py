@@ -1,5 +1,6 @@
 """Choosing checks, and learning from their answers."""
 
+import dataclasses
 import pickle
 
 import numpy as np
@@ -68,11 +69,43 @@ def test_the_farthest_point_comes_next_by_its_weight():
 
 
 @pytest.mark.parametrize(
-    ("rewards", "pay"),
-    [([0, 0, 0, 1], (0, 0)), ([0, 1, 1, 1], (0, 0)), ([-1, -1, 0], (-1, -1)), ([2, 2], (2, 2)), ([1, 2, 3, 4], (2, 3))],
+    ("rewards", "early", "pay"),
+    [
+        ([0, 0, 0, 1], [0], (0, 0)),
+        ([0, 1, 1, 1], [1], (0, 0)),
+        ([-1, -1, 0], [-1], (-1, -1)),
+        ([2, 2], [2], (2, 2)),
+        ([-0.01, -0.01, -0.01, -1], [-0.01], (-0.01, -0.01)),  # a crash, and no success so far
+        ([0, 0.97, 0.98, 0.99, 1], [0], (0, 0)),  # a policy that sits in an exploit
+        ([-3, -2, -2, -1, 0, 5], [-2], (-2, 0)),  # shaping, and a bonus
+    ],
 )
-def test_the_usual_pay_is_never_the_best(rewards, pay):
-    assert Pay.of(np.array(rewards, float)) == pay
+def test_the_usual_pay_is_neither_a_bonus_nor_a_crash(rewards, early, pay):
+    assert Pay.of(np.array(rewards, float), np.array(early, float)) == pay
+
+
+def test_a_smooth_reward_has_no_well_paid_steps_and_a_yes_or_no_leaves_it_alone():
+    steps, *rest = walks([NOWHERE] * 100)
+    steps = dataclasses.replace(steps, rewards=-np.random.default_rng(0).uniform(0, 16, len(steps)))
+    (checker := Checker(Trusted(budget=100, per="episode"), 0, learns=True, gamma=0.9)).pool.add(steps, *rest)
+    assert len(ask(checker, 30, lambda question: float(question.reading > -20)).questions) == 30
+    corrected, charges = with_answers(checker.offsets, steps, steps.rewards)
+    assert (corrected == steps.rewards).all() and not charges.any()
+
+
+def test_a_no_is_heard_where_an_episodes_readings_happen_to_sum_to_zero():
+    ask(checker := checker_after([GOAL, DECOY] * 20, cost=1.0, bonus=4.0), 20)
+    assert_allclose(last_steps(checker, [GOAL, DECOY], cost=1.0, bonus=4.0)[0], [3, -1])
+
+
+def test_a_true_ending_is_not_charged_for_a_noisy_reading():
+    """Every step costs 1, and the sensor sometimes reads 0."""
+    steps, *rest = walks([GOAL] * 100)
+    steps = dataclasses.replace(steps, rewards=-1.0 * (np.random.default_rng(0).random(len(steps)) > 0.3))
+    (checker := Checker(Trusted(budget=100), 0, learns=True, gamma=0.9)).pool.add(steps, *rest)
+    ask(checker, 30, lambda question: -1.0)
+    corrected, charges = with_answers(checker.offsets, steps, steps.rewards)
+    assert (corrected == -1).mean() > 0.95 and not charges.any()
 
 
 def test_an_episodes_error_falls_on_the_steps_that_are_in_doubt():

@@ -1,5 +1,6 @@
 """A budget of checks in a trial: waiting, the final round, and records that follow the answers."""
 
+import contextlib
 import shutil
 
 import lure
@@ -11,7 +12,8 @@ from trials import advance, train, trial
 
 from robust_rllib.environments.factory import make_env
 from robust_rllib.errors import InputError
-from robust_rllib.runner.trial import final_episodes
+from robust_rllib.report.checks import final_words
+from robust_rllib.runner.trial import budget, final_episodes
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.store.checks import CheckStore, questions_awaiting
 from robust_rllib.store.records import ALARMED, CONTRADICTED, FALSE_ENDING_NOTE, UNANSWERED
@@ -200,3 +202,18 @@ def test_a_real_machines_actions_are_not_kept_so_that_review_never_moves_it(stor
     for asked in CheckStore(store.files, own.id).rounds():
         is_real = ("evaluation" if asked.is_final else "training") in real_in
         assert {each.episode.played is None for each in asked.questions} == {is_real}
+
+
+def test_a_yes_or_no_on_steps_in_other_units_is_not_called_a_return(store):
+    own = lured(trusted={"per": "step"}, wrappers=[{"type": "lure:Costly"}])
+    train(own, store)
+    answer_open_questions(store, own.id)
+    assert final_words([store.record(own.id)]).startswith("successes per episode")
+
+
+def test_it_says_when_no_episode_ends(store, monkeypatch):
+    monkeypatch.setattr(budget, "_PATIENCE", 1)
+    own = lured(env="Pendulum-v1", env_kwargs={"max_episode_steps": 10_000})
+    with contextlib.closing(TrialRun(own, store, 1000)) as run:
+        run.iterate()
+    assert "has ended no episode" in run.warnings[0]

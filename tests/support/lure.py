@@ -34,6 +34,11 @@ class Lure(gym.Env):
         return self.sense(self.place), float(fires), fires, False, {"success": float(succeeds)}
 
 
+class Costly(gym.RewardWrapper):
+    def reward(self, reward):
+        return 20 * reward - 1
+
+
 gym.register("Lure-v0", Lure, max_episode_steps=12)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.stats import rankdata
 
 from robust_rllib.rewards.checks.choosing import Distances
 from robust_rllib.rewards.checks.draws import Draw, draw
@@ -22,6 +23,7 @@ Rewards = Callable[[Transitions], np.ndarray]
 
 _DRAWN_SHARE = 0.3  # of a round in training
 _FAVOUR_OF_FALSE_PAY = 0.1  # in that draw, beside 1 for pay that stands. The alarm needs some
+_ENDING = 0.5  # a detector that ends episodes does so on more than this share of the best paid steps
 _MOST_CANDIDATES = 4000  # steps
 #: A policy is caught in an exploit if the answers leave it at most this share of its excess pay, on so many steps.
 _EXPLOITING, _LATEST_STEPS = 0.1, 1000
@@ -113,7 +115,7 @@ class Checker:
         """The next round, of up to `count` questions. The pool must hold an episode. It counts once it is `add`ed."""
         name, rng = str(len(self.rounds) + 1), stream(self._seed, "checks", len(self.rounds))
         count, units = min(count, self.left), _Units(self.pool.episodes, self._whole_episodes, rewards)
-        pay = Pay.of(units.rewards)
+        pay = Pay.of(units.rewards, self.pool.early)
         drawn, random = self._drawn(pay, count, rewards, rng) if self.pool.latest else (None, [])
         chosen = self._chosen(units, pay, count - len(random), [*self.questions, *random], rewards, rng)
         in_turn = [each for pair in itertools.zip_longest(chosen, random) for each in pair if each]
@@ -150,10 +152,12 @@ class Checker:
             distances.check(features_of(steps, rewards(steps)) * scales)
 
         excess = pay.excess(units.rewards[rows])
+        if not high.any():  # then the better paid count for more
+            excess = rankdata(units.rewards[rows])
         doubts = self.offsets.doubts(features[rows], units.rewards[rows]) if self.offsets else 0 * excess
         weights, is_open, chosen = {NEW: excess, UNSURE: doubts}, np.ones(len(rows)), []
         for why in itertools.islice(itertools.cycle(weights), count):
-            for reason, weight in ((why, weights[why]), (NEW, excess), (NEW, not high.any())):
+            for reason, weight in ((why, weights[why]), (NEW, excess)):
                 if (best := distances.best(weight * is_open)) is not None:
                     chosen.append(units.question(unit_of[best], reason))
                     is_open[same := unit_of == unit_of[best]] = 0
@@ -183,7 +187,7 @@ class Checker:
         questions, answers = zip(*self.answered, strict=True)
         units = _Units(self.pool.episodes or [each.episode for each in questions], self._whole_episodes, rewards)
         steps, owners = _steps_asked(questions)
-        checked, pay = Checked(steps, rewards(steps), owners, np.array(answers)), Pay.of(units.rewards)
+        checked, pay = Checked(steps, rewards(steps), owners, np.array(answers)), Pay.of(units.rewards, self.pool.early)
         if not self._exact:
             checked = checked.with_verdicts_as_rewards(pay)
         offsets = Offsets.fit(checked, pay, units.steps, units.rewards, stream(self._seed, "answers", len(answers)))
@@ -205,11 +209,17 @@ class Checker:
             deters = bool(kept <= _EXPLOITING * excess.sum())
         self.offsets = replace(offsets, deters=deters)
 
-    def _worth_of_failing(self, units: _Units, corrected: np.ndarray, pay: Pay) -> float:
-        """The discounted return of going on for good as the worst of these episodes did, and then ending as badly."""
+    def _worth_of_failing(self, units: _Units, corrected: np.ndarray, pay: Pay) -> float | None:
+        """The discounted return of going on for good as the worst of these episodes did, and then ending as badly.
+
+        None unless it is the pay that ends episodes. Otherwise a true ending may just have a noisy reading.
+        """
         assert units.steps.terminated is not None
-        ended = units.steps.terminated
-        going_on = ~ended & (units.rewards <= pay.threshold)
+        ended, high = units.steps.terminated, units.rewards > pay.threshold
+        best = units.rewards > max(pay.threshold, (pay.usual + units.rewards.max()) / 2)
+        if not best.any() or high.all() or ended[best].mean() <= max(_ENDING, 2 * ended[~high].mean()):
+            return None
+        going_on = ~ended & ~high
         counts = np.bincount(units.episode_of, going_on)
         rates = np.bincount(units.episode_of, corrected * going_on) / np.maximum(counts, 1)
         horizon = self._gamma / (1 - self._gamma) if self._gamma < 1 else max(map(len, units.episodes))

@@ -9,7 +9,8 @@ from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.rewards.trees import extra_tree
 
 _RELEVANCE_ROWS, _RELEVANCE_TREES = 1000, 8
-_SPREADS = 3
+#: A bonus stands apart from the usual pay by so many standard deviations, or by a gap of this share of its size.
+_SPREADS, _GAP = 6, 0.25
 _EVEN_RELEVANCE = 0.2  # which all features share, since the truth may depend on some that a detector ignores
 
 
@@ -20,19 +21,25 @@ def features_of(batch: Transitions, rewards: np.ndarray) -> np.ndarray:
 
 
 class Pay(NamedTuple):
-    """What a step is usually paid, and above what it counts as well paid."""
+    """What a step is usually paid, and above what it counts as well paid. A smooth reward has no such steps."""
 
     usual: float
     threshold: float
 
     @classmethod
-    def of(cls, rewards: np.ndarray) -> "Pay":
+    def of(cls, rewards: np.ndarray, early: np.ndarray | None = None) -> "Pay":
+        """`early` are readings that seldom hold a bonus. A policy may get one on most of its steps."""
         top = rewards.max()
-        below = rewards[rewards < top]  # the best pay is never the usual one, however often a policy gets it
-        if not len(below):
+        start = rewards[rewards < top] if early is None else early[~np.isnan(early)]
+        middle = np.quantile(start, 0.5, method="lower") if len(start) else top
+        if np.isin(rewards, (0, top)).all():  # a plain detector, however often it fires
+            middle = min(middle, rewards.min())
+        if top <= middle or not len(below := rewards[rewards <= (middle + top) / 2]):
             return cls(float(top), float(top))
         usual, spread = np.quantile(below, 0.5, method="lower"), median_abs_deviation(below, scale="normal")
-        return cls(float(usual), float(usual + min(_SPREADS * spread, (top - usual) / 2)))
+        levels = np.unique(rewards[rewards >= usual])
+        before_gaps = levels[:-1][np.diff(levels) >= _GAP * (top - usual)]
+        return cls(float(usual), float(before_gaps.min(initial=usual + _SPREADS * spread)))
 
     def excess(self, rewards: np.ndarray) -> np.ndarray:
         """What each well paid step gets beyond the usual, and 0 for the others."""

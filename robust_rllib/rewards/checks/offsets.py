@@ -31,16 +31,16 @@ class Checked(NamedTuple):
     def with_verdicts_as_rewards(self, pay: Pay) -> "Checked":
         """A person says yes or no, as 1 or 0, though steps may cost something and a success may pay 100.
 
-        If all answers are such, a yes means that the pay beyond the usual was earned, and a no that it was not. They
-        stay as they are if one that agrees with its rewards would then no longer do so.
+        If all answers are such, a yes means that the pay beyond the usual was earned, and a no that it was not. Neither
+        says what the other steps are worth. Answers that all equal their rewards are taken at their word.
         """
         paid, bonus = (np.bincount(self.owners, each) for each in (self.rewards, pay.excess(self.rewards)))
-        usual_bonus = np.median(bonus[bonus > 0]) if bonus.any() else 1
-        meant = paid - bonus + self.answers * np.where(bonus > 0, bonus, usual_bonus)
-        agree = np.isclose(self.answers, paid)
-        if np.isin(self.answers, (0, 1)).all() and np.allclose(meant[agree], paid[agree]):
-            return self._replace(answers=meant)
-        return self
+        if not np.isin(self.answers, (0, 1)).all() or np.allclose(self.answers, paid):
+            return self
+        if np.isin(self.rewards, (0, 1)).all() and np.isin(paid, (0, 1)).all():  # they are in the rewards' units
+            return self
+        missed = np.median(bonus[bonus > 0]) if bonus.any() else 0
+        return self._replace(answers=paid - bonus + self.answers * np.where(bonus > 0, bonus, missed))
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,8 @@ class Offsets:
     known: dict[bytes, float]
     #: Until answers show what a true success is like, a well paid step outside this may be one, and keeps its pay.
     judged: Neighbourhood | None
-    #: What going on in failure would be worth, from the step after an ending. It is never positive.
-    failing: float = 0
+    #: What going on in failure would be worth, from the step after an ending. None if pay does not end episodes.
+    failing: float | None = None
     #: Whether false pay that ends no episode is charged for too, to drive a policy out of an exploit.
     deters: bool = False
 
@@ -134,8 +134,9 @@ class Offsets:
         excess = np.minimum(self.pay.excess(rewards), np.where(rewards > 0, rewards, np.inf))
         # From 0, for a step that keeps half of its excess or more, to the whole excess, for one that keeps none.
         false = (2 * (rewards - corrected) - excess).clip(0, excess)
-        ends = np.zeros(len(steps), bool) if steps.terminated is None else steps.terminated
-        return self.failing * (ends & (false > 0)) - _DETERRENT * false * (ends | self.deters)
+        if self.failing is None or steps.terminated is None:
+            return -_DETERRENT * false * self.deters
+        return self.failing * (steps.terminated & (false > 0)) - _DETERRENT * false * (steps.terminated | self.deters)
 
     def importances(self) -> np.ndarray | float:
         """What each feature tells of the errors."""

@@ -11,6 +11,7 @@ from robust_rllib.rewards.transitions import Transitions
 
 MAX_STEPS, MAX_VALUES = 20_000, 8_000_000  # that are held
 MAX_EPISODE_VALUES = 50_000_000  # in the observations of an episode that is to be judged whole
+_OPENING, _EARLY = 3, 90  # the steps that open an episode, and how many of those are remembered
 STRETCH = 1000  # steps, at which a longer episode is cut where single steps are checked
 
 
@@ -36,6 +37,8 @@ class EpisodePool:
         self.episodes: list[Episode] = []
         #: How many of the last ones are all the episodes that ended over some stretch of time.
         self._unbroken = 0
+        #: The readings with which the first episodes opened, when a bonus was least likely.
+        self.early = np.zeros(0)
         self._whole_episodes = whole_episodes
         self._running: dict[int, list[Episode]] = {}
 
@@ -66,6 +69,7 @@ class EpisodePool:
         unknown. `played` are the actions as the environment got them.
         """
         assert steps.times is not None and steps.terminated is not None and steps.truncated is not None
+        self.early = np.append(self.early, steps.rewards[positions < _OPENING])[:_EARLY]
         breaks = (np.diff(environments) != 0) | (positions[1:] == 0) | steps.ends[:-1]
         if not self._whole_episodes:
             breaks |= positions[1:] % STRETCH == 0

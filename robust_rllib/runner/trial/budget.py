@@ -21,6 +21,12 @@ from robust_rllib.store.checks import FOLDER, CheckStore
 from robust_rllib.store.files import Files
 from robust_rllib.store.records import ONLY_MEASURES, Checks, TrustedUse
 
+_PATIENCE = 20_000  # steps
+_NO_EPISODE = (
+    f"has ended no episode in {_PATIENCE:,} steps, so there is nothing to ask about. Give the environment a time "
+    "limit, or write `trusted.per: step`"
+)
+
 
 def _widths(asked: Round) -> set[tuple[int, int]]:
     return {(each.episode.observations.shape[1], each.episode.actions.shape[1]) for each in asked.questions}
@@ -81,6 +87,8 @@ class Budget:
     def note_answers(self) -> None:
         """Call it after each iteration, which has trained on those that the algorithm holds."""
         history, answers = self._history, self._checker.answers
+        if self._algorithm.reward_metrics.env_steps >= _PATIENCE and not self._checker.pool.episodes:
+            self._warn(_NO_EPISODE)
         if answers == history.answers:
             return
         revised = {key for key, value in history.answers.items() if value is not None and answers.get(key) != value}
