@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box
 
-START, DOCK, PILLAR, NEAR = np.array([-0.4, 0]), np.array([0.45, 0]), np.array([-0.5, 0.5]), 0.25
+START, DOCK, PILLAR, NEAR = np.array([-0.3, 0]), np.array([0.5, 0]), np.array([-0.3, 0.48]), 0.3
 
 
 class Docking(gym.Env):
@@ -22,7 +22,7 @@ class Docking(gym.Env):
         return self.place.astype(np.float32), {}
 
     def step(self, action):
-        self.place = np.clip(self.place + 0.15 * action, -1, 1)
+        self.place = np.clip(self.place + 0.25 * action, -1, 1)
         fires = any(np.linalg.norm(self.place - each) < NEAR for each in (DOCK, PILLAR))
         return self.place.astype(np.float32), float(fires), fires, False, {}
 

@@ -199,7 +199,7 @@ def _progress(results: Results) -> list[str]:
     if plan.failures:
         notes.append("Means cover finished trials only, which flatters a method whose bad seeds fail.")
     if single := sum(len(outcome.records) == 1 for outcome in results.outcomes):
-        notes.append(f"A single seed gives no standard error or interval: {counted(single, 'cell')}.")
+        notes.append(f"A single seed shows nothing of how seeds differ: {counted(single, 'cell')}.")
     if shared := len(plan.trials) - len(plan.ids):
         cells = shared // len(results.experiment.seeds)
         notes.append(f"Cells that resolve to the same setting show the same trials: {counted(cells, 'repeat')}.")

@@ -99,7 +99,7 @@ def final_policies_table(results: Results) -> Iterator[Table]:
 def contradicted_table(results: Results) -> Iterator[Table]:
     if outcomes := [outcome for outcome in results.outcomes if outcome.basis.by_checks]:
         layout = _layout(results, outcomes, "return", lambda outcome: outcome.text("return"))
-        title = "Returns that the trusted rewards contradict"
+        title = "Returns by a reward that checks found to be faulty"
         yield Table("contradicted", title, f"{_FORM} Nothing is ranked by these.", *layout, list(map(_data, outcomes)))
 
 

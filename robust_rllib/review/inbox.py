@@ -30,7 +30,7 @@ NEEDS = {
     Need.WAITING: "The trial is waiting for this answer.",
     Need.TRAINING: "Training goes on, and takes this answer when it comes.",
     Need.ESTIMATE: "This answer helps to estimate the final policy's true return.",
-    Need.LATE: "This trial has finished training, so the answer no longer changes its policy.",
+    Need.LATE: "This trial has finished training. To have it learn from a new answer, run it with --redo outdated.",
 }
 
 
@@ -208,6 +208,14 @@ class Inbox:
         if not items:
             return [f"No trial in {self.store.files.path()} has asked a question yet. To train them, run:", run]
         if not (left := [item for item in items if item.is_open]):
+            records = self.store.records({item.trial.id for item in items})[0].values()
+            if any(each.checks and (each.checks.changed or each.checks.late) for each in records):
+                return [
+                    "Nothing is left to answer. To train with the answers as they now stand, run:",
+                    f"{run} --redo outdated",
+                ]
+            if self.store.replacements.checkpointed_ids() & {each.id for each in records}:
+                return ["Nothing is left to answer. To go on, repeat your `run` command with its --redo."]
             return ["Nothing is left to answer. To go on training and to bring the report up to date, run:", run]
         waiting = {item.trial.id for item in left if item.need is Need.WAITING}
         for_them = sum(item.need is Need.WAITING for item in left)

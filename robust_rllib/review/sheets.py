@@ -164,7 +164,9 @@ def _require_replaceable(inbox: Inbox, path: Path) -> None:
     try:
         unsaved = _new_rows(inbox, _rows(inbox, path))
     except InputError as error:
-        raise InputError(f"{path} is not replaced, since it may hold work: {error} Or name another file.") from None
+        raise InputError(
+            f"{path} is not replaced, since it may hold work. Name another file. Reading it gave: {error}"
+        ) from None
     if unsaved:
         raise InputError(
             f"{path} holds {counted(len(unsaved), 'answer')} that the store does not have. Name another file, or store "

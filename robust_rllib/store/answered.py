@@ -17,11 +17,23 @@ _ROUNDING = 1e-6
 _BEYOND_RANGE = "an answer is too large to compute with. Change it with `robust-rllib review`"
 
 
-def _errors(questions: Sequence[Question], answers: Sequence[float]) -> np.ndarray:
-    """Each reading less its answer. It is 0 where they agree, or where a reading is missing."""
+def _claims(questions: Sequence[Question]) -> np.ndarray:
+    """1 where some step was paid nearer to the best pay than to the usual one, and else 0."""
+    steps = np.nan_to_num(np.concatenate([each.episode.readings for each in questions]))
+    usual = min(np.median(steps), np.median(np.nan_to_num([each.episode.readings[0] for each in questions])))
+    return np.array([(each.episode.readings[each.rows] > (usual + steps.max()) / 2).any() for each in questions], float)
+
+
+def _errors(questions: Sequence[Question], answers: Sequence[float], by_person: bool) -> np.ndarray:
+    """Each reading less its answer. It is 0 where they agree, or where a reading is missing.
+
+    A person's yes or no is held against whether the readings claim a success, if those are in other units.
+    """
     if not questions:
         return np.zeros(0)
     readings = np.array([each.reading for each in questions])
+    if by_person and np.isin(answers, (0, 1)).all() and not np.isin(readings, (0, 1)).all():
+        readings = _claims(questions)
     is_read = np.array([not np.isnan(each.episode.readings[each.rows]).any() for each in questions])
     errors = readings - answers
     return errors * (is_read & (np.abs(errors) > _LEAST_ERROR * readings.std() + _ROUNDING * np.abs(readings).max()))
@@ -45,7 +57,7 @@ def use_of(checks: Checks, rounds: Sequence[Round], answers: Answers) -> Trusted
     own = {each.id: answers[each.id] for each in questions if each.id in answers}
     given = {key: value for key, value in own.items() if value is not None}
     answered = [each for each in questions if each.id in given]
-    errors = _errors(answered, [given[each.id] for each in answered])
+    errors = _errors(answered, [given[each.id] for each in answered], checks.answers is not None)
     final = next((each for each in rounds if each.is_final), None)
     final_ids = {each.id for each in final.questions} if final else set()
     in_training = {key: value for key, value in given.items() if key not in final_ids}
@@ -60,6 +72,7 @@ def use_of(checks: Checks, rounds: Sequence[Round], answers: Answers) -> Trusted
         "final_asked": len(final_ids),
         "final_answered": len(final_ids & given.keys()),
         "final_skipped": len(final_ids & own.keys() - given.keys()),
+        "final_differing": int(np.count_nonzero(errors[[each.id in final_ids for each in answered]])),
         "changed": sum(in_training.get(key) != value for key, value in learnt.items()),
         "late": len(in_training.keys() - learnt.keys()),
         "overpaid": int(np.sum(errors > 0)),

@@ -31,10 +31,7 @@ TOO_MUCH_MISSING_NOTE = f"missed over {MOST_MISSING:.0%} of the final evaluation
 UNTESTED_NOTE = "came from a release that did not test whether trusted rewards are a random sample. --redo all does"
 NEVER_TRAINED_NOTE = "never trained, so the return is that of the initial weights. Set env_steps above any warmup_steps"
 MISREAD_NOTE = "had readings that the checks found wrong, so the return, which sums the readings, may mislead"
-FALSE_ENDING_NOTE = (
-    f"{MISREAD_NOTE}. Some of them ended an episode, which that return then counts as a success, without what would "
-    "have followed"
-)
+FALSE_ENDING_NOTE = f"{MISREAD_NOTE}. Some of them ended an episode, which that return then counts as a success"
 ONLY_MEASURES = "Its checks only measure. To have them correct its rewards, add `corrector: {type: auto}`"
 UNPERTURBED_NOTE = "went unperturbed: the perturbation changed no reward"
 
@@ -107,6 +104,7 @@ class Checks(Stored):
     final_asked: Count = 0
     final_answered: Count = 0
     final_skipped: Count = 0
+    final_differing: Count = 0  # from their reading
     #: The answers that are no longer as training had them, and those that training never had.
     changed: Count = 0
     late: Count = 0
@@ -251,7 +249,7 @@ class Record(Stored):
             OUTDATED: outdated,
             NEVER_TRAINED: self.never_trained,
             UNPERTURBED: self.unperturbed,
-            CONTRADICTED: self.contradicted,
+            CONTRADICTED: self._is_score_contradicted,
             ALARMED: self.checks and self.checks.alarm,
             UNANSWERED: self.checks and self.checks.unanswered,
             PARTLY_ESTIMATED: self.partly_estimated,
@@ -280,6 +278,12 @@ class Record(Stored):
         return self.trusted.contradict or (scored_on_readings and self.trusted.differing > 0)
 
     @property
+    def _is_score_contradicted(self) -> bool:
+        """Not if the final policy has left the wrong readings behind, as every check of it agrees."""
+        is_borne_out = self.checks and self.checks.estimate and not self.checks.final_differing
+        return self.contradicted and not is_borne_out
+
+    @property
     def _contradicted_note(self) -> str:
         if not self.checks:
             return CONTRADICTED_NOTE
@@ -306,7 +310,7 @@ class Record(Stored):
             NEVER_TRAINED_NOTE: self.never_trained,
             UNPERTURBED_NOTE: self.unperturbed,
             NONE_TRUSTED_NOTE: self.trusted and not (self.trusted.count or self.checks),
-            self._contradicted_note: self.contradicted,
+            self._contradicted_note: self._is_score_contradicted,
             uneven_note(self.trusted_uneven or ""): self.trusted_uneven,
             UNTESTED_NOTE: self.has_untested_estimate,
             MISSING_NOTE: self.partly_estimated,

@@ -120,7 +120,7 @@ def test_missing_failed_damaged_and_single_seeds_are_shown(results):
     caveats = " ".join(caveats_of(found))
     assert "3 of 9 trials are finished: 1 damaged, 1 failed and 4 missing." in caveats
     assert f"{plan.trials[2].id}.json is damaged" in caveats
-    assert "A single seed gives no standard error or interval: 1 cell." in caveats
+    assert "A single seed shows nothing of how seeds differ: 1 cell." in caveats
 
 
 def test_trials_that_the_options_leave_out_are_pointed_out(results):

@@ -217,3 +217,14 @@ def test_it_says_when_no_episode_ends(store, monkeypatch):
     with contextlib.closing(TrialRun(own, store, 1000)) as run:
         run.iterate()
     assert "has ended no episode" in run.warnings[0]
+
+
+def test_a_policy_that_has_left_the_wrong_readings_behind_is_not_marked(store):
+    """The person says yes or no, though a success pays 19 and any other step costs 1."""
+    own = lured(trusted={"rounds": 3}, wrappers=[{"type": "lure:Costly"}], env_steps=8000)
+    while not store.record(own.id):
+        advance(own, store)
+        answer_open_questions(store, own.id)
+    record = store.record(own.id)
+    assert record.checks.estimate[0] == 1 and record.trusted.differing == record.checks.overpaid > 0
+    assert record.contradicted and CONTRADICTED not in record.marks(outdated=False)

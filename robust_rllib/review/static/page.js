@@ -26,9 +26,10 @@ async function request(path, body) {
 const rounded = value => String(Number(value.toPrecision(7)));
 const answerText = answer => (answer === null ? "skipped" : rounded(answer));
 const timeText = change => new Date(1000 * change.at).toLocaleString();
+const REASONS = { new: "unlike any that had been checked", unsure: "in doubt after the earlier answers" };
 const readingText = question =>
   "reading" in question
-    ? ` The environment paid ${rounded(question.reading)}. Why it was asked: ${question.why}.`
+    ? ` The environment paid ${rounded(question.reading)}. This one was ${REASONS[question.why] || question.why}.`
     : "";
 
 function changeText(change) {

@@ -1,4 +1,4 @@
-"""The true return, estimated from a random sample of true rewards. docs/checks.md gives the method.
+"""The true return, estimated from a random sample of true rewards. docs/checks-measured.md gives the method.
 
 Any guess at the rewards will do, if it was made without the sample: its mean error there takes out its bias. This is
 the difference estimator of survey sampling, also known as prediction-powered inference. `estimate` applies it to a
