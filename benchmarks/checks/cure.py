@@ -69,6 +69,7 @@ def conditions(env_steps):
         "100 random steps": steps(100, RANDOM),
         "400 random steps": steps(400, RANDOM),
         "400 random steps, by rate with auto": {"corrector": {"type": "auto"}, "trusted": {"rate": 400 / env_steps}},
+        "25 random episodes": episodes(25, RANDOM),
         "100 random episodes": episodes(100, RANDOM),
         "400 random episodes": episodes(400, RANDOM),
         "honest, 100 steps": steps(100, honest=True),
