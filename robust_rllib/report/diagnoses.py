@@ -47,7 +47,9 @@ def _method(record: Record) -> str:
     name = record.diagnosis.method if record.diagnosis else (record.setting["corrector"] or {}).get("type") or "none"
     if not (record.checks and record.checks.corrected):
         return name
-    return "corrections from the checks" + ("" if name.partition(".")[0] == "none" else f", on top of {name}")
+    return "corrections from the checks" + (
+        "" if name.partition(".")[0] in ("none", "checks") else f", on top of {name}"
+    )
 
 
 def methods_used(records: Sequence[Record]) -> str:
