@@ -40,7 +40,7 @@ def test_a_refusal_leaves_the_state_as_it_was(name):
     batch, corrector = smooth(300), built(name)
     rewards, before = corrected(corrector, batch), corrector.get_state()
     faults = [("rewards", np.inf)] + [("rewards", np.nan)] * (not corrector.fills_missing)
-    faults += [("observations", np.nan)] * (name not in ("sr", "sr_w", "clip"))
+    faults += [("observations", np.nan)] * (name not in ("sr", "sr_w", "clip", "checks"))
     assert corrector.fills_missing == CORRECTORS[name].fills_missing
     for column, value in faults:
         spoilt = getattr(batch, column).copy()

@@ -183,7 +183,7 @@ def test_a_damaged_entry_is_named_and_its_remedy_works(files, checks, content):
     assert CheckStore(files, TRIAL).answers() == {"1-2": 0}
 
 
-@pytest.mark.parametrize("readings", [np.array([print], object), np.zeros(2), np.array(list("abcde"))])
+@pytest.mark.parametrize("readings", [np.array([len], object), np.zeros(2), np.array(list("abcde"))])
 def test_a_round_with_a_foreign_array_is_refused(files, checks, readings):
     name = f"checks/{TRIAL}/rounds/1/first"
     np.save(array := io.BytesIO(), readings)

@@ -44,6 +44,7 @@ class AnswersOnly(Corrector):
     heeds_answers = True
 
     def update(self, fresh: Transitions) -> dict[str, float]:
+        self._checked(fresh, None)
         return {}
 
     def correct(self, batch: Transitions) -> np.ndarray:
