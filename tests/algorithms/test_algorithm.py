@@ -20,7 +20,7 @@ def noisy(corrector):
     quick |= {"state_cells": 4, "warmup_steps": 100} if corrector == "sr" else {}
     quick |= {"quantiles": [0.3, 0.7]} if corrector == "clip" else {}
     trusted = {"rate": 0.05} if corrector in ("auto", "trusted_only") else None
-    trusted = {"budget": 12} if corrector == "checks" else trusted
+    trusted = {"budget": 400} if corrector == "checks" else trusted
     return {
         "trusted": trusted,
         "reward_range": [-16, 4],
@@ -83,7 +83,7 @@ def test_neighbouring_seeds_share_no_stream(build):
 @pytest.mark.slow
 def test_every_corrector_works_with_every_algorithm(build, name, corrector):
     algorithm = build(small(name, env_for(name), rewards=noisy(corrector)))
-    steps = 2000 if corrector in ("mrc", "auto") else 400  # MRC waits for 1,000
+    steps = 2000 if corrector in ("mrc", "auto", "checks") else 400  # they wait for 1,000, or for an episode
     while algorithm.reward_metrics.env_steps < steps:
         metrics = algorithm.train()["metrics"]
     assert np.isfinite(list(metrics.values())).all()

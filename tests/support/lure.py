@@ -34,6 +34,11 @@ class Lure(gym.Env):
         return self.sense(self.place), float(fires), fires, False, {"success": float(succeeds)}
 
 
+class RLlibLure(Lure):
+    def __init__(self, config):
+        super().__init__()
+
+
 class Costly(gym.RewardWrapper):
     def reward(self, reward):
         return 20 * reward - 1
