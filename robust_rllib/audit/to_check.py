@@ -1,9 +1,5 @@
 """The rows of to_check.csv: choosing them, and reading the answers back."""
 
-import itertools
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
-
 import numpy as np
 
 from robust_rllib.audit.analysis.faults import Faults
@@ -11,7 +7,7 @@ from robust_rllib.audit.logs.columns import ColumnReader, Notation
 from robust_rllib.audit.logs.log import Log
 from robust_rllib.audit.logs.roles import column_named
 from robust_rllib.errors import InputError
-from robust_rllib.rewards.checks.choosing import spread_out
+from robust_rllib.rewards.checks.choosing import in_turn, spread_out
 from robust_rllib.rewards.checks.features import Pay, features_of, relevance_to_pay, scales_of
 from robust_rllib.rewards.checks.questions import NEW
 from robust_rllib.rewards.faults.detector import Kind
@@ -27,8 +23,6 @@ _CANDIDATES, _SUSPECT_CANDIDATES = 4000, 200
 _KINDS = (Kind.ODD, Kind.SPIKE, Kind.DROPOUT, Kind.STUCK, Kind.FLIP, Kind.CONFUSION, Kind.OTHER)
 _FILLED = 0.9
 _ROUNDING = 1e-3  # a spreadsheet saves what it shows
-
-Item = TypeVar("Item")
 
 
 def _random_order(count: int, seed: int) -> np.ndarray:
@@ -49,10 +43,6 @@ def random_sample(trusted: np.ndarray, seed: int) -> np.ndarray:
 def random_rows(trusted: np.ndarray, seed: int) -> np.ndarray:
     order = _random_order(len(trusted), seed)
     return order[np.isnan(trusted[order])][:RANDOM_ROWS]
-
-
-def _in_turn(*groups: Iterable[Item]) -> Iterator[Item]:
-    return (each for turn in itertools.zip_longest(*groups) for each in turn if each is not None)
 
 
 def _suspects_by_kind(faults: Faults, readings: np.ndarray, wanted: np.ndarray) -> list[np.ndarray]:
@@ -96,13 +86,13 @@ def chosen_rows(
     if len(drifted := some(wanted & (faults.kinds == Kind.DRIFT))):
         times = drifted[:, None] / len(steps), some(checked)[:, None] / len(steps)
         groups.append(drifted[spread_out(times[0], np.ones(len(drifted)), CHOSEN_ROWS, times[1])].tolist())
-    suspect = list(_in_turn(*groups))[:_MOST_SUSPECT]
+    suspect = list(in_turn(*groups))[:_MOST_SUSPECT]
     taken += suspect
     paid = spread(some(wanted & whole & high), rewards - pay.usual, CHOSEN_ROWS - len(suspect) - _FEWEST_NEW)
     taken += paid
     new = spread(some(wanted & whole), np.ones(len(steps)), CHOSEN_ROWS - len(suspect) - len(paid))
     reasons = {SUSPECT: suspect, WELL_PAID: paid, NEW: new}
-    return dict(_in_turn(*([(row, why) for row in rows] for why, rows in reasons.items())))
+    return dict(in_turn(*([(row, why) for row in rows] for why, rows in reasons.items())))
 
 
 def beside_own_columns(name: str) -> str:

@@ -138,6 +138,12 @@ def _holds_bytes(space: gym.Space) -> bool:
     return space.dtype in (np.uint8, np.bool_)
 
 
+def channels_come_last(shape: tuple[int, ...]) -> bool:
+    """Two equal neighbours are the height and the width. Otherwise the channels are the shorter end."""
+    first, middle, last = shape[-3:]
+    return first == middle or (middle != last and last <= first)
+
+
 def is_image(space: gym.Space) -> bool:
     """A Box with three axes or more, or one of bytes with two."""
     return isinstance(space, spaces.Box) and len(space.shape) >= (2 if _holds_bytes(space) else 3)

@@ -7,16 +7,10 @@ import gymnasium as gym
 import torch
 from torch import Tensor, nn
 
-from robust_rllib.environments.observations import is_image, leaves
+from robust_rllib.environments.observations import channels_come_last, is_image, leaves
 from robust_rllib.errors import InputError
 
 MAX_UNSTRIDED_SIDE = 6
-
-
-def _channels_come_last(shape: tuple[int, ...]) -> bool:
-    """Two equal neighbours are the height and the width. Otherwise the channels are the shorter end."""
-    first, middle, last = shape[-3:]
-    return first == middle or (middle != last and last <= first)
 
 
 class _Convolutions(nn.Sequential):
@@ -24,7 +18,7 @@ class _Convolutions(nn.Sequential):
 
     def __init__(self, shape: tuple[int, ...], channels: Sequence[int]) -> None:
         super().__init__()
-        self._channels_last = len(shape) > 2 and _channels_come_last(shape)
+        self._channels_last = len(shape) > 2 and channels_come_last(shape)
         _, inputs, *sides = self._channels_first(torch.zeros(1, *shape)).shape
         for width in channels:
             strides = [1 if side <= MAX_UNSTRIDED_SIDE else 2 for side in sides]

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from robust_rllib.environments.observations import fields_of, is_image
+from robust_rllib.environments.observations import channels_come_last, fields_of, is_image
 from robust_rllib.report.text import plain
 from robust_rllib.rewards.checks.questions import Episode
 
@@ -72,8 +72,7 @@ def as_pixels(images: np.ndarray, moments: list[int]) -> np.ndarray:
     shown = ((images[moments] - low) * (255 / ((high - low) or 1))).round().astype(np.uint8)
     if shown.ndim == 3:
         shown = shown[:, None]
-    first, middle, last = shown.shape[-3:]
-    if first == middle or (middle != last and last <= first):  # the channels come last
+    if channels_come_last(shown.shape):
         shown = np.moveaxis(shown, -1, -3)
     colours = 3 if shown.shape[-3] == 3 else 1
     planes = shown.reshape(len(shown), -1, colours, *shown.shape[-2:])[:, -_MOST_PLANES:]

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import rankdata
 
-from robust_rllib.rewards.checks.choosing import Distances
+from robust_rllib.rewards.checks.choosing import Distances, in_turn
 from robust_rllib.rewards.checks.draws import Draw, draw
 from robust_rllib.rewards.checks.features import Pay, features_of, relevance_to_pay, scales_of
 from robust_rllib.rewards.checks.offsets import Checked, Offsets
@@ -118,8 +118,7 @@ class Checker:
         pay = Pay.of(units.rewards, self.pool.early)
         drawn, random = self._drawn(pay, count, rewards, rng) if self.pool.latest else (None, [])
         chosen = self._chosen(units, pay, count - len(random), [*self.questions, *random], rewards, rng)
-        in_turn = [each for pair in itertools.zip_longest(chosen, random) for each in pair if each]
-        return Round(name, env_steps, _numbered(name, in_turn), drawn)
+        return Round(name, env_steps, _numbered(name, list(in_turn(chosen, random))), drawn)
 
     def _drawn(self, pay: Pay, count: int, rewards: Rewards, rng: np.random.Generator) -> tuple[Draw, list[Question]]:
         """The random part of a round, from the latest episodes. It favours what the policy is being paid for."""

@@ -1,6 +1,12 @@
 """Which rewards are worth a check: those that matter, and are unlike any that has been checked."""
 
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
 import numpy as np
+
+Item = TypeVar("Item")
 
 
 class Distances:
@@ -34,3 +40,8 @@ def spread_out(points: np.ndarray, weights: np.ndarray, count: int, checked: np.
         distances.check(points[[best]])
         weights[best] = 0
     return np.array(chosen, int)
+
+
+def in_turn(*groups: Iterable[Item]) -> Iterator[Item]:
+    """The first of each group, then the second of each, and so on."""
+    return (each for turn in itertools.zip_longest(*groups) for each in turn if each is not None)
