@@ -1,0 +1,1 @@
+"""CPU-seconds until a policy earns a stated return: the recommended learner against its peers."""

@@ -1,0 +1,62 @@
+"""The measured times, in a file from which a stopped benchmark carries on."""
+
+import csv
+import functools
+import math
+
+from benchmarks.time_to_return.stopwatch import Stopwatch
+from benchmarks.time_to_return.tasks import TASKS
+
+SEEDS = range(5)
+CAP = 100  # CPU-seconds, at which a training that has not reached its target is counted
+COLUMNS = ("task", "learner", "seed", "limit", "seconds", "steps", "least_kept")
+
+
+class Times:
+    def __init__(self, path):
+        self._path = path
+        if not path.exists():
+            path.write_text(",".join(COLUMNS) + "\n")
+        with path.open(newline="") as file:
+            self.rows = {
+                (task, learner, int(seed)): {
+                    column: float(cell) if cell else None for column, cell in zip(COLUMNS[3:], cells, strict=True)
+                }
+                for task, learner, seed, *cells in list(csv.reader(file))[1:]
+            }
+
+    def seconds(self, train, task, learner, seed, limit=CAP, runs_on=False):
+        """Infinite if it takes longer than a `limit` below the cap. It trains only if the file cannot tell."""
+        limit, row = math.ceil(min(limit, CAP)), self.rows.get((task, learner, seed))
+        if not row or (row["seconds"] is None and row["limit"] < limit):
+            watch = train(learner, TASKS[task], seed, functools.partial(Stopwatch, TASKS[task], seed, limit, runs_on))
+            seconds, kept = (each and round(each, 3) for each in (watch.seconds, watch.least_kept))
+            cells = limit, seconds, watch.steps, kept if runs_on else None
+            row = self.rows[task, learner, seed] = dict(zip(COLUMNS[3:], cells, strict=True))
+            with self._path.open("a", newline="") as file:
+                csv.writer(file, lineterminator="\n").writerow([task, learner, seed, *cells])
+        if row["seconds"] is None:
+            return CAP if row["limit"] == CAP else math.inf
+        return min(row["seconds"], CAP)
+
+
+def quickest(times, train, task, peers):
+    """The peer with the least mean time, and that time.
+
+    They start in the order of their first seed's time. One is stopped once it is behind: when its seeds so far have
+    taken as long as the leader takes for two seeds more, or for all five.
+    """
+    firsts = {}
+    for peer in peers:
+        firsts[peer] = times.seconds(train, task, peer, SEEDS[0], 2 * min(firsts.values(), default=CAP))
+    leader, least = None, math.inf
+    for peer in sorted(peers, key=firsts.get):
+        total = 0
+        for begun, seed in enumerate(SEEDS, 1):
+            left = least * min(begun + 2, len(SEEDS)) - total
+            total += times.seconds(train, task, peer, seed, left) if left > 0 else math.inf
+            if math.isinf(total):
+                break
+        if total / len(SEEDS) < least:
+            leader, least = peer, total / len(SEEDS)
+    return leader, least
