@@ -26,6 +26,7 @@ from robust_rllib.errors import InputError, require_finite
 from robust_rllib.networks import shortcuts
 from robust_rllib.networks.devices import as_tensor, make_convolutions_repeat
 from robust_rllib.networks.training import adam
+from robust_rllib.spec.schedules import Schedule, value_at
 from robust_rllib.spec.seeding import draw_seed, stream
 from robust_rllib.store import upgrade
 
@@ -56,6 +57,8 @@ class ArrayLearner(TorchLearner):
     def build(self) -> None:
         self.settings = self.config.settings
         self.metrics = IterationMeans(stats_cls_lookup=self.config.stats_cls_lookup, root=False)
+        self._steps_before = 0
+        self._lr_schedules: list[tuple[torch.optim.Optimizer, Schedule]] = []
         super().build()
         self.nets = nets = self.module[DEFAULT_MODULE_ID]
         self.default_connectors = len(learner_pipeline(self))
@@ -90,6 +93,7 @@ class ArrayLearner(TorchLearner):
 
     def update(self, *, training_data: Any, timesteps: dict[str, int] | None = None, **_: Any) -> dict[str, Any]:
         fresh, self.timesteps = dict(training_data.batch[DEFAULT_MODULE_ID]), timesteps or {}
+        self._steps_before = self.timesteps.get(NUM_ENV_STEPS_SAMPLED_LIFETIME, 0) - len(fresh[Columns.REWARDS])
         if self._reads_bytes:
             require_bytes(fresh[Columns.NEXT_OBS][:, self.nets.byte_columns])
         if TRUSTED in fresh:
@@ -151,9 +155,16 @@ class ArrayLearner(TorchLearner):
 
     # Gradient steps
 
-    def add_optimizer(self, name: str, parameters: Iterable[Tensor], lr: float, eps: float = 1e-8) -> None:
+    def scheduled(self, value: float | Schedule) -> float:
+        """A key's value for this update. A schedule is read at the step where the fresh steps began, as in RLlib."""
+        return value_at(value, self._steps_before)
+
+    def add_optimizer(self, name: str, parameters: Iterable[Tensor], lr: float | Schedule, eps: float = 1e-8) -> None:
         listed = list(parameters)
-        self.register_optimizer(optimizer_name=name, optimizer=adam(listed, lr, eps), params=listed)
+        optimizer = adam(listed, self.scheduled(lr), eps)
+        self.register_optimizer(optimizer_name=name, optimizer=optimizer, params=listed)
+        if isinstance(lr, list | tuple):
+            self._lr_schedules.append((optimizer, lr))
 
     def register_optimizer(self, *, optimizer: torch.optim.Optimizer, module_id: str = "", **keywords: Any) -> None:
         """There is one module, whatever `module_id` says."""
@@ -180,6 +191,9 @@ class ArrayLearner(TorchLearner):
         try:
             for generator in self._generators:
                 generator.manual_seed(seed)
+            for optimizer, schedule in self._lr_schedules:
+                for group in optimizer.param_groups:
+                    group["lr"] = self.scheduled(schedule)
             self.before_gradient_based_update(timesteps=self.timesteps)
             yield
             self.after_gradient_based_update(timesteps=self.timesteps)

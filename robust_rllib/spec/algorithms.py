@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 
 from robust_rllib.spec.part import Change, Part, parse_part
+from robust_rllib.spec.schedules import LearningRate, LossWeight
 from robust_rllib.spec.settings import (
     Count,
     CountOrZero,
@@ -73,15 +74,15 @@ class PPOSettings(AlgorithmSettings):
     num_envs: Annotated[Count, Field(le=1024)] = 4
     gae_lambda: Share = 0.97
     clip_param: Positive = 0.2
-    lr: Positive = 3e-4
+    lr: LearningRate = 3e-4
     policy_steps: Count = 80
     max_kl: Positive | None = 0.015
-    value_lr: Positive = 1e-3
+    value_lr: LearningRate = 1e-3
     value_steps: Count = 80
     initial_log_std: Number = -0.5
     clip_actions: bool = True
     bootstrap_time_limits: bool = True
-    entropy_coeff: NonNegative = 0
+    entropy_coeff: LossWeight = 0
     minibatch_size: BatchSize | None = None
 
     @model_validator(mode="after")
@@ -95,7 +96,7 @@ class PPOSettings(AlgorithmSettings):
 
 class ReplaySettings(AlgorithmSettings):
     hidden: Widths = (256, 256)
-    lr: Positive = 3e-4
+    lr: LearningRate = 3e-4
     train_batch_size: BatchSize = 256
     buffer_capacity: Annotated[Count, Field(le=100_000_000)] = 1_000_000
     warmup_steps: CountOrZero = 10_000
@@ -121,7 +122,7 @@ class ReplaySettings(AlgorithmSettings):
 
 
 class DQNSettings(ReplaySettings):
-    lr: Positive = 2.3e-3
+    lr: LearningRate = 2.3e-3
     train_batch_size: BatchSize = 64
     warmup_steps: CountOrZero = 1000
     train_every: Count = 256
@@ -134,7 +135,7 @@ class DQNSettings(ReplaySettings):
 
 
 class ActorCriticSettings(ReplaySettings):
-    critic_lr: Positive | None = None
+    critic_lr: LearningRate | None = None
     tau: Share = 0.005
 
 

@@ -150,7 +150,8 @@ class PPOLearner(ArrayLearner):
         if self.phase == "value":
             return functional.mse_loss(fwd_out[Columns.VF_PREDS], batch[Columns.VALUE_TARGETS])
         loss = clipped_surrogate(_log_ratios(batch, fwd_out), batch[Columns.ADVANTAGES], config.clip_param)
-        return loss - config.entropy_coeff * fwd_out[ENTROPY].mean() if config.entropy_coeff else loss
+        weight = self.scheduled(config.entropy_coeff)
+        return loss - weight * fwd_out[ENTROPY].mean() if weight else loss
 
     def _value_of(self, observations: np.ndarray) -> np.ndarray:
         return predict(self.nets.value, self.tensor(observations), chunk=PREDICTED_ROWS)[:, 0].cpu().numpy()
