@@ -8,7 +8,8 @@ from benchmarks.time_to_return.stopwatch import Stopwatch
 from benchmarks.time_to_return.tasks import TASKS
 
 SEEDS = range(5)
-CAP = 100  # CPU-seconds, at which a training that has not reached its target is counted
+CAP = 60  # CPU-seconds, at which a training that has not reached its target is counted
+GRACE = 20  # CPU-seconds by which a peer may trail before it is stopped; less where the leader is near the cap
 COLUMNS = ("task", "learner", "seed", "limit", "seconds", "steps", "least_kept")
 
 
@@ -36,15 +37,15 @@ class Times:
             with self._path.open("a", newline="") as file:
                 csv.writer(file, lineterminator="\n").writerow([task, learner, seed, *cells])
         if row["seconds"] is None:
-            return CAP if row["limit"] == CAP else math.inf
+            return CAP if row["limit"] >= CAP else math.inf
         return min(row["seconds"], CAP)
 
 
 def quickest(times, train, task, peers):
     """The peer with the least mean time, and that time.
 
-    They start in the order of their first seed's time. One is stopped once it is behind: when its seeds so far have
-    taken as long as the leader takes for two seeds more, or for all five.
+    They start in the order of their first seed's time. One is stopped once it cannot win, or once it trails the
+    leader's mean pace by the grace. No peer is stopped for its first seed alone, unless that took as long as two.
     """
     firsts = {}
     for peer in peers:
@@ -53,9 +54,10 @@ def quickest(times, train, task, peers):
     for peer in sorted(peers, key=firsts.get):
         total = 0
         for begun, seed in enumerate(SEEDS, 1):
-            left = least * min(begun + 2, len(SEEDS)) - total
-            total += times.seconds(train, task, peer, seed, left) if left > 0 else math.inf
-            if math.isinf(total):
+            allowed = min(least * max(begun, 2) + min(GRACE, max(CAP - least, 0)), least * len(SEEDS))
+            total += times.seconds(train, task, peer, seed, allowed - total)
+            if total >= allowed:
+                total = math.inf
                 break
         if total / len(SEEDS) < least:
             leader, least = peer, total / len(SEEDS)
