@@ -172,7 +172,7 @@ class Evaluation:
             figures["marks"] = marks
         if scores.missing:
             figures["missing_share"] = scores.missing_share
-        return figures | self._trained.trusted_rewards
+        return figures | self._trained.declared
 
     def summary(self, scores: Scores) -> Iterator[str]:
         """The return, and the recorded one to compare it with."""

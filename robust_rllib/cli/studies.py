@@ -98,8 +98,8 @@ def check(
     from robust_rllib.store.store import Store
 
     loaded = load_experiment(experiment, seeds=seeds, only=only or (), sets=sets or ())
-    preflight(loaded)
-    if not _check(loaded, representatives(loaded), settled_in(Store(storage), loaded, trains=False), in_full=True):
+    preflight(loaded, store := Store(storage))
+    if not _check(loaded, representatives(loaded), settled_in(store, loaded, trains=False), in_full=True):
         raise InputError("an environment failed its check. The problem is above.")
 
 
@@ -114,21 +114,24 @@ def plan(
 ) -> None:
     """Validate an experiment, count its trials and estimate their cost."""
     from robust_rllib.report.caveats import outdated_notes
+    from robust_rllib.report.learners import choice_texts
     from robust_rllib.report.text import counted, number
     from robust_rllib.runner.cost import CostModel, workload
-    from robust_rllib.runner.preflight import preflight
+    from robust_rllib.runner.preflight import choice_for, preflight, resolved
     from robust_rllib.runner.tables import print_problems, print_questions
     from robust_rllib.spec.experiment import load_experiment
-    from robust_rllib.store.plan import Plan
+    from robust_rllib.store.plan import Plan, representatives
     from robust_rllib.store.store import Store
 
     loaded = load_experiment(experiment, seeds=seeds, only=only or (), sets=sets or ())
-    preflight(loaded)
-    state = Plan(loaded, Store(storage))
-    counts = workload(state, CostModel(state.records, state.store))
+    preflight(loaded, store := Store(storage))
+    state = Plan(loaded, store)
+    counts = workload(state, CostModel(state.records, store, resolved))
+    chosen = [(cell, choice) for cell in representatives(loaded) if (choice := choice_for(cell.setting))]
     if as_json:
         errors = {key: failure.message for key, failure in state.failures.items()} | state.damaged
-        print(json.dumps({"name": loaded.name, **asdict(counts), "errors": errors}))
+        learners = {"recommended": [{"labels": cell.labels} | choice.keys for cell, choice in chosen]} if chosen else {}
+        print(json.dumps({"name": loaded.name, **asdict(counts), "errors": errors} | learners))
         return
     stopped = f", {counts.stopped:,} stopped early" if counts.stopped else ""
     outdated = f" ({counts.outdated:,} outdated)" if counts.outdated else ""
@@ -139,6 +142,8 @@ def plan(
     console.print(f"About {number(counts.cpu_hours)} CPU-hours remain, going by {counts.estimated_from}.")
     if search := loaded.document.search:
         console.print(f"Each winner is then confirmed on {search.confirm_seeds} fresh seeds.")
+    for text in choice_texts((cell.setting, choice) for cell, choice in chosen):
+        console.print(text)
     for note in outdated_notes(state):
         console.print(f"Note: {note}")
     _print_doubts(loaded)
@@ -176,8 +181,8 @@ def run(
     WarningFilter(lambda warning: print_warning(console, str(warning))).catch()
     try:
         loaded = load_experiment(experiment, seeds=seeds, only=only or (), sets=sets or ())
-        preflight(loaded)
         store, scope = Store(storage), Scope(redo) if redo else None
+        preflight(loaded, store)
         server = Server.choose(tracking_uri, store)
         settle = settled_in(store, loaded, trains=True, redo=scope)
         _check(loaded, cells_to_train(loaded, store, scope), settle, in_full=False, local=is_local(address))
@@ -211,7 +216,7 @@ def report(
         console.print(finding.verdict, style="bold")
         for detail in finding.details:
             console.print(f"  {detail}")
-    for line in (contents.setup, *contents.best_trials):
+    for line in (contents.setup, *contents.learners, *contents.best_trials):
         console.print(line)
     for caveat in contents.caveats:
         console.print(f"Note: {caveat}")

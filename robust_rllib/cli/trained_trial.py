@@ -19,10 +19,9 @@ from robust_rllib.report.winners import best_trials, winners_of
 from robust_rllib.spec.experiment import Experiment, load_experiment
 from robust_rllib.spec.experiment_file import bundled_experiments
 from robust_rllib.spec.trial import Setting
-from robust_rllib.spec.user_code import UserCode
 from robust_rllib.store.files import DamagedFile
-from robust_rllib.store.plan import Plan
-from robust_rllib.store.records import Member, Record, outdated_note
+from robust_rllib.store.plan import Plan, why_outdated_alone
+from robust_rllib.store.records import Member, Record, outdated_note, start_note
 from robust_rllib.store.store import Store
 
 if TYPE_CHECKING:
@@ -46,9 +45,12 @@ class TrainedTrial:
         return self.trial if isinstance(self.trial, Record) else None
 
     @property
-    def trusted_rewards(self) -> dict[str, int]:
-        """What goes with its scores and its model, so that neither passes for one without trusted rewards."""
-        return {"trusted_rewards": self.record.trusted.count} if self.record and self.record.trusted else {}
+    def declared(self) -> dict[str, int]:
+        """What goes with its scores and its model, so that neither passes for one that had no help."""
+        record = self.record
+        own = {"trusted_rewards": record.trusted.count} if record and record.trusted else {}
+        start = record.origin.start if record else None
+        return own | ({"earlier_env_steps": start.env_steps, "earlier_trusted_rewards": start.trusted} if start else {})
 
     def policy(self, store: Store, best: bool) -> Policy:
         if best and not (self.record and self.record.best):
@@ -64,7 +66,7 @@ class TrainedTrial:
 
         trial, policy = self.trial, self.policy(store, best)
         about = {"trial_id": trial.id, "env": trial.setting["env"], "setting": json.dumps(trial.setting)}
-        about |= {name: str(count) for name, count in self.trusted_rewards.items()}
+        about |= {name: str(count) for name, count in self.declared.items()}
         with self._blaming_the_policy(store, best):
             return to_onnx(policy, about | ({"policy": "best"} if best else {}))
 
@@ -86,6 +88,8 @@ def _warnings(record: Record, why_outdated: list[str]) -> list[str]:
     if record.checks and record.trusted:
         declared = [f"It used {counted(record.trusted.count, 'check')}. Final policy: {final_words([record])}."]
         declared += alarms([("this trial", record)])
+    if record.origin.start:
+        declared.append(f"It {start_note(record.origin.start)}.")
     if record.contradicted and record.estimated_return is not None:
         declared.append(f"By those, its {ESTIMATED} late in training is {estimate_text([record])}.")
     return [*declared, *(f"Warning: this trial {plain(note)}." for note in notes)]
@@ -121,8 +125,7 @@ def _by_prefix(prefix: str, store: Store) -> TrainedTrial:
         )
     lines = [f"Trial {trial.id}: {plain(trial.setting['env'])}, seed {trial.seed}."]
     if record:
-        code = store.noted_code() | UserCode([str(Path.cwd())]).fingerprints(record.origin.code)
-        lines += _warnings(record, record.why_outdated(record.setting, code, store.withdrawn().get(record.id)))
+        lines += _warnings(record, why_outdated_alone(record, store, [str(Path.cwd())]))
     return TrainedTrial(trial, "\n".join(lines), [Path.cwd()])
 
 

@@ -13,7 +13,7 @@ from gymnasium import wrappers
 from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import VectorEnv
 
-from robust_rllib.environments.checked_env import CheckedEnv, closed_on_error, layers
+from robust_rllib.environments.checked_env import COEXISTS_KEY, CheckedEnv, closed_on_error, layers
 from robust_rllib.environments.observations import mask_columns, source_of
 from robust_rllib.environments.vector import VectorAsSingleEnv, autoreset_mode
 from robust_rllib.errors import ContractError, InputError, suggest
@@ -106,6 +106,7 @@ class Outline:
     observation_space: gym.Space
     action_space: gym.Space
     constructor: Callable[..., Any]
+    alone: bool  # whether it declares that a second instance would do harm
 
 
 def constructor_of(env: gym.Env) -> Callable[..., Any]:
@@ -121,7 +122,7 @@ def outline(settings: EnvironmentSettings) -> Outline:
     with make_env(settings) as env:
         observations = source_of(env.observation_space)
         mask_columns(observations, env.action_space)  # refuses one that does not fit
-        return Outline(observations, env.action_space, constructor_of(env))
+        return Outline(observations, env.action_space, constructor_of(env), not env.metadata.get(COEXISTS_KEY, True))
 
 
 def why_not_made(env_id: str, error: Exception) -> str:

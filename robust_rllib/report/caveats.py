@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from robust_rllib.errors import InputError
 from robust_rllib.report.checks import command_for, question_notes
 from robust_rllib.report.descriptions import library_versions
+from robust_rllib.report.learners import shared_source_notes
 from robust_rllib.report.results import ESTIMATED, Outcome, Results, grouped, task_of, why_unfinished
 from robust_rllib.report.text import counted, listed, plain, some
 from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS
@@ -84,13 +85,17 @@ def trial_notes(plan: Plan) -> list[str]:
     trials = counted(len(plan.records), "finished trial")
     notes = [f"{count:,} of {trials} {plain(note)}." for note, count in counts.most_common(MAX_NOTES)]
     notes += ["The trials' records have more notes."] if len(counts) > MAX_NOTES else []
-    return [*outdated_notes(plan), *few_evaluations(plan), *notes]
+    return [*outdated_notes(plan), *few_evaluations(plan), *notes, *shared_source_notes(plan)]
 
 
 def marked(outcomes: Iterable[Outcome]) -> str:
     """Such as "Outdated: 3 trials of A and B." Empty if none of their trials has a mark or was lost."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
+    starts: dict[str, None] = {}
     for outcome in outcomes:
+        for start in filter(None, (record.origin.start for record in outcome.records)):
+            trusted = f" and {counted(start.trusted, 'trusted reward')}" * bool(start.trusted)
+            starts[f"{start.env_steps:,} steps{trusted} for {outcome.method}"] = None
         lost = {why: outcome.unfinished[why] for why in _LOST if outcome.unfinished[why]}
         for mark, count in (lost | outcome.marks).items():
             counts[mark][outcome.method] += count
@@ -99,7 +104,7 @@ def marked(outcomes: Iterable[Outcome]) -> str:
         if mark == TRUSTED
         else f"{mark.capitalize()}: {counted(methods.total(), 'trial')} of {some(methods)}."
         for mark, methods in counts.items()
-    )
+    ) + (f" Used before the start: {some(starts, MAX_NOTES)}." if starts else "")
 
 
 def provisos(outcomes: list[Outcome]) -> str:
@@ -217,6 +222,9 @@ def _unlike_conditions(results: Results) -> list[str]:
             outcome.setting.trusted
         },
         "Methods that are compared train for different numbers of steps.": lambda outcome: {outcome.setting.env_steps},
+        "Methods that are compared differ in the trial that they start from, whose training the curves leave out.": (
+            lambda outcome: {record.origin.start and record.origin.start.id for record in outcome.records}
+        ),
         "Some methods are scored on their stochastic policy, and others on their deterministic one.": (
             lambda outcome: {record.deterministic for record in outcome.records}
         ),

@@ -23,6 +23,7 @@ MARKS = "trial.marks"
 _AVERAGED = ("return.evaluations", "return.last_policy")
 _FILLED = "return.missing_share"
 _COUNT = "trusted.count"
+_START = ("start.trial_id", "start.env_steps", "start.trusted")
 # The estimate from a random sample is of late training, and a budget's is of the final policy.
 _SAMPLED = ("trusted.estimated_return", "trusted.low", "trusted.high")
 _CHECKED = tuple(
@@ -37,7 +38,8 @@ def trial_columns(plan: Plan) -> list[str]:
     marks = [MARKS] if any(map(plan.marks, plan.records.values())) else []
     averaged = _AVERAGED if plan.experiment.document.report.last_evaluations > 1 else ()
     filled = [_FILLED] if any(record.partly_estimated for record in plan.records.values()) else []
-    return ["trial_id", "seed", *labels, *MEASURES, *averaged, *filled, *trusted, *marks]
+    started = _START if any(record.origin.start for record in plan.records.values()) else ()
+    return ["trial_id", "seed", *labels, *MEASURES, *averaged, *filled, *trusted, *started, *marks]
 
 
 def _row(plan: Plan, trial: Trial) -> dict[str, Any]:
@@ -49,6 +51,8 @@ def _row(plan: Plan, trial: Trial) -> dict[str, Any]:
     if record.trusted:
         row[_COUNT] = record.trusted.count
         row |= zip(_SAMPLED, record.trusted.estimate or (), strict=False)
+    if start := record.origin.start:
+        row |= zip(_START, (start.id, start.env_steps, start.trusted), strict=True)
     if checks := record.checks:
         values = (checks.unanswered, checks.alarm or "", checks.final_answered, *(checks.estimate or ()))
         row |= zip(_CHECKED, values, strict=False)

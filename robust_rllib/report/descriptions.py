@@ -1,6 +1,7 @@
 """What was run, in words and as resolved keys, so that a page, a table or a figure can be read without its file."""
 
 import json
+import re
 import string
 import textwrap
 from collections import Counter, defaultdict
@@ -24,7 +25,15 @@ MAX_VALUES = 6  # of one key, and kinds of noise
 MAX_VALUE_LENGTH = 60
 MAX_LABELS = 40
 _TASK_KEYS = {"env", "env_kwargs", "wrappers", "true_reward"}
-_METHOD_KEYS = {"algorithm.type", "corrector.type", "corrector", "trusted.rate", "trusted.info", "trusted.budget"}
+_METHOD_KEYS = {
+    "algorithm",
+    "algorithm.type",
+    "corrector.type",
+    "corrector",
+    "trusted.rate",
+    "trusted.info",
+    "trusted.budget",
+}
 
 
 def _value(value: Any) -> str:
@@ -72,6 +81,8 @@ def noise_words(settings: Sequence[Setting]) -> str:
 
 def _acronym(setting: Setting) -> str:
     name = setting.algorithm.type
+    if setting.is_recommended:
+        return "the recommended learner"
     return name.upper() if name in ALGORITHMS else name
 
 
@@ -81,7 +92,8 @@ def setup_of(results: Results) -> str:
     tasks = list(dict.fromkeys(map(name_of, settings)))
     where = tasks[0] if len(tasks) == 1 else some(setting.env for setting in settings)
     budgets = _either(_value(setting.env_steps) for setting in settings)
-    return plain(f"{_either(map(_acronym, settings))} on {where} for {budgets} steps. Noise: {noise_words(settings)}.")
+    learners = re.sub("^the ", "The ", _either(map(_acronym, settings)))
+    return plain(f"{learners} on {where} for {budgets} steps. Noise: {noise_words(settings)}.")
 
 
 def return_words(results: Results) -> str:
@@ -155,8 +167,12 @@ def resolved_keys(setting: Setting) -> dict[str, Any]:
 
 
 def _cell_keys(plan: Plan, cell: Cell) -> dict[str, Any]:
-    """How a user's algorithm is scored is known only from its records."""
-    keys, scored = resolved_keys(cell.setting), {record.deterministic for record in plan.records_of(cell)}
+    """How a user's algorithm is scored, and what the recommended learner was, are known only from the records."""
+    records = plan.records_of(cell)
+    keys, scored = resolved_keys(cell.setting), {record.deterministic for record in records}
+    if cell.setting.is_recommended:
+        chosen = [{key: record.setting.get(key) for key in ("algorithm", "normalize")} for record in records]
+        keys |= dotted(chosen[0]) if chosen and chosen.count(chosen[0]) == len(chosen) else {}
     if cell.setting.deterministic_evaluation is None and len(scored) == 1:
         keys["evaluation.deterministic"] = scored.pop()
     return keys

@@ -1,6 +1,7 @@
 """Putting a report together, and writing its folder: the page, and each table and figure as files of their own."""
 
 import itertools
+import textwrap
 import time
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,7 @@ from robust_rllib.report.descriptions import legend_of, library_versions, resolv
 from robust_rllib.report.figures import correction, returns, training
 from robust_rllib.report.figures.hyperparameters import objective_landscape
 from robust_rllib.report.figures.plotting import Chart, Plotter, styled
+from robust_rllib.report.learners import recorded_choices
 from robust_rllib.report.markup import Strong, Table, markdown_text, templates, to_csv, to_markdown
 from robust_rllib.report.results import Results
 from robust_rllib.report.text import number
@@ -37,6 +39,8 @@ Sections = dict[str, list[Table | Chart]]
 @dataclass(frozen=True)
 class Report:
     setup: str
+    #: What the recommended learner was, with the lines to paste.
+    learners: list[str]
     legend: list[tuple[str, str]]
     alarms: list[str]
     findings: list[Finding]
@@ -120,6 +124,7 @@ def build_report(plan: Plan) -> Report:
     )
     return Report(
         f"{setup} {scoring}",
+        recorded_choices(plan),
         legend_of(results),
         [*checks.alarms(fresh), *checks.alarms_of(plan)],
         findings_of(results, comparisons, winners),
@@ -187,6 +192,7 @@ def _summary(report: Report) -> str:
     ]
     paragraphs += [f"Note: {markdown_text(caveat)}" for caveat in report.caveats]
     paragraphs += map(markdown_text, [report.setup, *report.best_trials])
+    paragraphs += [textwrap.indent(text, "    ") for text in report.learners]  # as code
     legend = "\n".join(f"- {markdown_text(Strong(label))}: {markdown_text(words)}" for label, words in report.legend)
     return "\n\n".join([*paragraphs, legend, to_markdown(report.tables[0])])
 

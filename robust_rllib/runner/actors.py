@@ -17,13 +17,16 @@ from robust_rllib.errors import InputError, NonFiniteError
 from robust_rllib.runner.gpus import NodeGpu, gains_from_gpu, kernel_problem, unusable
 from robust_rllib.runner.nodes import NodeRequirements
 from robust_rllib.runner.python_warnings import Caught, WarningFilter
+from robust_rllib.runner.trial.resolving import resolve
 from robust_rllib.runner.trial.usage import watch
+from robust_rllib.spec.choice import Spaces
 from robust_rllib.spec.experiment_file import Resources
 from robust_rllib.spec.secrets import scrubbed
 from robust_rllib.spec.trial import Trial
 from robust_rllib.store.files import is_out_of_space
 from robust_rllib.store.records import Failure, Record, Waiting
 from robust_rllib.store.redo import Redo
+from robust_rllib.store.sources import source_of
 
 if TYPE_CHECKING:
     from robust_rllib.runner.trial.run import TrialRun
@@ -72,6 +75,8 @@ class ActorSettings:
     keep_checkpoints: bool
     resources: Resources
     seeks_gpu: bool  # by `gpus: auto`
+    #: By `EnvironmentSettings.key`, so that no environment is made again to choose a learner for it.
+    spaces: dict[str, Spaces]
 
     @property
     def gpus(self) -> float:
@@ -121,7 +126,9 @@ class TrainingActor(tune.Trainable):
         from robust_rllib.runner.trial.run import TrialRun
 
         settings = self._settings
-        gpu = self._gpu if self._gpu and gains_from_gpu(algorithm_config(trial.setting.algorithm).settings) else None
+        source, spaces = source_of(trial.setting, settings.redo.store), settings.spaces.get(trial.setting.key)
+        resolved = resolve(trial.setting, source, spaces)
+        gpu = self._gpu if self._gpu and gains_from_gpu(algorithm_config(resolved.setting.algorithm).settings) else None
         run = TrialRun(
             trial,
             settings.redo.store,
@@ -131,6 +138,7 @@ class TrainingActor(tune.Trainable):
             keep_checkpoint=settings.keep_checkpoints,
             redo=settings.redo,
             folders=settings.requirements.folders_here,
+            resolved=resolved,
         )
         if gpu and gpu.problem:
             run.warnings.append(f"{trial.title} trains on the CPU, since {gpu.problem}.")

@@ -3,6 +3,7 @@
 import json
 import statistics
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,7 +47,11 @@ def _kinds(setting: dict[str, Any]) -> list[str]:
 class CostModel:
     """A guess per step, scaled by how the most similar finished trials compared with their own guesses."""
 
-    def __init__(self, records: dict[str, Record], store: Store) -> None:
+    def __init__(
+        self, records: dict[str, Record], store: Store, resolved: Callable[[Setting], Setting] = lambda each: each
+    ) -> None:
+        """`resolved` fills in the recommended learner."""
+        self._resolved = resolved
         others, _ = store.records(sorted(store.finished_ids() - records.keys())[:OTHER_RECORDS])
         self._ratios: dict[str, list[float]] = defaultdict(list)
         for record in (records | others).values():
@@ -57,7 +62,7 @@ class CostModel:
 
     def seconds(self, setting: Setting) -> float:
         if setting.identity not in self._known:
-            keys = setting.to_dict()
+            keys = self._resolved(setting).to_dict()
             ratios = next((self._ratios[kind] for kind in _kinds(keys) if kind in self._ratios), [1.0])
             self._known[setting.identity] = setting.env_steps * _guess(keys) * statistics.fmean(ratios)
         return self._known[setting.identity]

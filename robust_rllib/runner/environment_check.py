@@ -33,12 +33,12 @@ from robust_rllib.report.text import counted
 from robust_rllib.rewards.base import Context, apply
 from robust_rllib.rewards.building import build_perturbation, fills_missing
 from robust_rllib.rewards.transitions import Transitions
-from robust_rllib.runner.preflight import algorithm_settings
+from robust_rllib.runner.preflight import algorithm_settings, choice_for, resolved
 from robust_rllib.spec.algorithms import PERCEPTRON, PPOSettings
 from robust_rllib.spec.correctors import CriticSettings
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
-from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS, EnvironmentSettings, Setting, Switch
+from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS, Setting, Switch
 from robust_rllib.spec.user_code import UserCode
 from robust_rllib.store.normalize_decisions import NormalizeDecisions
 from robust_rllib.store.plan import Plan, import_folders, representatives
@@ -96,12 +96,10 @@ def check_environments(
     requests: dict[str, ProbeRequest] = {}
     for cell in cells:
         for settings, count in ((cell.setting.environment(), _count(cell)), (cell.setting.evaluation_environment, 1)):
-            known = requests.get(_key(settings), ProbeRequest(settings, several=False, missing=True))
+            known = requests.get(settings.key, ProbeRequest(settings, several=False, missing=True))
             missing = known.missing and _may_miss(cell.setting)
             keys = known.trusted_keys | _trusted_keys(cell.setting)
-            requests[_key(settings)] = ProbeRequest(
-                settings, known.several or count > 1, on_this_machine, missing, keys
-            )
+            requests[settings.key] = ProbeRequest(settings, known.several or count > 1, on_this_machine, missing, keys)
     found = list(probe_apart(list(requests.values()), experiment.document.stall_seconds, on_slow))
     probes = dict(zip(requests, found, strict=True))
 
@@ -110,17 +108,15 @@ def check_environments(
         for cell in cells:
             training, scoring = cell.setting.environment(), cell.setting.evaluation_environment
             for path, settings in ((("env",), training), (("evaluation", "env_kwargs"), scoring)):
-                if refusal := probes[_key(settings)].refusal:
+                if refusal := probes[settings.key].refusal:
+                    if "algorithm." in refusal and (choice := choice_for(cell.setting)):
+                        refusal += f". Paste the recommended learner to edit it: {' and '.join(choice.lines)}"
                     raise cell.blame(path, f"'{settings.env}': {refusal}")
-                findings.setdefault(name_of(settings), []).extend(_health(probes[_key(settings)]))
-            findings[name_of(training)] += _units(cell, probes[_key(training)], settle)
-            if probes[_key(scoring)].may_be_endless and not cell.setting.evaluation.max_steps:
+                findings.setdefault(name_of(settings), []).extend(_health(probes[settings.key]))
+            findings[name_of(training)] += _units(cell, probes[training.key], settle)
+            if probes[scoring.key].may_be_endless and not cell.setting.evaluation.max_steps:
                 findings[name_of(scoring)].append(_endless())
     return {name: list(dict.fromkeys(found)) for name, found in findings.items()}
-
-
-def _key(settings: EnvironmentSettings) -> str:
-    return settings.model_dump_json()
 
 
 def _may_miss(setting: Setting) -> bool:
@@ -172,13 +168,15 @@ def _units(cell: Cell, probe: Probe, settle: Settle) -> list[Finding]:
     assert probe.observation_space
     images = image_columns(probe.observation_space)
     features = ~images if algorithm_settings(cell).network != PERCEPTRON else np.ones_like(images)
-    switches = cell.setting.normalize
+    switches = resolved(cell.setting).normalize
     decided = settle(cell, _decide(cell, probe, context, features, observed) if len(context.starts) >= MIN_ROWS else {})
     choices = {  # each with whether `run` should say it too
         "Observations": _observations(switches.observations, decided.get(OBSERVATIONS), probe, features),
         "Actions": _actions(cell, probe),
         "Rewards": _rewards(switches.rewards, decided.get(REWARDS), observed),
     }
+    if source := cell.setting.start_from:
+        choices |= dict.fromkeys(("Observations", "Actions"), (False, f"as in trial {source}, which it starts from"))
     if isinstance(cell.setting.corrector, CriticSettings) and features.all() and switches.observations == "auto":
         choices["The corrector's inputs"] = _choice("auto", decided.get(INPUTS))
     unseen = [_unseen(key, probe) for key in _trusted_keys(cell.setting) - probe.info_keys]
@@ -245,7 +243,7 @@ def _observations(switch: Switch, decided: bool | None, probe: Probe, features: 
 
 
 def _actions(cell: Cell, probe: Probe) -> tuple[bool, str]:
-    space, switch = probe.action_space, cell.setting.normalize.actions
+    space, switch = probe.action_space, resolved(cell.setting).normalize.actions
     assert space and probe.observation_space
     if mask_columns(probe.observation_space, space):
         return False, f"only those that {MASK_KEY} allows"

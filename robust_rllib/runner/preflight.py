@@ -3,7 +3,9 @@
 They start no Ray. Only a user's algorithm, network or corrector imports RLlib or torch, which takes seconds.
 """
 
+import functools
 import itertools
+import logging
 import math
 import sys
 import warnings
@@ -18,15 +20,19 @@ from gymnasium.spaces import flatdim
 from robust_rllib.environments.actions import action_space_problem, category_counts
 from robust_rllib.environments.factory import Outline, WrapperError, outline, why_not_made, wrapper_class
 from robust_rllib.environments.observations import image_columns
+from robust_rllib.environments.spaces import spaces_of
 from robust_rllib.environments.watchdog import watching
 from robust_rllib.errors import InputError
+from robust_rllib.report.text import plain
 from robust_rllib.rewards.base import Corrector
 from robust_rllib.rewards.building import build_corrector, build_perturbation, fills_missing
 from robust_rllib.rewards.correctors.sr import cells_per_dimension
 from robust_rllib.rewards.perturbations.combinations import column_problem
 from robust_rllib.rewards.perturbations.traces import recorded_errors
+from robust_rllib.runner.trial.resolving import resolve
 from robust_rllib.runner.trial.resuming import require_savable, why_not_continued
 from robust_rllib.spec.algorithms import PERCEPTRON, steps_before_training
+from robust_rllib.spec.choice import Choice, Spaces
 from robust_rllib.spec.correctors import CORRECTORS, SRSettings, images_problem, is_given
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
@@ -34,17 +40,29 @@ from robust_rllib.spec.part import import_class
 from robust_rllib.spec.perturbations import ConfinedSettings, TraceSettings
 from robust_rllib.spec.settings import Custom, KeyProblem, refuse_bare_words
 from robust_rllib.spec.trial import EnvironmentSettings, Setting
-from robust_rllib.store.plan import import_folders, representatives
+from robust_rllib.store.plan import import_folders, representatives, why_outdated_alone
+from robust_rllib.store.sources import Source, source_of
+from robust_rllib.store.store import Store
+
+_LOGGER = logging.getLogger("robust_rllib")
 
 
-def preflight(experiment: Experiment) -> None:
-    """Makes each environment, but neither resets nor steps one."""
+def preflight(experiment: Experiment, store: Store | None = None) -> None:
+    """Makes each environment, but neither resets nor steps one. `start_from` is checked against the `store`."""
     sys.path += [folder for folder in import_folders(experiment) if folder not in sys.path]
     scoring: dict[str, bool] = {}  # by the identity of each setting that has been checked
+    sources = _Sources(experiment, store)
     with experiment.source.locating():
         for cell in representatives(experiment):
-            setting, algorithm = cell.setting, algorithm_settings(cell)
+            setting, source = cell.setting, sources.of(cell)
+            if setting.is_recommended:
+                _choose(cell, source, experiment.document.stall_seconds)
+            algorithm = algorithm_settings(cell)
             made = _check_environment(cell, algorithm.type, experiment.document.stall_seconds)
+            if source:
+                with blaming(cell):
+                    source.require_spaces(made)
+                    source.require_networks(setting, algorithm)
             check_network(cell, algorithm, made.observation_space)
             if setting.identity not in scoring:
                 _check_parts(cell, experiment.seeds)
@@ -55,14 +73,87 @@ def preflight(experiment: Experiment) -> None:
             _check_words(cell, made)
 
 
+class _Sources:
+    """Reads each once. A cell whose trials are all finished can do without its source."""
+
+    def __init__(self, experiment: Experiment, store: Store | None) -> None:
+        self._experiment, self._store = experiment, store
+        self._found: dict[str, Source | None] = {}
+
+    @functools.cached_property
+    def _finished(self) -> set[str]:
+        return self._store.finished_ids() if self._store else set()
+
+    def of(self, cell: Cell) -> Source | None:
+        if not (self._store and (prefix := cell.setting.start_from)):
+            return None
+        ids = {trial.id for trial in cell.trials(self._experiment.seeds)}
+        if prefix not in self._found:
+            try:
+                self._found[prefix] = source_of(cell.setting, self._store)
+            except KeyProblem as error:
+                if ids <= self._finished:
+                    return None
+                raise cell.blame(error.path, error.problem) from None
+            self._warn_if_outdated(self._found[prefix], self._store)
+        if (source := self._found[prefix]) and not ids.isdisjoint(record.id for record in source.record.line):
+            raise cell.blame(("start_from",), "a trial would start from itself, in a cycle. Name another trial.")
+        return source
+
+    def _warn_if_outdated(self, source: Source | None, store: Store) -> None:
+        if source and (reasons := why_outdated_alone(source.record, store, import_folders(self._experiment))):
+            _LOGGER.warning(
+                "trial %.8s, which start_from names, is outdated, since %s. A trial that starts from it is outdated "
+                "too. To avoid that, first run its experiment with --redo outdated.",
+                *(source.record.id, plain(reasons[0])),
+            )
+
+
+#: What `preflight` has chosen, by each setting's identity, and the spaces that it last saw for each `env`.
+_choices: dict[str, Choice] = {}
+_latest_spaces: dict[str, Spaces] = {}
+#: The spaces of the environments that it has chosen for, by `EnvironmentSettings.key`.
+known_spaces: dict[str, Spaces] = {}
+
+
+def _choose(cell: Cell, source: Source | None, stall_seconds: float) -> None:
+    setting = cell.setting
+    made = _outline(cell, ("env",), setting.environment(), stall_seconds)
+    if problem := action_space_problem(made.action_space, "ppo"):  # which takes any that another algorithm does
+        raise cell.blame(("env",), f"on {setting.env}, {problem}.")
+    spaces = known_spaces[setting.key] = _latest_spaces[setting.env] = spaces_of(made)
+    with blaming(cell):
+        if source:
+            source.require_spaces(made)
+        choice = resolve(setting, source, spaces).choice
+    assert choice
+    _choices[setting.identity] = choice
+
+
+def choice_for(setting: Setting) -> Choice | None:
+    """None if it names its algorithm. Call `preflight` first.
+
+    No environment is made, since trials may be running. So for a candidate that a search has drawn since, this is a
+    guess, which serves to estimate its cost.
+    """
+    if not setting.is_recommended:
+        return None
+    return _choices.get(setting.identity) or resolve(setting, spaces=_latest_spaces.get(setting.env)).choice
+
+
+def resolved(setting: Setting) -> Setting:
+    return choice.applied_to(setting) if (choice := choice_for(setting)) else setting
+
+
 def doubts(experiment: Experiment) -> list[str]:
     """What can be run, but is unlikely to be what was meant. Call `preflight` first."""
     found = []
     for cell in representatives(experiment):
         setting, algorithm = cell.setting, algorithm_settings(cell)
         if setting.env_steps < (needed := steps_before_training(algorithm.parameters())):
+            name = resolved(setting).algorithm.type
             found.append(
-                f"{setting.algorithm.type} will never train in {setting.env_steps:,} steps, since its first update is "
+                f"{name} will never train in {setting.env_steps:,} steps, since its first update is "
                 f"at step {needed:,}. Raise env_steps, or lower algorithm.warmup_steps."
             )
         if experiment.document.keep_checkpoints and (reason := why_not_continued(setting, algorithm)):
@@ -85,7 +176,7 @@ _outlines: dict[str, Outline] = {}
 
 
 def _outline(cell: Cell, path: tuple[str, ...], settings: EnvironmentSettings, stall_seconds: float) -> Outline:
-    key = settings.model_dump_json()
+    key = settings.key
     try:
         if key not in _outlines:
             with warnings.catch_warnings(action="ignore"), watching(stall_seconds):
@@ -179,7 +270,7 @@ def blaming(cell: Cell, *section: str, when: str = "") -> Iterator[None]:
 
 def algorithm_settings(cell: Cell) -> Any:
     """For a user's subclass, its own keys beside its parent's, and its parent's name as `type`."""
-    section = cell.setting.algorithm
+    section = resolved(cell.setting).algorithm
     if not isinstance(section, Custom):
         return section
     from robust_rllib.runner.trial.config import algorithm_config
@@ -200,7 +291,7 @@ def check_network(cell: Cell, settings: Any, space: gym.Space) -> None:
         return
     from robust_rllib.networks import building
 
-    key = network.model_dump_json(), cell.setting.environment().model_dump_json()
+    key = network.model_dump_json(), cell.setting.key
     with blaming(cell, "algorithm", "network", when=f"on {cell.setting.env}, "):
         if isinstance(network, Custom):
             section = cell.keys()["algorithm"].get("network", {})

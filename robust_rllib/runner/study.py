@@ -5,15 +5,17 @@ import functools
 
 from rich.console import Console
 
+from robust_rllib.report.results import grouped
 from robust_rllib.report.text import counted, number
 from robust_rllib.runner import cluster, gpus, nodes
 from robust_rllib.runner.cost import CostModel, workload
 from robust_rllib.runner.nodes import NodeRequirements
-from robust_rllib.runner.preflight import algorithm_settings
+from robust_rllib.runner.preflight import algorithm_settings, known_spaces, resolved
 from robust_rllib.runner.progress import Interruption, RunProgress
 from robust_rllib.runner.tables import print_problems, print_questions, print_results, print_warning
 from robust_rllib.runner.winner import store_winner, winner_path
 from robust_rllib.spec.experiment import Experiment
+from robust_rllib.spec.trial import Trial
 from robust_rllib.store.plan import Plan, representatives
 from robust_rllib.store.redo import Redo, Scope
 from robust_rllib.store.store import REDO_FOLDER, Store
@@ -24,6 +26,17 @@ from robust_rllib.tracking.sync import sync_summary
 
 LONG_BACKLOG = 100  # trials that MLflow has yet to hear of
 LONG_WAIT = 60  # CPU-seconds
+
+
+def _sources_first(trials: list[Trial], plan: Plan) -> list[list[Trial]]:
+    """In turns, so that none starts from a result that the same command is about to replace."""
+    prefixes = {trial.setting.start_from for trial in trials}
+    depths = {
+        prefix: max((len(record.line) for key, record in plan.records.items() if key.startswith(prefix)), default=0)
+        for prefix in filter(None, prefixes)
+    }
+    turns = grouped(trials, lambda trial: depths.get(trial.setting.start_from or "", 0))
+    return [turns[depth] for depth in sorted(turns)]
 
 
 class Trainer(contextlib.ExitStack):
@@ -66,6 +79,7 @@ class Trainer(contextlib.ExitStack):
             document.keep_checkpoints,
             resources,
             seeks_gpu=resources.gpus == "auto" and any(map(gpus.gains_from_gpu, algorithms)),
+            spaces=known_spaces,
         )
         warn = functools.partial(print_warning, self._console)
         scheduler = Scheduler(settings, mirror, progress, warn, self._interruption)
@@ -81,7 +95,9 @@ class Trainer(contextlib.ExitStack):
                 scheduler.run_trials([trial for trial in waiting if not self._store.replacements.failure(trial.id)])
         else:
             trials = sorted([*plan.missing, *redo.pending(plan)], key=lambda trial: trial.seed)
-            scheduler.run_trials(trials, redo.waiting(plan))
+            waiting_ids = redo.waiting(plan)
+            for generation in _sources_first(trials, plan) if redo.scope else [trials]:
+                scheduler.run_trials(generation, waiting_ids)
 
 
 class RunCommand:
@@ -125,7 +141,7 @@ class RunCommand:
             members = store.enrol(experiment.name, plan.trials)
         if redo.scope and experiment.document.search:  # its stopped trials may be back
             plan = Plan(experiment, store)
-        cost = CostModel(plan.records, store)
+        cost = CostModel(plan.records, store, resolved)
         count, seconds = self._announce(plan, redo, cost)
         mirror = BackgroundMirror(
             self._server, store, experiment.name, members, functools.partial(print_warning, console), plan.records

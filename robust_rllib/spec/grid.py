@@ -27,6 +27,7 @@ _CLEARED_BY_NULL = {
     ("normalize",),
     ("evaluation",),
     ("evaluation", "env_kwargs"),
+    ("algorithm",),
     ("algorithm", "network"),
 }
 
@@ -201,7 +202,7 @@ def _latest(assignments: list[Assignment]) -> list[Assignment]:
         if not replaced.isdisjoint(each.prefixes):
             continue
         if each.is_empty:
-            if each.path != ("algorithm",):  # a trial cannot have none, so that one means "no change"
+            if each.path != ("algorithm",):  # every trial has one, so this means "no change"
                 empty[each.path] = each
             continue
         if empty and each.value is not None and (over := next(filter(None, map(empty.get, each.prefixes)), None)):

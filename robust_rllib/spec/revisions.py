@@ -20,6 +20,10 @@ TABLES: dict[str, Mapping[str, Part]] = {
 }
 #: Stands for how every trial makes, normalises, steps and scores its environment.
 ENVIRONMENT = "environment"
+#: Stands for how the recommended learner is chosen. The algorithm that it chooses is a part beside it.
+RECOMMENDED_PART = "algorithm.recommended"
+#: A trial whose keys the rule would now choose otherwise is outdated without a `Change`.
+_RECOMMENDED_CHANGES: tuple[Change, ...] = ()
 _RAW_OR_ENDLESS = ("HumanoidStandup", "CarRacing", "CliffWalking")  # of Gymnasium's own
 #: Those of Gymnasium's own that give another reward than the environment inside them, and leave `info` as it is.
 _REWARD_CHANGING_WRAPPERS = frozenset(
@@ -72,7 +76,7 @@ _ENVIRONMENT_CHANGES = (
 @functools.cache
 def _changes() -> dict[str, tuple[Change, ...]]:
     rows = {f"{kind}.{name}": row.changes for kind, table in TABLES.items() for name, row in table.items()}
-    return {ENVIRONMENT: _ENVIRONMENT_CHANGES} | rows
+    return {ENVIRONMENT: _ENVIRONMENT_CHANGES, RECOMMENDED_PART: _RECOMMENDED_CHANGES} | rows
 
 
 def built_in_parts(setting: Keys) -> list[str]:

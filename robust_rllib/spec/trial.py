@@ -12,14 +12,16 @@ from pydantic import (
     BeforeValidator,
     Field,
     PlainValidator,
+    SerializeAsAny,
     TypeAdapter,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from robust_rllib.spec.algorithms import ALGORITHMS, AlgorithmSection
+from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.correctors import CORRECTORS, CorrectorSection, is_given
+from robust_rllib.spec.part import parse_part
 from robust_rllib.spec.perturbations import PERTURBATIONS, ChainSettings, PerturbationSection, bins_of
 from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.settings import (
@@ -44,6 +46,8 @@ SEMANTICS_VERSION = 1
 UNLIMITED_EPISODE_STEPS = 200_000
 MAX_BINS_MEASURED = 32  # curves hold no per-bin metrics beyond this
 MAX_CHECKS = 5000  # in a budget; a random `rate` suits more
+#: Stands for an `algorithm` that was left out, until the environment's spaces are known.
+RECOMMENDED = Typed(type="recommended")
 _BOOLEAN = TypeAdapter(bool)
 
 Label = str | int | float | bool
@@ -114,6 +118,11 @@ class EnvironmentSettings(Settings):
     @classmethod
     def _trimmed(cls, env: str) -> str:
         return env.strip()
+
+    @property
+    def key(self) -> str:
+        """Equal for two settings that make the same environment."""
+        return self.model_dump_json(include=set(EnvironmentSettings.model_fields))
 
     def environment(self, env_kwargs: Mapping[str, Any] | None = None) -> "EnvironmentSettings":
         """These keys alone, with more `env_kwargs` over their own."""
@@ -272,19 +281,54 @@ class Evaluation(Settings):
         return ALGORITHMS[algorithm].scored_deterministically if self.deterministic is None else self.deterministic
 
 
+def _algorithm(section: Any) -> Typed:
+    if section is None:
+        return RECOMMENDED
+    keys = dict(require_mapping(section, "{type: ppo}"))
+    if str(keys.pop("type", RECOMMENDED.type)).strip().lower() != RECOMMENDED.type:
+        return parse_part(section, ALGORITHMS)
+    if keys:
+        raise KeyProblem(
+            (str(next(iter(keys))),),
+            f"needs an algorithm.type beside it: one of {', '.join(ALGORITHMS)}, or package.module:Class. To change "
+            "the recommended learner, run `robust-rllib plan` without this key, and paste the lines that it prints.",
+        )
+    return RECOMMENDED
+
+
+def _trial_id(text: Any) -> str | None:
+    if text is None:
+        return None
+    if not (isinstance(text, str) and re.fullmatch(r"[0-9a-f]{4,16}", found := text.strip().lower())):
+        raise ValueError(
+            f"{text!r:.60} is not a trial's id. Write 4 to 16 of its first characters as text, such as '3fa9c2d1'. "
+            "A report's trials.csv lists the ids"
+        )
+    return found
+
+
 class Setting(EnvironmentSettings, RewardSettings):
     """Everything about a trial but its seed."""
 
-    algorithm: AlgorithmSection
+    algorithm: Annotated[SerializeAsAny[Typed], BeforeValidator(_algorithm)] = RECOMMENDED
     env_steps: Budget
     normalize: Annotated[Normalize, BeforeValidator(parse_normalize)] = Normalize()
     evaluation: Evaluation = Evaluation()
     keep_states: Annotated[CountOrZero, Field(le=100_000)] = 0
+    start_from: Annotated[str | None, BeforeValidator(_trial_id)] = None
 
     @model_validator(mode="after")
     def _is_trainable(self) -> "Setting":
         self.require_trainable(self.true_reward is not None)
         return self
+
+    def replaced(self, **keys: Any) -> "Setting":
+        """`keys` are valid already. Unlike a copy, it has an identity of its own."""
+        return Setting.model_construct(**{name: getattr(self, name) for name in Setting.model_fields} | keys)
+
+    @property
+    def is_recommended(self) -> bool:
+        return self.algorithm.type == RECOMMENDED.type
 
     @property
     def evaluation_environment(self) -> EnvironmentSettings:
@@ -306,7 +350,7 @@ class Setting(EnvironmentSettings, RewardSettings):
 
     @property
     def deterministic_evaluation(self) -> bool | None:
-        """None where it follows from a user's class, which reading a file does not import."""
+        """None where it follows from the environment's spaces or a user's class, which a file does not show."""
         name = self.algorithm.type
         return self.evaluation.is_deterministic(name) if name in ALGORITHMS else self.evaluation.deterministic
 
@@ -328,12 +372,13 @@ class Setting(EnvironmentSettings, RewardSettings):
         if not self.uses_range:
             decisive.pop("reward_range", None)
         # Released ids count a user's class as scored deterministically. The record says how it really was.
-        evaluation = [self.evaluation.episodes, self.deterministic_evaluation is not False, self.evaluation.every]
+        scoring = self.evaluation.deterministic if self.is_recommended else self.deterministic_evaluation is not False
+        evaluation = [self.evaluation.episodes, scoring, self.evaluation.every]
         return fingerprint([SEMANTICS_VERSION, decisive, evaluation])
 
     def to_dict(self) -> dict[str, Any]:
         """As it is stored and shown, with its secrets masked."""
-        return masked(self.model_dump(mode="json"))
+        return masked(self.model_dump(mode="json", exclude=None if self.start_from else {"start_from"}))
 
 
 @dataclass(frozen=True)
@@ -354,9 +399,7 @@ class Trial:
         return fingerprint([self.setting.identity_at_any_budget, self.seed])
 
     def at_budget(self, env_steps: int) -> "Trial":
-        keys: dict[str, Any] = {name: getattr(self.setting, name) for name in Setting.model_fields}
-        keys["env_steps"] = env_steps
-        return Trial(Setting.model_construct(**keys), self.seed, self.labels)
+        return Trial(self.setting.replaced(env_steps=env_steps), self.seed, self.labels)
 
     @property
     def name(self) -> str:

@@ -35,6 +35,8 @@ _SCALARS = {
 _WITH_COMMA = re.compile(rf"{THOUSANDS}|[-+]?(\d+|[1-9]\d{{0,2}}(\.\d{{3}})+),\d+([eE][-+]?\d+)?")
 #: A comma before a leading zero, as in 10,000 or 0,05. A list such as [01,02] pads its first value too.
 _BEFORE_ZERO = re.compile(r"(?!0\d)(.*,)?[-+]?\d+,0\d")
+#: Where a trial's key `start_from` may stand, with a slash between the keys above it. Its value may be a sweep.
+_TRIAL_ID = re.compile(r"(base/|axes/[^/]*/[^/]*/|search/space/)?start_from(/grid/\d+)?")
 
 
 class _Loader(yaml.SafeLoader):
@@ -119,6 +121,8 @@ def _survey(root: yaml.Node, key_above: Path) -> dict[Path, int]:
         path, node = pending.pop()
         if len(path) > MAX_DEPTH:
             raise RecursionError
+        if _text(node) != "?" and _TRIAL_ID.fullmatch("/".join(key.replace("/", "") for key in (*key_above, *path))):
+            node.tag = _TAG + "str"  # an id such as 0123 or 12e345 stays as it was typed
         for text in _split_numbers(node):
             place = "" if key_above else f"line {node.start_mark.line + 1}: "
             raise InputError(f"{place}{KeyProblem((*key_above, *path), split_at_comma(text))}")

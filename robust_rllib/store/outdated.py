@@ -2,13 +2,25 @@
 
 from collections.abc import Iterable, Mapping
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
+from robust_rllib.spec.choice import Choice
 from robust_rllib.spec.revisions import Keys, built_in_parts, changes_since, revision_of
 from robust_rllib.spec.user_code import FILE, PACKAGE, subject
 
 #: In place of a fingerprint.
 UNKNOWN, MIXED = "unknown", "mixed"
+SOURCE_REPLACED = "trial {:.8}, which it started from, has been trained again"
+
+
+class Start(BaseModel, frozen=True):
+    """The result that a trial began with. Its counts include those of any trial that this began with in turn."""
+
+    id: str = Field(pattern="^[0-9a-f]+$")
+    finished_at: float = Field(ge=0, le=1e11)
+    env_steps: int = Field(ge=0, lt=2**63)
+    trusted: int = Field(ge=0, lt=2**63)
+    policy_only: bool = False  # its release kept no other network
 
 
 class Origin(BaseModel):
@@ -19,6 +31,8 @@ class Origin(BaseModel):
     #: Whether `code` is all that the trial was seen to use. Otherwise it has only the traces, and for each module
     #: that the trial names, one fingerprint of all the source that this seemed to lead to.
     watched: bool = False
+    choice: Choice | None = None  # if it had the recommended learner
+    start: Start | None = None  # with `start_from`
 
     @classmethod
     def today(cls, setting: Keys, inherited: Iterable[str] = ()) -> "Origin":
@@ -48,8 +62,19 @@ class Origin(BaseModel):
                 reasons.append(f"{subject(name)} has changed{versions}")
         return reasons
 
+    def why_unlike(self, other: "Origin") -> list[str]:
+        """Why a trial of that origin cannot go on from a checkpoint of this one."""
+        if self.start and other.start and self.start.finished_at != other.start.finished_at:
+            return [SOURCE_REPLACED.format(self.start.id)]
+        paths = self.choice.differences(other.choice) if self.choice and other.choice else []
+        return [f"the recommended learner had another {' and '.join(paths)} there"] if paths else []
+
     def why_outdated(self, setting: Keys, code: Mapping[str, str]) -> list[str]:
         """`code` has today's fingerprints."""
+        if self.choice:
+            if reasons := self.choice.why_outdated():
+                return reasons + self.changes(code)
+            setting = {**setting, "algorithm": self.choice.section.model_dump(mode="json")}
         reasons = [why for part, revision in self.revisions.items() for why in changes_since(part, revision, setting)]
         for name, own in self.code.items():
             if own == UNKNOWN:

@@ -59,6 +59,12 @@ def candidates_of(experiment: Experiment, cell: Cell, store: Store) -> list[Cell
     return [cell.with_values(values) for values in distinct.values()]
 
 
+def why_outdated_alone(record: Record, store: Store, folders: list[str]) -> list[str]:
+    """Of a trial that is named by its id, with no experiment. The user's code is looked for in `folders`."""
+    code = store.noted_code() | UserCode(folders).fingerprints(record.code_names)
+    return record.why_outdated(record.setting, code, store.withdrawn().get(record.id))
+
+
 @dataclass(frozen=True)
 class Ranked:
     candidate: Cell
@@ -118,7 +124,7 @@ class Plan:
     @cached_property
     def _names(self) -> set[str]:
         """Of the modules, files and packages that the experiment names, or that its finished trials used."""
-        return set(modules_of(self.experiment)).union(*(record.origin.code for record in self.records.values()))
+        return set(modules_of(self.experiment)).union(*(record.code_names for record in self.records.values()))
 
     @cached_property
     def code(self) -> dict[str, str]:
@@ -134,8 +140,8 @@ class Plan:
         return self.store.noted_code()
 
     def _latest_code(self, record: Record) -> dict[str, str]:
-        found = self._at_hand.fingerprints(record.origin.code)
-        return found if len(found) == len(record.origin.code) else self._last_seen | found
+        found = self._at_hand.fingerprints(names := record.code_names)
+        return found if len(found) == len(names) else self._last_seen | found
 
     def why_outdated(self, setting: Setting, records: list[Record]) -> dict[str, list[str]]:
         """The reasons, for each of one setting's records that is outdated."""

@@ -12,7 +12,7 @@ from robust_rllib.spec.revisions import Keys, built_in_parts, changes_since
 from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.trial import Label, describe
 from robust_rllib.spec.user_code import named_by
-from robust_rllib.store.outdated import Origin
+from robust_rllib.store.outdated import SOURCE_REPLACED, Origin, Start
 
 LAST_FIFTH_BEGINS = 0.8  # as a share of the steps
 MOST_MISSING = 0.2  # the share of a return that may be filled in, if it is to be ranked
@@ -22,6 +22,7 @@ LARGEST = 1e150  # of a stored figure, so that its square is finite too
 OUTDATED, NEVER_TRAINED, UNPERTURBED = "outdated", "never trained", "unperturbed"
 CONTRADICTED, PARTLY_ESTIMATED, TOO_MUCH_MISSING = "contradicted by checks", "partly estimated", "too much missing"
 ALARMED, UNANSWERED = "under alarm", "awaiting answers"
+STARTED = "started from another trial"
 #: The one mark that counts rewards, and not trials.
 TRUSTED = "trusted rewards"
 NONE_TRUSTED_NOTE = "got no trusted reward. Check the key that trusted.info names, or raise trusted.rate"
@@ -62,6 +63,13 @@ def failed_evaluation_note(cause: str) -> str:
 
 def uneven_note(how: str) -> str:
     return f"had no estimated return, since the trusted rewards are no random sample of steps: {how}"
+
+
+def start_note(start: Start) -> str:
+    had = "only the policy" if start.policy_only else "the networks"
+    trusted = f" and {start.trusted:,} trusted reward{'s' * (start.trusted > 1)}" if start.trusted else ""
+    note = f"began with {had} of trial {start.id[:8]}, and so with {start.env_steps:,} earlier steps{trusted}"
+    return note + ". The release that trained that one kept no critic, so any began afresh" * start.policy_only
 
 
 def outdated_note(reason: str) -> str:
@@ -227,10 +235,36 @@ class Record(Stored):
     missing_in_earlier_evaluations: bool = False  # those during training
     #: How a trusted sample that was declared random showed itself not to be. None where that was not tested.
     trusted_uneven: str | None = None
+    keeps_networks: bool = False  # all of them, where earlier releases kept only the policy
+    #: The trial that it started from as the store has it now, if it does, and whether a `--redo all` is to replace
+    #: that. The store fills both in whenever it reads this record.
+    source: "Record | None" = Field(None, exclude=True)
+    is_source_withdrawn: bool = Field(False, exclude=True)
+
+    @property
+    def line(self) -> list["Record"]:
+        """This one, its source, and so on."""
+        return [self, *(self.source.line if self.source and self.origin.start else ())]
+
+    @property
+    def code_names(self) -> set[str]:
+        """Of the modules, files and packages whose fingerprints `why_outdated` needs."""
+        return {name for record in self.line for name in record.origin.code}
+
+    def _why_source_outdated(self, code: Mapping[str, str]) -> list[str]:
+        """A source that has been deleted outdates nothing."""
+        start, source = self.origin.start, self.source
+        if not (start and source):
+            return []
+        if source.finished_at != start.finished_at:
+            return [SOURCE_REPLACED.format(start.id)]
+        if self.is_source_withdrawn or source.why_outdated(source.setting, code):
+            return [f"trial {start.id[:8]}, which it started from, is outdated, and has to be trained again first"]
+        return []
 
     def why_outdated(self, asked: Keys, code: Mapping[str, str], withdrawn: float | None = None) -> list[str]:
         """`asked` are the trial's keys today, and `code` the user's fingerprints. See `Store.withdrawn` too."""
-        reasons = self.origin.why_outdated(asked, code)
+        reasons = self.origin.why_outdated(asked, code) + self._why_source_outdated(code)
         reasons += self.checks.why_outdated if self.checks else []
         if withdrawn == self.finished_at:
             reasons.append("a --redo all has yet to replace it")
@@ -247,6 +281,7 @@ class Record(Stored):
     def mark_counts(self, outdated: bool) -> dict[str, int]:
         applies = {
             OUTDATED: outdated,
+            STARTED: self.origin.start,
             NEVER_TRAINED: self.never_trained,
             UNPERTURBED: self.unperturbed,
             CONTRADICTED: self._is_score_contradicted,
@@ -322,6 +357,7 @@ class Record(Stored):
     def notes(self) -> list[str]:
         """What the score does not show. Each completes a sentence that begins with the trial."""
         notes = self.warnings
+        notes += [start_note(self.origin.start)] if self.origin.start else []
         notes += [f"trained with normalised {', '.join(self.normalized)}"] if self.normalized else []
         notes += [cut_note(self.max_steps or 0)] if self.cut_episodes else []
         notes += [inexact_resume_note(each.cause) for each in self.inexact_resumes]

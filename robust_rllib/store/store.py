@@ -29,6 +29,7 @@ from robust_rllib.store.trials import TrialStore
 
 REDO_FOLDER = "redo/"
 REQUESTS_FOLDER = f"{REDO_FOLDER}requests"
+MAX_SOURCES = 50  # trials that started from each other in a row
 _LAST_SEEN = "last-seen.json"
 _REPORT_PART = r"[\w-]+\.(csv|md|tex|png|pdf)"
 
@@ -92,9 +93,19 @@ class Store(TrialStore):
 
         return LatestAnswers(self.files)
 
-    def _record(self, trial_id: str) -> Record:
+    def _record(self, trial_id: str, successors: tuple[str, ...] = ()) -> Record:
+        """`successors` are the trials that led here, each by having started from the next."""
         record = super()._record(trial_id)
-        return self._with_latest_answers(record) if record.checks and record.checks.answers is not None else record
+        if record.checks and record.checks.answers is not None:
+            record = self._with_latest_answers(record)
+        if not (start := record.origin.start):
+            return record
+        source, line = None, (*successors, trial_id)
+        if start.id not in line and len(line) <= MAX_SOURCES:
+            with contextlib.suppress(FileNotFoundError, DamagedFile):
+                source = self._record(start.id, line)
+        is_withdrawn = self.withdrawn().get(start.id) == start.finished_at
+        return record.model_copy(update={"source": source, "is_source_withdrawn": is_withdrawn})
 
     def open_questions(self, trial_id: str) -> set[str]:
         """The ids of those that a person has neither answered nor skipped. `review` reports any damage."""

@@ -30,7 +30,7 @@ Arrays = Mapping[str, Any]
 
 MAX_CURVE_VALUES = 200_000_000  # a billion steps with replay come to a fifth of that
 #: The kinds of file that a finished trial may have beside its record, with their suffixes.
-_RESULT = {"curves": "parquet", "policies": "npz", "best-policies": "npz", "states": "npz"}
+_RESULT = {"curves": "parquet", "policies": "npz", "networks": "npz", "best-policies": "npz", "states": "npz"}
 _SUFFIXES = _RESULT | {"records": "json", "failures": "json"}
 _SHOWN_EARLY = ("curves", "policies")  # the kinds that an unfinished trial may have
 
@@ -256,7 +256,7 @@ class TrialStore:
             return {column: table[column].to_numpy() for column in table.column_names}
 
     def write_arrays(self, kind: str, trial_id: str, arrays: Arrays, *, unfinished: bool = False) -> None:
-        """`kind` is "policies", "best-policies" or "states"."""
+        """`kind` is "policies", "networks", "best-policies" or "states"."""
         self.files.write(self._name(kind, trial_id, unfinished), _arrays_file(arrays))
 
     def arrays(self, kind: str, trial_id: str) -> dict[str, np.ndarray]:

@@ -2,12 +2,13 @@
 
 import json
 import re
+from typing import Any
 
 import numpy as np
 
 from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.settings import dotted
-from robust_rllib.spec.trial import fingerprint
+from robust_rllib.spec.trial import RECOMMENDED, fingerprint
 from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.records import Checks, Failure, Member, Record, outdated_note
 from robust_rllib.store.store import Store
@@ -39,11 +40,22 @@ def _scored_deterministically(member: Member, record: Record | None) -> bool | N
     return row.scored_deterministically if chosen is None and row else chosen
 
 
+def _keys(member: Member, record: Record | None) -> dict[str, Any]:
+    """What the recommended learner chose waits for the record, since a parameter cannot be changed."""
+    if member.setting["algorithm"]["type"] != RECOMMENDED.type:
+        return member.setting
+    stored: dict[str, Any] = record.setting if record else {}
+    chosen = {key: stored.get(key, {}) for key in ("algorithm", "normalize")}
+    return member.setting | chosen | {"algorithm": chosen["algorithm"] | {"recommended": True}}
+
+
 def parameters(member: Member, record: Record | None = None) -> dict[str, str]:
     """The axes' labels, the seed, and every resolved key by its dotted path."""
     found = member.labels | {"seed": member.seed}
     absent = {part: {"type": "none"} for part in ("perturbation", "corrector") if member.setting[part] is None}
-    for key, value in dotted({key: value for key, value in (member.setting | absent).items() if value != {}}).items():
+    for key, value in dotted(
+        {key: value for key, value in (_keys(member, record) | absent).items() if value != {}}
+    ).items():
         an_axis_has_it = "." not in key and found.get(key, value) != value
         found[f"setting.{key}" if an_axis_has_it else key] = value
     if (deterministic := _scored_deterministically(member, record)) is None:
@@ -74,6 +86,8 @@ def tags(member: Member, record: Record | None, failure: Failure | None) -> dict
         reasons = record.why_outdated(member.setting, member.code, member.withdrawn)
         if marks := record.marks(outdated=bool(reasons)):
             found["marks"] = ", ".join(marks)
+        if record.origin.choice:
+            found["recommended"] = "\n".join(record.origin.choice.lines)
         if record.diagnosis:
             found["diagnosis"] = f"Found: {record.diagnosis.noise}. Method: {record.diagnosis.method}."
         if record.checks:

@@ -10,6 +10,7 @@ from robust_rllib.algorithms.dqn.module import default_exploration_steps
 from robust_rllib.connectors.configure import with_rewards
 from robust_rllib.environments.checked_env import CheckedEnv
 from robust_rllib.environments.factory import make_wrapped
+from robust_rllib.runner.trial.resolving import resolve
 from robust_rllib.spec.part import import_class
 from robust_rllib.spec.revisions import TABLES, sections
 from robust_rllib.spec.secrets import revealed
@@ -50,10 +51,11 @@ def inherited_parts(setting: Setting) -> list[str]:
 
 
 def rllib_config(trial: Trial, cpus: int = 1, gpus: float = 0) -> ArrayConfig:
-    setting = trial.setting
+    setting = resolve(trial.setting).setting
     config = algorithm_config(setting.algorithm)
     if isinstance(config, PaperDQNConfig) and config.exploration_steps is None:
-        config.training(exploration_steps=default_exploration_steps(setting.env_steps))
+        # A trial that begins with a policy does not begin by acting at random.
+        config.training(exploration_steps=1 if setting.start_from else default_exploration_steps(setting.env_steps))
     config.environment(_TrialEnv, env_config={"settings": setting.environment()})
     if setting.vectorized:
         config.env_runners(gym_env_vectorize_mode="vector_entry_point")

@@ -80,7 +80,7 @@ class Checkpoint:
 
 def why_not_continued(setting: Setting, algorithm: Any) -> str | None:
     """What makes a trial differ, from its first step, from one with a smaller budget."""
-    if isinstance(algorithm, DQNSettings) and algorithm.exploration_steps is None:
+    if isinstance(algorithm, DQNSettings) and algorithm.exploration_steps is None and not setting.start_from:
         return "DQN's exploration is spread over a share of the budget, unless algorithm.exploration_steps is set"
     if setting.keep_states:
         return "keep_states draws its states over the whole budget"
@@ -94,6 +94,8 @@ class CheckpointChoice:
     """Where a trial's training starts: at its own checkpoint, at that of a smaller budget, or afresh."""
 
     trial: Trial
+    #: What it would have if it started afresh.
+    origin: Origin
     redo: Redo
     allowed: Allowed
     #: Today's fingerprints of what has these names.
@@ -122,7 +124,7 @@ class CheckpointChoice:
             return self._discard(checkpoints, _UNLOADABLE)
         origin = saved.history.origin
         code = self.fingerprints(origin.code)
-        if changes := origin.changes(code):
+        if changes := origin.changes(code) + origin.why_unlike(self.origin):
             return self._discard(checkpoints, changes[0])
         if reasons := origin.why_outdated(self.trial.setting.to_dict(), code):
             if self.redo.scope:
@@ -144,7 +146,7 @@ class CheckpointChoice:
         if not (record := store.whole_record(trial_id)):
             return []
         return record.why_outdated(
-            record.setting, self.fingerprints(record.origin.code), store.withdrawn().get(trial_id)
+            record.setting, self.fingerprints(record.code_names), store.withdrawn().get(trial_id)
         )
 
     def _continued(self, algorithm: Any) -> Checkpoint | None:
@@ -161,6 +163,7 @@ class CheckpointChoice:
             smaller = max(each for each in kept.steps() if each < budget)  # any that was damaged is gone by now
             origin = saved.history.origin
             reasons = origin.why_outdated(trial.setting.to_dict(), self.fingerprints(origin.code))
+            reasons += origin.why_unlike(self.origin)
             reason = next(iter(reasons or self._why_withdrawn(smaller)), None)
         if reason:
             self.warn(
@@ -168,6 +171,7 @@ class CheckpointChoice:
             )
             return None
         if saved:
+            saved.history.origin = saved.history.origin.model_copy(update={"choice": self.origin.choice})
             saved.history.continued_from = int(saved.history.curve[-1]["env_steps"])
         return saved
 

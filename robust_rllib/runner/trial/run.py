@@ -3,6 +3,7 @@
 import functools
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,14 @@ from robust_rllib.environments.checked_env import closed_on_error
 from robust_rllib.policy.evaluation import Scores
 from robust_rllib.runner.trial.budget import Budget
 from robust_rllib.runner.trial.config import algorithm_config, inherited_parts, rllib_config
+from robust_rllib.runner.trial.resolving import Resolved, resolve
 from robust_rllib.runner.trial.resuming import Arrays, CheckpointChoice, History, require_savable
 from robust_rllib.runner.trial.scoring import Scorer, last_fifth_means, trusted_uneven, trusted_use
+from robust_rllib.runner.trial.starting import begin_with, networks_of
 from robust_rllib.runner.trial.usage import Usage, versions
 from robust_rllib.spec.algorithms import steps_before_training
 from robust_rllib.spec.part import import_class
-from robust_rllib.spec.revisions import TABLES, sections
+from robust_rllib.spec.revisions import RECOMMENDED_PART, TABLES, sections
 from robust_rllib.spec.seeding import stream
 from robust_rllib.spec.trial import Trial
 from robust_rllib.spec.user_code import UserCode, user_modules
@@ -38,6 +41,7 @@ from robust_rllib.store.records import (
     inexact_resume_note,
 )
 from robust_rllib.store.redo import Redo
+from robust_rllib.store.sources import source_of
 from robust_rllib.store.store import Store
 from robust_rllib.store.unpickling import Allowed
 
@@ -56,8 +60,9 @@ class TrialRun:
         keep_checkpoint: bool = False,
         redo: Redo | None = None,
         folders: Sequence[str] = (),
+        resolved: Resolved | None = None,
     ) -> None:
-        """`folders` are where the user's modules and files are looked for."""
+        """`folders` are where the user's modules and files are looked for. `resolved` is of the trial's setting."""
         setting, self._redo = trial.setting, redo or Redo(store)
         self.trial, self._store, self._kept = trial, self._redo.place(trial.id), store.kept(trial)
         # One that was kept for the result being replaced must not outlive that.
@@ -72,12 +77,16 @@ class TrialRun:
         self._state_steps = np.sort(stream(trial.seed, "kept states").choice(setting.env_steps, count, replace=False))
         self._usage, self._folders = Usage(setting.to_dict(), folders), folders
         with closed_on_error():
-            self.algorithm: ArrayAlgorithm = rllib_config(trial, cpus, gpus).build_algo()
+            self._resolved = resolved = resolved or resolve(setting, source_of(setting, store))
+            config = rllib_config(replace(trial, setting=resolved.setting), cpus, gpus)
+            self.algorithm: ArrayAlgorithm = config.build_algo()
+            if resolved.source:
+                begin_with(resolved.source, self.algorithm)
             self.algorithm.stop_at(setting.env_steps)
             decide = NormalizeDecisions(store.files, setting).decide
             self.algorithm.leave_auto_to(functools.partial(decide, trial.seed, self._origin, self._fingerprints))
             self._initial_weights = self.algorithm.weights_digest()
-            self.history = History(Origin.today(setting.to_dict(), inherited_parts(setting)))
+            self.history = History(self._fresh_origin())
             self._allowed = self._what_may_be_loaded()
             self._resume()
             self._scorer = Scorer(trial, self.algorithm, self.history, self._warn_once)
@@ -90,6 +99,11 @@ class TrialRun:
         if self.algorithm.emulates_precision:
             self._warn_once(EMULATED_PRECISION)
 
+    def _fresh_origin(self) -> Origin:
+        setting, choice, source = self._resolved.setting, self._resolved.choice, self._resolved.source
+        origin = Origin.today(setting.to_dict(), inherited_parts(setting) + [RECOMMENDED_PART] * bool(choice))
+        return origin.model_copy(update={"choice": choice, "start": source.start if source else None})
+
     def _what_may_be_loaded(self) -> Allowed:
         parts = (each["type"] for kind, each in sections(self.trial.setting.to_dict()) if kind in TABLES)
         if classes := [import_class(name, object) for name in parts if ":" in name]:
@@ -101,8 +115,9 @@ class TrialRun:
         return UserCode(self._folders).fingerprints(names) | self._usage.fingerprints()
 
     def _resume(self) -> None:
-        choice = CheckpointChoice(self.trial, self._redo, self._allowed, self._fingerprints, self.warnings.append)
-        if saved := choice.choose(algorithm_config(self.trial.setting.algorithm).settings):
+        origin, warn = self.history.origin, self.warnings.append
+        choice = CheckpointChoice(self.trial, origin, self._redo, self._allowed, self._fingerprints, warn)
+        if saved := choice.choose(algorithm_config(self._resolved.setting.algorithm).settings):
             with UnloadableCheckpoint.on_error(saved.where, passing=(OSError,)):
                 self.algorithm.set_state(saved.algorithm)
                 saved.history.restore_generators()
@@ -224,7 +239,7 @@ class TrialRun:
         return Record(
             id=self.trial.id,
             seed=self.trial.seed,
-            setting=self.trial.setting.to_dict(),
+            setting=self._resolved.setting.to_dict(),
             env_steps=self.env_steps,
             cpu_seconds=history.cpu_seconds,
             evaluation_returns=scores.returns,
@@ -237,6 +252,7 @@ class TrialRun:
             inexact_resumes=[Incident(env_steps=step, cause=cause) for step, cause in algorithm.inexact_resumes],
             failed_evaluations=[Incident(**each) for each in history.failed_evaluations],
             origin=origin,
+            keeps_networks=True,
             never_trained=in_warm_up or algorithm.weights_digest() == self._initial_weights,
             unperturbed=bool(noise and noise.type != "clean" and not history.perturbed),
             continued_from=history.continued_from,
@@ -262,7 +278,7 @@ class TrialRun:
         self.checkpoint()  # if the evaluation fails, another attempt need only evaluate
         if not self.algorithm.cuts_last_iteration:
             self._keep_checkpoint()
-        record, arrays = self.summary(), {"policies": self._policy_arrays()}
+        record, arrays = self.summary(), {"policies": self._policy_arrays(), "networks": networks_of(self.algorithm)}
         if self.trial.setting.evaluation.keep_best:
             record, arrays["best-policies"] = self._with_best(record)
         if self.history.states:
