@@ -9,6 +9,7 @@ from robust_rllib.errors import InputError
 from robust_rllib.report import cell_tables, checks
 from robust_rllib.report.aggregate_tables import aggregate_tables
 from robust_rllib.report.caveats import basis_notes, caveats_of, damage, marked, require_results
+from robust_rllib.report.collapses import collapse_notes
 from robust_rllib.report.comparisons import Comparison, comparisons_of
 from robust_rllib.report.dataframes import trial_columns, trial_rows
 from robust_rllib.report.descriptions import legend_of, library_versions, resolved_experiment, return_words, setup_of
@@ -129,7 +130,7 @@ def build_report(plan: Plan) -> Report:
         [*checks.alarms(fresh), *checks.alarms_of(plan)],
         findings_of(results, comparisons, winners),
         best_trial_notes(results, winners),
-        [*caveats_of(results), *damage(list(plotter.curves.problems))],
+        [*collapse_notes(plan), *caveats_of(results), *damage(list(plotter.curves.problems))],
         {title: list(map(standing_alone, items)) for title, items in sections.items() if items},
     )
 

@@ -9,6 +9,7 @@ from rich.table import Column, Table
 
 from robust_rllib.report import checks, diagnoses
 from robust_rllib.report.caveats import basis_notes, provisos, trial_notes
+from robust_rllib.report.collapses import collapse_notes
 from robust_rllib.report.results import Results, marks_of, measure_words, scored_by, tallies
 from robust_rllib.report.text import mean_and_error, plain
 from robust_rllib.spec.grid import Cell
@@ -20,6 +21,7 @@ from robust_rllib.store.store import REDO_FOLDER
 
 MAX_PROBLEMS, MAX_DIAGNOSES = 10, 6
 MAX_CANDIDATES = 10  # of each search
+MAX_CURVES_READ = 500  # beyond that, only the report looks for trials that fell
 
 
 def print_warning(console: Console, text: str) -> None:
@@ -71,7 +73,7 @@ def print_results(console: Console, plan: Plan) -> None:
     if "reward_error" in measures:
         console.print("Errors: mean distance from that reward before and after correction, in the last fifth.")
     _print_diagnoses(console, plan, cells)
-    for note in trial_notes(plan):
+    for note in trial_notes(plan) + (collapse_notes(plan) if len(plan.records) <= MAX_CURVES_READ else []):
         console.print(f"Note: {note}")
     for alarm in checks.alarms_of(plan):
         console.print(alarm, style="bold red")
