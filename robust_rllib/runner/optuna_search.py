@@ -1,6 +1,7 @@
 """One cell's search by Optuna, with optional ASHA, resumable from the store."""
 
 import math
+import warnings
 from typing import Any
 
 import optuna
@@ -159,6 +160,8 @@ def run_optuna(scheduler: Scheduler, experiment: Experiment, cell: Cell) -> None
     callback = _SearchCallback(scheduler, experiment, cell, search)
     history = list(callback.candidates)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
+    # Optuna could not store a choice that is a list, such as a schedule. Here the store keeps the candidates.
+    warnings.filterwarnings("ignore", "Choices for a categorical distribution")
     asha = search.early_stopping and ASHAScheduler(
         time_attr="rung",
         max_t=cell.setting.env_steps,

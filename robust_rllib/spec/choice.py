@@ -1,5 +1,6 @@
 """What the rule in `recommended.py` chooses for one setting, and whether it would still choose that."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -104,7 +105,7 @@ def stretched(algorithm: Mapping[str, Any], ratio: float) -> dict[str, Any]:
     """With each schedule spread over a budget that is `ratio` times as large."""
 
     def spread(schedule: list[Any]) -> list[Any]:
-        return [list(pair) for pair in {round(step * ratio): value for step, value in schedule}.items()]
+        return [list(pair) for pair in {math.ceil(step * ratio): value for step, value in schedule}.items()]
 
     def is_schedule(value: Any) -> bool:
         return isinstance(value, list) and all(isinstance(each, list) for each in value)

@@ -24,7 +24,7 @@ from robust_rllib.runner.trial.config import rllib_config
 from robust_rllib.runner.trial.resolving import resolve
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.spec import recommended, revisions
-from robust_rllib.spec.choice import Spaces
+from robust_rllib.spec.choice import Choice, Spaces
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.spec.part import Change
 from robust_rllib.spec.trial import Setting, Trial
@@ -234,3 +234,10 @@ def test_plan_imports_neither_torch_nor_ray(write, tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "algorithm: {type: " in result.stdout and "gymnasium" in imported
     assert imported.isdisjoint({"torch", "ray", "mlflow"})
+
+
+def test_a_chosen_schedule_and_network_paste_as_they_are(write, rule):
+    rule(lr=lambda env_steps: [[0, 1e-5], [env_steps, 0]], network={"type": "cnn"}, max_kl=None)
+    resolved = resolve(only_trial(write(BASE)).setting, spaces=SPACES)
+    assert only_trial(write(f"{BASE}  {resolved.choice.lines[0]}")).setting == resolved.setting
+    assert not Choice.model_validate_json(resolved.choice.model_dump_json()).why_outdated()
