@@ -9,12 +9,13 @@ from robust_rllib.spec.trial import Trial
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import LARGEST, Record
 from robust_rllib.store.store import Store
+from robust_rllib.store.trials import Rows
 
 MIN_POINTS, MIN_STRETCH = 10, 3
 #: A fall must exceed each of these: a share of what had been gained, a share of the best, and standard errors.
 LOST_SHARE, SHARE_OF_BEST, STANDARD_ERRORS = 0.25, 0.1, 5
 MAX_NAMED = 5
-_EVALUATION = "evaluation_return"
+_RETURNS = _EVALUATION, _CLEAN, _OBSERVED = "evaluation_return", "clean_return", "observed_return"
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,18 @@ def fall_of(steps: np.ndarray, returns: np.ndarray) -> Fall | None:
     return fall if fall.is_far(fall.end) and fall.best - fall.end > STANDARD_ERRORS * np.sqrt(variance) else None
 
 
+def may_have_fallen(rows: Rows) -> bool:
+    """A trial notes this in its record, which spares a report the curves of most trials."""
+    points = ([(row["env_steps"], row[name]) for row in rows if name in row] for name in _RETURNS)
+    return any(fall_of(*np.transpose(each)) for each in points if each)
+
+
 def _fall_note(store: Store, trial: Trial, record: Record) -> str | None:
     """Readings that checks contradict may fall because the policy improves, so they say nothing."""
     setting = trial.setting
-    if record.contradicted and not setting.knows_clean_reward:
+    if not record.may_have_fallen or (record.contradicted and not setting.knows_clean_reward):
         return None
-    training = "clean_return" if setting.knows_clean_reward else "observed_return"
+    training = _CLEAN if setting.knows_clean_reward else _OBSERVED
     curve = store.curve(record.id, ["env_steps", _EVALUATION, training])
     known = {name: np.abs(values) <= LARGEST for name, values in curve.items()}
     name = _EVALUATION if np.sum(known.get(_EVALUATION, 0)) >= MIN_POINTS else training
@@ -74,7 +81,7 @@ def _fall_note(store: Store, trial: Trial, record: Record) -> str | None:
 
 
 def collapse_notes(plan: Plan) -> list[str]:
-    """It reads every finished trial's curve, and passes over any that is damaged."""
+    """It passes over any curve that is damaged."""
     store, trials = plan.store, {trial.id: trial for trial in plan.trials if trial.id in plan.records}
     found, _ = store.files.each(lambda key: _fall_note(store, trials[key], plan.records[key]), list(trials))
     fallen = list(filter(None, found.values()))

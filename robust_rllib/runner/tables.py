@@ -21,7 +21,6 @@ from robust_rllib.store.store import REDO_FOLDER
 
 MAX_PROBLEMS, MAX_DIAGNOSES = 10, 6
 MAX_CANDIDATES = 10  # of each search
-MAX_CURVES_READ = 500  # beyond that, only the report looks for trials that fell
 
 
 def print_warning(console: Console, text: str) -> None:
@@ -73,7 +72,7 @@ def print_results(console: Console, plan: Plan) -> None:
     if "reward_error" in measures:
         console.print("Errors: mean distance from that reward before and after correction, in the last fifth.")
     _print_diagnoses(console, plan, cells)
-    for note in trial_notes(plan) + (collapse_notes(plan) if len(plan.records) <= MAX_CURVES_READ else []):
+    for note in trial_notes(plan) + collapse_notes(plan):
         console.print(f"Note: {note}")
     for alarm in checks.alarms_of(plan):
         console.print(alarm, style="bold red")

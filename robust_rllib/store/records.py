@@ -235,6 +235,7 @@ class Record(Stored):
     missing_in_earlier_evaluations: bool = False  # those during training
     #: How a trusted sample that was declared random showed itself not to be. None where that was not tested.
     trusted_uneven: str | None = None
+    may_have_fallen: bool = True  # false once its curve is known to end near its best
     keeps_networks: bool = False  # all of them, where earlier releases kept only the policy
     #: The trial that it started from as the store has it now, if it does, and whether a `--redo all` is to replace
     #: that. The store fills both in whenever it reads this record.

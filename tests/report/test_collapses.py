@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from robust_rllib.report.collapses import Fall, collapse_notes, fall_of
+from robust_rllib.report.collapses import Fall, collapse_notes, fall_of, may_have_fallen
 from robust_rllib.store.records import TrustedUse
 
 STEPS = np.arange(1, 61) * 4000.0
@@ -37,6 +37,17 @@ def test_noise_seldom_passes_for_a_fall(count, kind):
 def test_a_fall_shows_through_noise():
     curves = FALLS + np.random.default_rng(0).normal(0, 2, (100, 60))
     assert np.mean([fall_of(STEPS, curve) is not None for curve in curves]) >= 0.95
+
+
+@pytest.mark.parametrize("name", ["clean_return", "observed_return", "evaluation_return"])
+def test_a_record_rules_out_a_fall_only_if_no_return_shows_one(name):
+    def rows(returns):
+        return [
+            {"env_steps": 1},
+            *({"env_steps": step, name: value} for step, value in zip(STEPS, returns, strict=True)),
+        ]
+
+    assert may_have_fallen(rows(FALLS)) and not may_have_fallen(rows(LEARNS))
 
 
 def store_with(fill, write, folder, score, **columns):

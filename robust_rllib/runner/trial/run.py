@@ -14,6 +14,7 @@ from robust_rllib.algorithms.algorithm import EMULATED_PRECISION, METRICS_KEY, A
 from robust_rllib.algorithms.metrics import NO_GRADIENT
 from robust_rllib.environments.checked_env import closed_on_error
 from robust_rllib.policy.evaluation import Scores
+from robust_rllib.report.collapses import may_have_fallen
 from robust_rllib.runner.trial.budget import Budget
 from robust_rllib.runner.trial.config import algorithm_config, inherited_parts, rllib_config
 from robust_rllib.runner.trial.resolving import Resolved, resolve
@@ -252,6 +253,7 @@ class TrialRun:
             inexact_resumes=[Incident(env_steps=step, cause=cause) for step, cause in algorithm.inexact_resumes],
             failed_evaluations=[Incident(**each) for each in history.failed_evaluations],
             origin=origin,
+            may_have_fallen=may_have_fallen(self.curve),
             keeps_networks=True,
             never_trained=in_warm_up or algorithm.weights_digest() == self._initial_weights,
             unperturbed=bool(noise and noise.type != "clean" and not history.perturbed),
