@@ -14,8 +14,8 @@ FIRST_LOOK, BETWEEN_LOOKS = 1000, 1.15  # in steps, and as a factor of them
 class Stopwatch:
     """It starts when it is made. A learner calls `look` after each update, and ends once `is_over`.
 
-    With `runs_on`, training lasts twice the steps that the target took, and `least_kept` is the lowest share that any
-    later look keeps of the best gain before it.
+    With `runs_on`, training lasts twice the steps that the target took, and `least_kept` is the lowest gain of any later
+    look, as a share of the best gain before it.
     """
 
     def __init__(self, task, seed, limit, runs_on=False):

@@ -47,7 +47,6 @@ NETWORKS = {
 }
 
 
-AlgorithmSection = Annotated[SerializeAsAny[Typed], BeforeValidator(lambda section: parse_part(section, ALGORITHMS))]
 BatchSize = Annotated[Count, Field(ge=2, le=10_000_000)]
 SEVERAL_LEARNERS = "several learners would each fit their own networks and reward critic, and diverge."
 
@@ -84,6 +83,11 @@ class PPOSettings(AlgorithmSettings):
     bootstrap_time_limits: bool = True
     entropy_coeff: LossWeight = 0
     minibatch_size: BatchSize | None = None
+    value_targets: Literal["rewards_to_go", "lambda_return"] = "rewards_to_go"
+    normalize_values: bool = False
+    zero_output_layers: bool = False
+    grad_clip: Positive | None = None
+    policy_tau: Annotated[Share, Field(gt=0)] = 1
 
     @model_validator(mode="after")
     def _even_shares(self) -> "PPOSettings":
@@ -185,6 +189,12 @@ ALGORITHMS = {
         cost=70,
         actions="any",
         scored_deterministically=False,
+        changes=(
+            Change(
+                "PPO's values no longer run away where a time limit bootstraps",
+                lambda setting: setting["algorithm"].get("bootstrap_time_limits", True),
+            ),
+        ),
         words="proximal policy optimisation (PPO)",
     ),
     "dqn": AlgorithmPart(

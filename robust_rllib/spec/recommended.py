@@ -1,6 +1,43 @@
-"""The learner that a trial gets when it names no algorithm."""
+"""The learner that a trial gets when it names no algorithm. docs/algorithms.md has the rule and its reasons."""
 
 from typing import Any
+
+#: Up to this budget, steps are scarcer than time, and replay gets more from each.
+FEW_STEPS = 25_000
+#: A perceptron reads an observation of up to so many values as well as convolutions do, and far sooner.
+SMALL_IMAGE = 1024
+
+_PPO = {
+    "type": "ppo",
+    "hidden": [64, 64],
+    "train_batch_size": 1000,
+    "num_envs": 10,
+    "gae_lambda": 0.9,
+    "clip_param": 0.25,
+    # It does not depend on the budget, so a larger one can go on from a smaller one's checkpoint.
+    "lr": [[0, 2e-3], [50_000, 1e-3], [250_000, 5e-4], [1_000_000, 2e-4]],
+    "policy_steps": 24,
+    "max_kl": 0.04,
+    "value_lr": 3e-3,
+    "value_steps": 24,
+    "minibatch_size": 250,
+    "value_targets": "lambda_return",
+    "normalize_values": True,
+    "zero_output_layers": True,
+    "grad_clip": 0.5,
+    "policy_tau": 0.25,
+}
+_SAC = {
+    "type": "sac",
+    "gamma": 0.98,
+    "hidden": [64, 64],
+    "lr": 2e-3,
+    "train_batch_size": 128,
+    "train_every": 20,
+    "gradient_steps": 10,
+    "tau": 0.02,
+    "initial_alpha": 0.2,
+}
 
 
 def recommend(env_steps: int, *, inputs: int, has_images: bool, actions: str) -> dict[str, Any]:
@@ -12,6 +49,10 @@ def recommend(env_steps: int, *, inputs: int, has_images: bool, actions: str) ->
         has_images: Whether the observation holds an image.
         actions: "discrete" for any kind of choice, "bounded" for a Box with finite bounds, or else "unbounded".
     """
-    algorithm = {"type": "ppo", "hidden": [64, 64], "num_envs": 8, "train_batch_size": 2000, "minibatch_size": 250}
-    algorithm |= {"lr": 1e-3, "gae_lambda": 0.95, "max_kl": 0.03}
+    if has_images and inputs > SMALL_IMAGE:
+        algorithm = _PPO | {"network": {"type": "cnn"}}
+    elif actions == "bounded" and env_steps <= FEW_STEPS:
+        algorithm = _SAC | {"warmup_steps": min(1000, env_steps // 10)}
+    else:
+        algorithm = dict(_PPO)
     return {"algorithm": algorithm, "normalize": {"observations": True}}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from configs import learner_of, small
+from configs import assert_restored_copies_continue_exactly, learner_of, small
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -126,3 +126,67 @@ def test_minibatches_pass_over_every_row_in_a_new_order(build):
     passes = [[value for rows in seen[start : start + 3] for value in rows] for start in (0, 3, 6)]
     assert all(sorted(each) == sorted(algorithm.latest.batch["actions"][:, 0].tolist()) for each in passes)
     assert passes[0] != passes[1] != passes[2]
+
+
+def test_lambda_returns_by_hand():
+    batch = {
+        "rewards": np.array([1.0, 1, 1]),
+        "terminateds": np.array([False, True, False]),
+        "truncateds": np.array([False, False, True]),
+        "environment": np.array([0, 0, 0]),
+    }
+    result = with_advantages(batch, np.array([1.0, 2, 3]), np.array([2.0, 9, 6]), 0.5, 0.5, True, "lambda_return")
+    # The first is an even mixture of the one-step return, 1 + 0.5 x 2, and the whole one, 1 + 0.5 x 1.
+    assert_allclose(result["value_targets"], [1.75, 1, 4])
+
+
+def test_bootstrapped_time_limits_neither_saturate_the_value_network_nor_leave_it_wild_about_unseen_states(build):
+    """Reacher's rewards are negative, and a policy that spins the arm reaches speeds that were never seen."""
+    algorithm = build(small("ppo", "Reacher-v5", hidden=[64, 32], value_steps=80, clip_actions=False))
+    for _ in range(10):
+        algorithm.train()
+    nets, states = learner_of(algorithm).nets, torch.tensor(algorithm.latest.batch["obs"])
+    spinning = states.clone()
+    spinning[:, 6:8] *= 5
+    with torch.no_grad():
+        assert (nets.value[:-1](states).abs() > 0.99).float().mean() < 0.6
+        usual, unseen = (nets.as_values(nets.value(each)) for each in (states, spinning))
+    assert unseen.max() < usual.mean() / 2 < -20
+
+
+@pytest.mark.parametrize(("env", "keys"), [("Hopper-v5", {}), ("Reacher-v5", {"bootstrap_time_limits": False})])
+def test_the_values_are_the_papers_where_no_time_limit_bootstraps(build, env, keys):
+    algorithm = build(small("ppo", env, **keys))
+    algorithm.train()
+    nets = learner_of(algorithm).nets
+    assert (nets.value_level, nets.value_scale) == (0, 1)
+
+
+def test_the_level_and_the_scale_of_values_by_hand(build):
+    algorithm = build(small("ppo", "Pendulum-v1", gamma=0, normalize_values=True, zero_output_layers=True))
+    algorithm.train()
+    nets, rewards = learner_of(algorithm).nets, algorithm.latest.batch["rewards"]
+    assert float(nets.value_level) == pytest.approx(rewards.mean())
+    assert float(nets.value_scale) == pytest.approx(0.8 + 0.2 * rewards.std())
+
+
+def test_with_zero_output_layers_the_policy_stays_uniform_until_a_reward_comes(build):
+    keys = {"zero_output_layers": True, "normalize_values": True, "rewards": {"corrector": {"type": "toys:Zeros"}}}
+    algorithm = build(small("ppo", "CartPole-v1", **keys))
+    for _ in range(3):
+        algorithm.train()
+    assert not algorithm.policy().outputs(algorithm.latest.batch["obs"]).any()
+
+
+def test_the_policy_is_a_moving_average_of_the_actor_that_explores(build, tmp_path):
+    config = small("ppo", "Pendulum-v1", policy_tau=0.25, normalize_values=True, grad_clip=0.5)
+    averaged, plain = build(config), build(small("ppo", "Pendulum-v1", normalize_values=True, grad_clip=0.5))
+    expected = plain.policy().layers[0][0].copy()
+    for _ in range(3):
+        assert averaged.train()["metrics"] == plain.train()["metrics"]
+        expected += 0.25 * (plain.policy().layers[0][0] - expected)
+    assert_allclose(averaged.policy().layers[0][0], expected, atol=1e-6)
+    assert_restored_copies_continue_exactly(averaged, lambda: build(config), tmp_path)
+    restored = build(config)
+    restored.restore_from_path(tmp_path)
+    assert_allclose(restored.policy().layers[0][0], expected, atol=1e-6)

@@ -16,10 +16,11 @@ from robust_rllib.algorithms.learner import ArrayLearner, Tensors
 from robust_rllib.algorithms.ppo.module import ENTROPY
 from robust_rllib.algorithms.returns import discounted_sums, rewards_to_go
 from robust_rllib.connectors.columns import Batch, segment_ends, take
-from robust_rllib.networks.training import predict
+from robust_rllib.networks.training import follow, predict
 from robust_rllib.spec.seeding import stream
 
 PREDICTED_ROWS = 2000  # at a time
+SCALE_RATE = 0.2  # the weight of the latest batch in the scale of values
 
 
 def with_advantages(
@@ -29,8 +30,9 @@ def with_advantages(
     gamma: float,
     gae_lambda: float,
     bootstrap_time_limits: bool = True,
+    value_targets: str = "rewards_to_go",
 ) -> Batch:
-    """Adds standardised advantages (Schulman et al., 2016), the values, and rewards-to-go as their targets.
+    """Adds standardised advantages (Schulman et al., 2016), the values, and their targets.
 
     The end of the fragment bootstraps from the next state's value, and termination does not.
     """
@@ -38,10 +40,11 @@ def with_advantages(
     terminal = batch[Columns.TERMINATEDS] | (batch[Columns.TRUNCATEDS] & (not bootstrap_time_limits))
     next_values = next_values * ~terminal
     advantages = discounted_sums(rewards + gamma * next_values - values, ends, gamma * gae_lambda)
+    is_lambda = value_targets == "lambda_return"
     return batch | {
         Columns.VF_PREDS: values,
         Columns.ADVANTAGES: (advantages - advantages.mean()) / (advantages.std() or 1),
-        Columns.VALUE_TARGETS: rewards_to_go(rewards, next_values, ends, gamma),
+        Columns.VALUE_TARGETS: values + advantages if is_lambda else rewards_to_go(rewards, next_values, ends, gamma),
     }
 
 
@@ -95,7 +98,13 @@ class PPOLearner(ArrayLearner):
         steps = self.in_network_units(self.correction.correct(fresh))
         values, next_values = self._value_of(steps[Columns.OBS]), self._value_of(steps[Columns.NEXT_OBS])
         steps = with_advantages(
-            steps, values, next_values, settings.gamma, settings.gae_lambda, settings.bootstrap_time_limits
+            steps,
+            values,
+            next_values,
+            settings.gamma,
+            settings.gae_lambda,
+            settings.bootstrap_time_limits,
+            settings.value_targets,
         )
 
         batch = self.tensors(steps)
@@ -103,6 +112,7 @@ class PPOLearner(ArrayLearner):
             batch[Columns.ACTION_LOGP] = self._log_probs(batch)
             minibatches = self._minibatches(batch)
             self._improve_policy(minibatches)
+            self._place_values(steps)
             for minibatch in itertools.islice(minibatches, settings.value_steps):
                 self.gradient_step(minibatch, self.forward("value", minibatch))
 
@@ -110,6 +120,22 @@ class PPOLearner(ArrayLearner):
         self.iteration_metrics["value_loss"] = functional.mse_loss(fitted, batch[Columns.VALUE_TARGETS])
         if variance := targets.var():
             self.iteration_metrics["explained_variance"] = 1 - np.var(targets - values) / variance
+
+    def _place_values(self, steps: Batch) -> None:
+        """Moves the values' level to their targets' mean, and with `normalize_values` their scale towards theirs.
+
+        Past a time limit, values are many times an episode's return. Left to reach that level by gradient steps, the
+        network saturates its tanh units, and then is wildly wrong about unusual states. Where an episode ends in one,
+        the error feeds its own targets, and the policy learns to go there.
+        """
+        settings, nets, targets = self.settings, self.nets, steps[Columns.VALUE_TARGETS]
+        bootstraps = settings.bootstrap_time_limits and (steps[Columns.TRUNCATEDS] & ~steps[Columns.TERMINATEDS]).any()
+        if not (bootstraps or settings.normalize_values):
+            return
+        mean_output = (float(steps[Columns.VF_PREDS].mean()) - nets.value_level) / nets.value_scale
+        if settings.normalize_values and (spread := float(targets.std())):
+            nets.value_scale += SCALE_RATE * (spread - nets.value_scale)
+        nets.value_level.copy_(float(targets.mean()) - nets.value_scale * mean_output)
 
     def _improve_policy(self, minibatches: Iterator[Tensors]) -> None:
         settings, taken = self.settings, 0
@@ -122,6 +148,8 @@ class PPOLearner(ArrayLearner):
                 break
             self.gradient_step(batch, fwd_out)
             taken += 1
+        if self.nets.averages:
+            follow(self.nets.target_actor, self.nets.actor, settings.policy_tau)
         self.iteration_metrics |= {
             "policy_loss": clipped_surrogate(log_ratios, batch[Columns.ADVANTAGES], settings.clip_param),
             "kl": kl,
@@ -148,13 +176,15 @@ class PPOLearner(ArrayLearner):
             A tensor that holds one number.
         """
         if self.phase == "value":
-            return functional.mse_loss(fwd_out[Columns.VF_PREDS], batch[Columns.VALUE_TARGETS])
+            loss = functional.mse_loss(fwd_out[Columns.VF_PREDS], batch[Columns.VALUE_TARGETS])
+            return loss / self.nets.value_scale**2
         loss = clipped_surrogate(_log_ratios(batch, fwd_out), batch[Columns.ADVANTAGES], config.clip_param)
         weight = self.scheduled(config.entropy_coeff)
         return loss - weight * fwd_out[ENTROPY].mean() if weight else loss
 
     def _value_of(self, observations: np.ndarray) -> np.ndarray:
-        return predict(self.nets.value, self.tensor(observations), chunk=PREDICTED_ROWS)[:, 0].cpu().numpy()
+        outputs = predict(self.nets.value, self.tensor(observations), chunk=PREDICTED_ROWS)
+        return self.nets.as_values(outputs).cpu().numpy()
 
     @torch.no_grad()
     def _log_probs(self, batch: dict[str, Tensor]) -> Tensor:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from robust_rllib.algorithms.module import LazyOutputs, Maker, PolicyModule
 from robust_rllib.environments.observations import MASK_KEY
+from robust_rllib.networks.training import target_copy
 from robust_rllib.policy.policy import Policy
 
 ENTROPY, _LOG_CHANCES = "entropy", "log_chances"
@@ -47,9 +48,15 @@ def categorical_entropy(chances: Tensor) -> Tensor:
 
 
 class PPOModule(PolicyModule):
-    """Separate networks for the policy and the value, and a log standard deviation per continuous action."""
+    """Separate networks for the policy and the value, and a log standard deviation per continuous action.
+
+    A state's value is `value_level` plus `value_scale` times the value network's output. The learner sets those two.
+    With a `policy_tau` below 1, `target_actor` is a moving average of the actor that explores.
+    """
 
     activation = "tanh"
+    value_level: Tensor
+    value_scale: Tensor
 
     def setup(self) -> None:
         super().setup()
@@ -58,6 +65,19 @@ class PPOModule(PolicyModule):
         self.actor, self.value = self.make_network(outputs), self.make_network(1)
         log_std = torch.full((outputs,), float(self.model_config["initial_log_std"]))
         self.log_std = torch.nn.Parameter(log_std, requires_grad=not self._counts)
+        self.register_buffer("value_level", torch.tensor(0.0))
+        self.register_buffer("value_scale", torch.tensor(1.0))
+        if self.model_config.get("zero_output_layers"):
+            for network in self.actor, self.value:
+                for parameter in getattr(network, "head", network)[-1].parameters():
+                    torch.nn.init.zeros_(parameter)
+        self.averages = self.model_config.get("policy_tau", 1) < 1
+        if self.averages:
+            self.target_actor = target_copy(self.actor)
+
+    def as_values(self, outputs: Tensor) -> Tensor:
+        """From the value network's, of shape (rows, 1)."""
+        return torch.addcmul(self.value_level, self.value_scale, outputs.squeeze(1))
 
     def phases(self) -> dict[str, list[torch.nn.Parameter]]:
         return {"policy": [*self.actor.parameters(), self.log_std], "value": [*self.value.parameters()]}
@@ -65,7 +85,7 @@ class PPOModule(PolicyModule):
     def _forward_train(self, batch: dict[str, Any], **_: Any) -> LazyOutputs:
         networks: dict[str, Maker] = {
             Columns.ACTION_DIST_INPUTS: lambda _: self.actor(batch[Columns.OBS]),
-            Columns.VF_PREDS: lambda _: self.value(batch[Columns.OBS]).squeeze(1),
+            Columns.VF_PREDS: lambda _: self.as_values(self.value(batch[Columns.OBS])),
         }
         return LazyOutputs(networks | (self._categorical(batch) if self._counts else self._gaussian(batch)))
 
@@ -88,4 +108,5 @@ class PPOModule(PolicyModule):
 
     def policy(self, env_steps: int | None = None) -> Policy:
         std = np.exp(self.log_std.detach().cpu().numpy())
-        return self.policy_of(self.actor, "softmax" if self._counts else "gaussian", std)
+        actor = self.target_actor if self.averages and env_steps is None else self.actor
+        return self.policy_of(actor, "softmax" if self._counts else "gaussian", std)
