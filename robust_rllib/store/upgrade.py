@@ -378,7 +378,7 @@ def _rebuild_part(part: Any) -> None:
     vars(part).clear()
     shapes = own["live"]._shapes[::2]
     sizes = [shapes[0][0], *(outputs for _, outputs in shapes)]
-    part.__init__(sizes, own["_training"], np.random.default_rng(0), own["_initial"].device)
+    part.__init__(sizes, own["_training"], np.random.default_rng(0))
     others = [own[name].numpy(force=True) for name in ("_initial", "_mean", "_square")]
     vectors = [_vector_of(own["live"]), _vector_of(own["averaged"]), *others]
     part.set_state({"vectors": vectors, "steps": own["_steps"], "training": own["_training"]})

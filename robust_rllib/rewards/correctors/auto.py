@@ -34,7 +34,7 @@ class AutoCorrector(MRC):
 
     Args:
         seed: For its networks, its trees and its sample of earlier rows.
-        device: Where its networks run, such as "cpu" or "cuda".
+        device: Has no effect. Its networks are too small to gain from a GPU, so they always run on the CPU.
 
     Example:
         >>> import numpy as np

@@ -62,9 +62,9 @@ class Verdicts(NamedTuple):
 class OutlierClassifier:
     """Predicts a reading's class: its share at that level of f, times a lift learnt from the transition."""
 
-    def __init__(self, width: int, rng: np.random.Generator, device: str) -> None:
+    def __init__(self, width: int, rng: np.random.Generator) -> None:
         # Only outliers have a lift. The chances sum to 1, so one for inliers would add nothing.
-        self._net = Net((width, 32, _INLIER), _NET, rng, device)
+        self._net = Net((width, 32, _INLIER), _NET, rng)
         self._level_edges = np.zeros(_LEVELS - 1)
         self._log_shares = np.zeros((_LEVELS, _CLASSES), np.float32)
         self._thresholds = np.ones((_LEVELS, _CLASSES))

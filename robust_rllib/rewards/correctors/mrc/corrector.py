@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from robust_rllib.errors import InputError
-from robust_rllib.rewards.base import Diagnosing, Diagnosis, validated
-from robust_rllib.rewards.correctors.critic import TrialArguments
+from robust_rllib.rewards.base import Diagnosing, Diagnosis, Seed, validated
 from robust_rllib.rewards.correctors.mrc.memory import FRESH_ROWS, LATEST_ROWS, RECENT_ROWS, Memory
 from robust_rllib.rewards.correctors.mrc.model import Model, Trainer
 from robust_rllib.rewards.correctors.mrc.units import Units
@@ -18,6 +17,7 @@ from robust_rllib.rewards.faults.readings import Opinion, Readings
 from robust_rllib.rewards.stats import ends_early
 from robust_rllib.rewards.transitions import Rows, Transitions
 from robust_rllib.spec.seeding import stream
+from robust_rllib.spec.settings import Settings
 
 NOTHING_LEARNT, NO_FAULT = "under 1,000 readings, or all equal", "no sign of a fault in the readings"
 _ROWS_PER_FIT = 1000  # smaller updates are pooled, so that the work follows the rows and not the calls
@@ -28,6 +28,10 @@ _OVERFLOW, _OVERFLOW_RATIO = 1e9, 1e4  # a reading beyond the first, and the sec
 _ZOOM, _MAX_ZOOMS = 3, 2  # a fit is repeated if leaving out the spikes makes the scale so many times finer
 _MODES_SAMPLED = 2000
 _BEHIND, _CHANGED = 0.5, 1  # in the loss on the latest rows: how far it has risen, and how much forgetting lowers it
+
+
+class _Arguments(Settings):
+    seed: Seed = 0
 
 
 def _next_search(seen: int) -> int:
@@ -49,7 +53,7 @@ class MRC(Diagnosing):
 
     Args:
         seed: For its networks and its sample of earlier rows.
-        device: Where its networks run, such as "cpu" or "cuda".
+        device: Has no effect. Its networks are too small to gain from a GPU, so they always run on the CPU.
 
     Example:
         >>> import numpy as np
@@ -68,8 +72,8 @@ class MRC(Diagnosing):
     fills_missing = True
 
     def __init__(self, *, seed: int | None = 0, device: str = "cpu") -> None:
-        seed = validated(type(self).__name__, TrialArguments, seed=seed, device=device)["seed"]
-        self._rng, self._device = stream(seed, "modal reward critic"), device
+        seed = validated(type(self).__name__, _Arguments, seed=seed)["seed"]
+        self._rng = stream(seed, "modal reward critic")
         self._memory: Memory | None = None
         self._model: Model | None = None
         self._learnt_rows = self._next_search = self._next_tree = 0
@@ -167,7 +171,7 @@ class MRC(Diagnosing):
             self._model, self._metrics = None, {"loss": 0.0}
             return
         searches = self._model is None or seen >= self._next_search
-        trainer = Trainer(memory, rounds, searches, seen >= self._next_tree, self._rng, self._device)
+        trainer = Trainer(memory, rounds, searches, seen >= self._next_tree, self._rng)
         if trainer.searches:
             self._next_search = _next_search(seen)
         if trainer.regrows:
@@ -235,7 +239,7 @@ class MRC(Diagnosing):
     def set_state(self, state: dict[str, Any]) -> None:
         memory, model = state["memory"], state["model"]
         self._memory = None if memory is None else Memory.from_state(memory)
-        self._model = None if model is None else Model.from_state(model, self._rng, self._device)
+        self._model = None if model is None else Model.from_state(model, self._rng)
         self._rng.bit_generator.state = state["rng"]  # last: building the networks drew from it
         self._learnt_rows, self._next_search = state["learnt_rows"], state["next_search"]
         self._metrics = dict(state["metrics"])

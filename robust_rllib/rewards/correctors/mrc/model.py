@@ -86,14 +86,14 @@ class Model:
         }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], rng: np.random.Generator, device: str) -> "Model":
+    def from_state(cls, state: dict[str, Any], rng: np.random.Generator) -> "Model":
         units, comb = Units(**copy.deepcopy(state["units"])), Comb(**copy.deepcopy(state["comb"]))
         width = len(units.feature_mean)
-        regressor = state["regressor"] and Regressor.from_state(state["regressor"], width, rng, device)
+        regressor = state["regressor"] and Regressor.from_state(state["regressor"], width, rng)
         tree, nearby_outliers = (  # format 1 has neither
             Trees(**copy.deepcopy(state[key])) if key in state else Trees.zero() for key in ("tree", "nearby_misses")
         )
-        classifier = OutlierClassifier(width, rng, device)
+        classifier = OutlierClassifier(width, rng)
         classifier.set_state(state["gate"])
         return cls(units, regressor, tree, comb, classifier, nearby_outliers, state.get("keeps_ends", False))
 
@@ -137,11 +137,10 @@ class Trainer:
     searches: bool
     regrows: bool
     rng: np.random.Generator
-    device: str
 
     def _train(self, network: Regressor | None, inputs: np.ndarray, targets: np.ndarray) -> Regressor:
         if network is None or self.searches:
-            network = search(network, inputs, targets, self.rng, self.device)
+            network = search(network, inputs, targets, self.rng)
         for _ in range(self.rounds):
             network.fit_round(inputs, targets, self.rng.integers(len(targets), size=(_STEPS_PER_ROUND, BATCH_ROWS)))
         return network
@@ -157,7 +156,7 @@ class Trainer:
             classifier = last.classifier
             classifier.absorb(units.change_from(last.units))
         else:
-            classifier = OutlierClassifier(inputs.shape[1], self.rng, self.device)
+            classifier = OutlierClassifier(inputs.shape[1], self.rng)
         kept = None if self.searches or self.regrows else last  # whose trees stay
 
         if is_discrete(features):

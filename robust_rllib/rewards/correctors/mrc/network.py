@@ -1,23 +1,22 @@
-"""The networks behind MRC: a small MLP for its outlier classifier, and one with a sparse trend for f."""
+"""The networks behind MRC: a small MLP for its outlier classifier, and one with a sparse trend for f.
 
-import copy
+Unlike the other networks they are in NumPy. They are so small that torch's bookkeeping would take most of each step,
+and importing torch would take longer than a small audit's whole fit. A test holds them to torch's numbers.
+"""
+
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from robust_rllib.networks import shortcuts
-from robust_rllib.networks.devices import as_tensor
-from robust_rllib.networks.mlp import Mlp, load_vector, to_vector
-from robust_rllib.networks.shortcuts import MOMENTS
 from robust_rllib.rewards.correctors.mrc.units import UnitChange
 
 BATCH_ROWS = 250
 CPU_CHUNK_ROWS = 2000  # predicted at a time, so that they stay in the cache
-_BETAS = (0.9, 0.99)
+_BETAS, _EPSILON = (0.9, 0.99), 1e-8  # Adam's
+_NEGLIGIBLE_MOMENT, _STEPS_BETWEEN_SWEEPS = 1e-32, 100  # a dead unit's would become subnormal, which is slow
 _MAX_BOOST, _BOOSTED_STEPS = 3, 300  # a new network has far to go, and a search gives it few steps
 
 
@@ -34,115 +33,123 @@ class Training(NamedTuple):
 
 
 class _Part:
-    """`live` takes the gradient steps, and `averaged` follows it without their jitter. Both start at zero output.
+    """A ReLU perceptron that starts at zero output.
 
-    The parameters of each are views of one vector, since the prior and the average treat all weights alike.
+    `live` are the weights that take the gradient steps, and `averaged` follow them without their jitter. Each is one
+    vector, since the prior and the average treat all weights alike.
     """
 
-    @torch.inference_mode(False)
-    def __init__(self, sizes: Sequence[int], training: Training, rng: np.random.Generator, device: str) -> None:
-        self._training = training
-        self.live = Mlp(sizes, "relu", rng).to(device)
-        for values in self.live[-1].parameters():
-            torch.nn.init.zeros_(values)
-        self.averaged = copy.deepcopy(self.live).requires_grad_(False)
-        self.parameters = [*self.live.parameters()]
-        self._initial = parameters_to_vector(self.parameters).detach()
-        self._weights, self._average = self._initial.clone(), self._initial.clone()
-        self._tie()
-        self._optimizer = shortcuts.Adam([self._weights], training.lr, _BETAS, fused=True)
-        self._moments = {name: torch.zeros_like(self._weights) for name in MOMENTS}
-        self._count_from(0)
+    def __init__(self, sizes: Sequence[int], training: Training, rng: np.random.Generator) -> None:
+        self._training, self._steps = training, 0
+        self._shapes = [(inputs + 1, outputs) for inputs, outputs in itertools.pairwise(sizes)]
+        drawn = [rng.uniform(-1, 1, shape) / math.sqrt(shape[0] - 1) for shape in self._shapes]
+        drawn[-1].fill(0)
+        self._initial = np.concatenate(drawn, None, dtype=np.float32)
+        self.live, self.averaged = self._initial.copy(), self._initial.copy()
+        self._moments = np.zeros((2, len(self._initial)), np.float32)
 
-    def _tie(self) -> None:
-        vector_to_parameters(self._weights, self.live.parameters())
-        vector_to_parameters(self._average, self.averaged.parameters())
+    def _layers(self, vector: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Views of each layer's weight, with shape (inputs, outputs), and of its bias as a row."""
+        layers = []
+        for rows, columns in self._shapes:
+            block, vector = vector[: rows * columns].reshape(rows, columns), vector[rows * columns :]
+            layers.append((block[:-1], block[-1:]))
+        return layers
 
-    def _count_from(self, steps: int) -> None:
-        self._steps = steps
-        self._optimizer.state[self._weights] = self._moments | {"step": self._weights.new_tensor(steps)}
+    def layer(self, depth: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """One layer's weight and bias, in both copies."""
+        return [self._layers(vector)[depth] for vector in (self.live, self.averaged)]
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """In a copy, each parameter has memory of its own."""
-        vars(self).update(state)
-        self._tie()
+    def forward(self, inputs: np.ndarray, *, live: bool) -> list[np.ndarray]:
+        """What each layer reads, and then the outputs."""
+        values = [inputs]
+        for depth, (weight, bias) in enumerate(self._layers(self.live if live else self.averaged)):
+            if depth:
+                np.maximum(values[-1], 0, out=values[-1])
+            values.append(np.dot(values[-1], weight))
+            values[-1] += bias
+        return values
 
-    def step(self, gradients: Sequence[Tensor], rows: int) -> None:
-        """One step, given a loss's gradient by each of its `parameters`."""
+    def _backward(self, values: Sequence[np.ndarray], by_output: np.ndarray) -> np.ndarray:
+        gradient, ones = np.empty_like(self.live), np.ones((1, len(by_output)), np.float32)
+        layers, slopes = self._layers(self.live), self._layers(gradient)
+        for depth in reversed(range(len(layers))):
+            np.dot(values[depth].T, by_output, out=slopes[depth][0])
+            np.dot(ones, by_output, out=slopes[depth][1])
+            if depth:
+                by_output = np.dot(by_output, layers[depth][0].T)
+                by_output *= values[depth] > 0
+        return gradient
+
+    def step(self, values: Sequence[np.ndarray], by_output: np.ndarray, rows: int) -> None:
+        """One step of Adam, given a live pass and a loss's gradient by its outputs."""
         lr, ridge, lasso, averaged_steps = self._training
-        gradient = torch.cat([each.flatten() for each in gradients])
-        distance = self._weights - self._initial
-        gradient.add_(distance, alpha=ridge / rows).add_(distance.sign(), alpha=lasso / rows)
+        gradient, distance = self._backward(values, by_output), self.live - self._initial
+        gradient += ridge / rows * distance
+        if lasso:
+            gradient += lasso / rows * np.sign(distance)
         self._steps += 1
-        self._optimizer.param_groups[0]["lr"] = lr * min(_MAX_BOOST, max(1, _BOOSTED_STEPS / self._steps))
-        shortcuts.step(self._optimizer, [self._weights], [gradient])
-        self._average.lerp_(self._weights, min(1, max(1 / averaged_steps, 4 / self._steps)))
+        mean, square = self._moments
+        mean += (1 - _BETAS[0]) * (gradient - mean)
+        square += (1 - _BETAS[1]) * (gradient * gradient - square)
+        lr *= min(_MAX_BOOST, max(1, _BOOSTED_STEPS / self._steps)) / (1 - _BETAS[0] ** self._steps)
+        self.live -= lr * mean / (np.sqrt(square / (1 - _BETAS[1] ** self._steps)) + _EPSILON)
+        self.averaged += min(1, max(1 / averaged_steps, 4 / self._steps)) * (self.live - self.averaged)
+        if self._steps % _STEPS_BETWEEN_SWEEPS == 0:
+            self._moments[np.abs(self._moments) < _NEGLIGIBLE_MOMENT] = 0
 
-    def layer(self, depth: int) -> list[tuple[Tensor, Tensor]]:
-        """One layer's weight, with shape (inputs, outputs), and its bias as a row, in both copies."""
-        return [(net[depth].weight.detach().T, net[depth].bias.detach()[None]) for net in (self.live, self.averaged)]
-
-    def _by_parameter(self) -> list[list[Tensor]]:
-        """All that it has learnt: five vectors, each as views with the parameters' shapes."""
-        vectors = self._weights, self._average, self._initial, *self._moments.values()
-        sizes = [each.numel() for each in self.parameters]
-        return [[*map(Tensor.view_as, vector.split(sizes), self.parameters)] for vector in vectors]
+    def _vectors(self) -> list[np.ndarray]:
+        return [self.live, self.averaged, self._initial, *self._moments]
 
     def get_state(self) -> dict[str, Any]:
-        vectors = [to_vector(views) for views in self._by_parameter()]
+        vectors = [each.copy() for each in self._vectors()]
         return {"vectors": vectors, "steps": self._steps, "training": list(self._training), "debiased": False}
 
-    @torch.inference_mode(False)
     def set_state(self, state: dict[str, Any]) -> None:
-        for views, vector in zip(self._by_parameter(), state["vectors"], strict=True):
-            load_vector(vector, views)
-        self._training = Training(*state["training"])
-        self._count_from(state["steps"])
+        for own, vector in zip(self._vectors(), state["vectors"], strict=True):
+            own[:] = vector
+        self._training, self._steps = Training(*state["training"]), state["steps"]
         if state.get("debiased", True):  # as formats 1 and 5 hold Adam's moments
-            for moment, beta in zip(self._moments.values(), _BETAS, strict=True):
-                moment.mul_(1 - beta**self._steps)
+            for moment, beta in zip(self._moments, _BETAS, strict=True):
+                moment *= 1 - beta**self._steps
 
 
-def _with_squares(inputs: Tensor) -> Tensor:
+def _with_squares(inputs: np.ndarray) -> np.ndarray:
     """The inputs z, then (z^2 - 1) / 2, which also has zero mean."""
-    return torch.cat([inputs, torch.addcmul(inputs.new_tensor(-0.5), inputs, inputs, value=0.5)], 1)
+    return np.concatenate([inputs, 0.5 * inputs * inputs - 0.5], 1)
 
 
 class Net:
     """A ReLU network."""
 
-    def __init__(self, sizes: Sequence[int], training: Training, rng: np.random.Generator, device: str) -> None:
-        self._device = device
-        self._parts = {"net": _Part(sizes, training, rng, device)}
+    def __init__(self, sizes: Sequence[int], training: Training, rng: np.random.Generator) -> None:
+        self._parts = {"net": _Part(sizes, training, rng)}
 
-    def _with_inputs(self, inputs: Tensor) -> list[tuple[_Part, Tensor]]:
+    def _with_inputs(self, inputs: np.ndarray) -> list[tuple[_Part, np.ndarray]]:
         """The parts whose outputs are summed, each with what it reads."""
         return [(self._parts["net"], inputs)]
 
-    @torch.no_grad()
+    def _forward(self, inputs: np.ndarray, *, live: bool) -> tuple[Any, list[list[np.ndarray]]]:
+        """The outputs, and each part's pass."""
+        passes = [part.forward(read, live=live) for part, read in self._with_inputs(np.asarray(inputs, np.float32))]
+        return sum(values[-1] for values in passes), passes
+
     def predict(self, inputs: np.ndarray, *, live: bool = False) -> np.ndarray:
-        def output(chunk: Tensor) -> Any:
-            nets = ((part.live if live else part.averaged, read) for part, read in self._with_inputs(chunk))
-            return sum(net(read) for net, read in nets)
+        chunks = (inputs[start : start + CPU_CHUNK_ROWS] for start in range(0, len(inputs) or 1, CPU_CHUNK_ROWS))
+        return np.concatenate([self._forward(chunk, live=live)[0] for chunk in chunks])
 
-        return torch.cat(list(map(output, as_tensor(inputs, self._device).split(CPU_CHUNK_ROWS)))).cpu().numpy()
-
-    @torch.inference_mode(False)  # the caller may be acting, with gradients off
     def step(self, batch: np.ndarray, gradient: Callable[..., np.ndarray], rows: int) -> None:
         """One step on a batch of inputs. `gradient(outputs)` is each one's loss's, by output.
 
         The prior counts once against all the `rows` that batches are drawn from.
         """
-        outputs = [part.live(read) for part, read in self._with_inputs(as_tensor(batch, self._device))]
-        total: Tensor = sum(outputs[1:], outputs[0])
-        by_output = as_tensor(gradient(total.numpy(force=True)) / len(batch), self._device)
-        parts = self._parts.values()
-        found = iter(torch.autograd.grad(total, [each for part in parts for each in part.parameters], by_output))
-        for part in parts:
-            part.step([next(found) for _ in part.parameters], rows)
+        outputs, passes = self._forward(batch, live=True)
+        by_output = np.asarray(gradient(outputs) / len(batch), np.float32)
+        for part, values in zip(self._parts.values(), passes, strict=True):
+            part.step(values, by_output, rows)
 
-    def _columns(self, change: UnitChange) -> list[Tensor]:
-        return [as_tensor(row[:, None], self._device) for row in (change.input_stretch, change.input_shift)]
+    def _columns(self, change: UnitChange) -> list[np.ndarray]:
+        return [row[:, None] for row in (change.input_stretch, change.input_shift)]
 
     def absorb_input_change(self, change: UnitChange) -> None:
         """Rewrites the first layers so that inputs in the new units give the same outputs."""
@@ -165,26 +172,24 @@ class TrendNet(Net):
     The sum learns from few rows and extends to states never seen before. The network learns what is left.
     """
 
-    def __init__(
-        self, sizes: Sequence[int], net: Training, trend: Training, rng: np.random.Generator, device: str
-    ) -> None:
-        super().__init__(sizes, net, rng, device)
-        self._parts["trend"] = _Part((2 * sizes[0], sizes[-1]), trend, rng, device)
+    def __init__(self, sizes: Sequence[int], net: Training, trend: Training, rng: np.random.Generator) -> None:
+        super().__init__(sizes, net, rng)
+        self._parts["trend"] = _Part((2 * sizes[0], sizes[-1]), trend, rng)
 
-    def _with_inputs(self, inputs: Tensor) -> list[tuple[_Part, Tensor]]:
+    def _with_inputs(self, inputs: np.ndarray) -> list[tuple[_Part, np.ndarray]]:
         return [*super()._with_inputs(inputs), (self._parts["trend"], _with_squares(inputs))]
 
     def absorb_input_change(self, change: UnitChange) -> None:
         super().absorb_input_change(change)
         stretch, shift = self._columns(change)
         for weight, bias in self._parts["trend"].layer(0):
-            linear, square = weight.chunk(2)
+            linear, square = np.split(weight, 2)
             bias += shift.T @ linear + (stretch**2 + shift**2 - 1).T @ square / 2
-            linear.add_(square * shift).mul_(stretch)
+            linear[:] = (linear + square * shift) * stretch
             square *= stretch**2
 
     def absorb_target_change(self, change: UnitChange) -> None:
         for name, shift in (("net", 0), ("trend", change.target_shift)):
             for weight, bias in self._parts[name].layer(-1):
                 weight *= change.target_stretch
-                bias.mul_(change.target_stretch).add_(shift)
+                bias[:] = bias * change.target_stretch + shift

@@ -37,10 +37,10 @@ _TOWARDS_MEDIAN = [median_score] * 8
 class Regressor:
     """Maximises the likelihood of its residuals under their own density."""
 
-    def __init__(self, width: int, rng: np.random.Generator, device: str, columns: np.ndarray | None = None) -> None:
+    def __init__(self, width: int, rng: np.random.Generator, columns: np.ndarray | None = None) -> None:
         """It reads only `columns` of its inputs, if they are given."""
         self._columns = slice(None) if columns is None else columns
-        self._net = TrendNet((width if columns is None else len(columns), 64, 64, 1), _NET, _TREND, rng, device)
+        self._net = TrendNet((width if columns is None else len(columns), 64, 64, 1), _NET, _TREND, rng)
         self.bandwidth = MAX_BANDWIDTH
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
@@ -70,8 +70,8 @@ class Regressor:
         return {"net": self._net.get_state(), "bandwidth": self.bandwidth, "columns": columns}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], width: int, rng: np.random.Generator, device: str) -> "Regressor":
-        regressor = cls(width, rng, device, columns=state.get("columns"))
+    def from_state(cls, state: dict[str, Any], width: int, rng: np.random.Generator) -> "Regressor":
+        regressor = cls(width, rng, columns=state.get("columns"))
         regressor._net.set_state(state["net"])
         regressor.bandwidth = state["bandwidth"]
         return regressor
@@ -101,9 +101,7 @@ def _starts(inputs: np.ndarray, targets: np.ndarray, rows: np.ndarray, repeated:
         yield _Start(rows, _TOWARDS_MEDIAN, columns=telling_columns(inputs[rows], targets[rows], _KEPT_COLUMNS))
 
 
-def search(
-    incumbent: Regressor | None, inputs: np.ndarray, targets: np.ndarray, rng: np.random.Generator, device: str
-) -> Regressor:
+def search(incumbent: Regressor | None, inputs: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> Regressor:
     """The fit whose residuals are most concentrated: a new one, or else the `incumbent`.
 
     The likelihood has many local optima, and no one start suits every noise.
@@ -111,7 +109,7 @@ def search(
     held_out, repeated = np.arange(len(targets)) % _HELD_OUT == 0, _repeats_one_reading(targets)
 
     def fit(start: _Start) -> Regressor:
-        regressor = Regressor(inputs.shape[1], rng, device, start.columns)
+        regressor = Regressor(inputs.shape[1], rng, start.columns)
         for score in [*start.scores, *[None] * _LEARNED_ROUNDS]:
             regressor.bandwidth = min(regressor.bandwidth, _BANDWIDTH)
             regressor.fit_round(inputs, targets, rng.choice(start.rows, (_STEPS_PER_ROUND, BATCH_ROWS)), score)
