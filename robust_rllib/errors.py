@@ -23,8 +23,13 @@ class NonFiniteError(ArithmeticError):
     """A reward or a loss is NaN or infinite. The same seed would meet it again, so it is not retried."""
 
 
+def is_finite(values: ArrayLike) -> bool:
+    finite = np.isfinite(values)
+    return bool(np.count_nonzero(finite) == finite.size)  # on a few values, `all` takes twice as long
+
+
 def require_finite(what: str, values: ArrayLike) -> None:
-    if not np.isfinite(values).all():
+    if not is_finite(values):
         raise NonFiniteError(f"non-finite {what} (NaN or infinity)")
 
 

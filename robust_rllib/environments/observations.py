@@ -101,13 +101,23 @@ def _flattener(space: gym.Space, name: str) -> Flatten:
             raise ValueError
         return np.array(spaces.flatten(space, whole), np.float32)
 
+    def one_category(value: Any) -> np.ndarray:
+        """Gymnasium's checks take several times as long as a small environment's step."""
+        if not (isinstance(value, (int, np.integer)) and 0 <= (place := int(value) - first) < size):
+            return categories(value)
+        row = np.zeros(size, np.float32)
+        row[place] = 1
+        return row
+
     def other(value: Any) -> np.ndarray:
         return numbers(spaces.flatten(space, value))
 
     convert = nested if fields is not None else other
     if isinstance(space, spaces.Box | spaces.MultiBinary):
         convert = numbers
-    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+    elif isinstance(space, spaces.Discrete):
+        convert, first = one_category, int(space.start)
+    elif isinstance(space, spaces.MultiDiscrete):
         convert = categories
 
     def flatten(value: Any) -> np.ndarray:

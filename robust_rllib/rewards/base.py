@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from robust_rllib.errors import InputError, require_finite
-from robust_rllib.rewards.transitions import Inputs, Transitions
+from robust_rllib.rewards.transitions import Inputs, Rows, Transitions
 from robust_rllib.spec.settings import KeyProblem, Settings, Typed, Whole, parse
 
 Seed = Annotated[Whole, Field(ge=0)] | None
@@ -170,6 +170,13 @@ class Corrector(_Stateful, ABC):
                         f"the {name}' columns were in another order before. Give them as {earlier!s:.200}."
                     )
         return arrays
+
+    def _correct_lone(self, row: Rows) -> float | None:
+        """What `correct` would give for one step that has no trusted reward, but sooner. None leaves it to `correct`.
+
+        It is called only on the class that defines it, since a subclass may have a `correct` of its own.
+        """
+        return None
 
     @abstractmethod
     def update(self, fresh: Transitions) -> dict[str, float]:

@@ -63,7 +63,7 @@ class Bins:
             Whole numbers from 0 to `count - 1`, of the same shape.
         """
         position = (np.asarray(rewards, np.float64) - self.low) / self.width + _EDGE_TOLERANCE
-        return np.clip(np.nan_to_num(position), 0, self.count - 1).astype(np.int64)
+        return np.fmin(np.fmax(position, 0.0), self.count - 1.0).astype(np.int64)
 
     def move(self, rewards: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The rewards shifted by whole bins into `labels`, each keeping its offset."""

@@ -1,12 +1,13 @@
 """What a corrector is shown, and what it remembers of that."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robust_rllib.errors import InputError, NonFiniteError, require_finite
+from robust_rllib.errors import InputError, NonFiniteError, is_finite, require_finite
 
 #: Which of state, action and next state a critic reads.
 Inputs = Literal["sas", "sa", "ss"]
@@ -20,11 +21,14 @@ _NUMBERS = {
     "times": "a number that grows with time",
     "previous_rewards": "the observed reward of the step before, and NaN where it is unknown",
 }
+#: What a wrapper knows of a step.
+STEP_FIELDS = (*_COLUMNS, "trusted", "terminated", "truncated", "previous_rewards")
+_NO_FIELDS = dict.fromkeys((*_COLUMNS, *_NUMBERS, *_FLAGS))
 
 
 def require_readings(what: str, rewards: np.ndarray, missing: bool) -> None:
     """`missing` lets one be NaN."""
-    if np.isfinite(rewards).all():
+    if is_finite(rewards):
         return
     if np.isinf(rewards).any():
         raise NonFiniteError(f"non-finite {what} (infinity). Give NaN for a reading that is missing")
@@ -42,7 +46,8 @@ def _numbers(name: str, column: Any) -> np.ndarray:
         return np.asarray(column, float)
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"the {name} must be numbers, as many in every row ({error}). One-hot encode what is discrete."
+            f"the {name.replace('_', ' ') if name in _COLUMNS else name} must be numbers, as many in every row "
+            f"({error}). One-hot encode what is discrete."
         ) from None
 
 
@@ -174,11 +179,13 @@ class Transitions:
             raise InputError("these transitions have no rows. Give a corrector at least one.")
         columns = {}
         for name in _READ[inputs] if inputs else ():
-            columns[name] = _numbers(name.replace("_", " "), getattr(self, name))
-            require_finite("observation or action", columns[name])
-        rewards = columns["rewards"] = _numbers("rewards", self.rewards)
+            column = _numbers(name, getattr(self, name))
+            require_finite("observation or action", column)
+            if column is not getattr(self, name):
+                columns[name] = column
+        rewards = _numbers("rewards", self.rewards)
         require_readings("reward", rewards, missing)
-        return replace(self, **columns)
+        return replace(self, **columns, rewards=rewards) if columns or rewards is not self.rewards else self
 
     def known(self) -> np.ndarray:
         """`trusted`, or all NaN if there is none."""
@@ -194,13 +201,26 @@ class Transitions:
 
     def features(self, inputs: Inputs = "sas") -> np.ndarray:
         """The chosen columns side by side, as float32 of shape (rows, features)."""
-        columns = (getattr(self, name) for name in _READ[inputs])
-        return np.concatenate([np.reshape(column, (len(self), -1)) for column in columns], 1, dtype=np.float32)
+        return np.concatenate(self._flat(inputs), 1, dtype=np.float32)
 
     def features_with_change(self) -> np.ndarray:
         """(s, a, s') and s' - s: rewards often follow a change that is tiny beside the state's own spread."""
-        change = np.subtract(self.next_observations, self.observations, dtype=np.float32)
-        return np.concatenate([self.features(), np.reshape(change, (len(self), -1))], 1)
+        return _with_change(*self._flat("sas"))
+
+    def _flat(self, inputs: Inputs) -> list[np.ndarray]:
+        return [np.asarray(getattr(self, name)).reshape(len(self), -1) for name in _READ[inputs]]
+
+
+def _with_change(observations: np.ndarray, actions: np.ndarray, next_observations: np.ndarray) -> np.ndarray:
+    change = np.subtract(next_observations, observations, dtype=np.float32)
+    return np.concatenate([observations, actions, next_observations, change], -1, dtype=np.float32)
+
+
+def unchecked(fields: Mapping[str, np.ndarray | None]) -> Transitions:
+    """Of arrays that the package has built itself. Checking a few rows would take longer than correcting them."""
+    batch = object.__new__(Transitions)
+    vars(batch).update(_NO_FIELDS, **fields)
+    return batch
 
 
 class Rows(NamedTuple):
@@ -225,6 +245,13 @@ class Rows(NamedTuple):
     def bare(cls, features: np.ndarray, rewards: np.ndarray) -> "Rows":
         """Of steps whose order and episodes are unknown."""
         return cls(features, rewards, np.full(len(rewards), np.nan), *np.zeros((2, len(rewards)), bool))
+
+    @classmethod
+    def lone(cls, step: Sequence[Any]) -> "Rows":
+        """One row without its first axis, as `rowwise` describes. `step` has a value for each of `STEP_FIELDS`."""
+        observation, action, reached, reward, _, terminated, truncated, previous = step
+        numbers: Any = np.float64(reward), np.float64(previous), np.bool_(terminated or truncated), np.bool_(terminated)
+        return cls(_with_change(observation, action, reached), *numbers)
 
     def take(self, rows: np.ndarray | slice) -> "Rows":
         return Rows(*(column[rows] for column in self))

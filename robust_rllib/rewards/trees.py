@@ -1,6 +1,7 @@
 """Regression trees as plain arrays, so that a checkpoint does not depend on scikit-learn's version."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import sklearn
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.tree import ExtraTreeRegressor
 
+from robust_rllib.rewards.rowwise import for_each
 from robust_rllib.spec.seeding import draw_seed
 
 _FOREST_TREES = 24
@@ -43,26 +45,47 @@ class Trees:
             np.concatenate([tree.value[:, 0, 0] for tree in trees]),
         )
 
+    @cached_property
+    def _is_zero(self) -> bool:
+        return not self.values.any()
+
+    def _descend(self, node: int, row: list[float]) -> int:
+        """For one row, a loop is quicker than arrays are."""
+        child, column, threshold = self.children.item, self.columns.item, self.thresholds.item
+        while (reached := child(int(row[column(node)] > threshold(node)), node)) != node:
+            node = reached
+        return node
+
     def leaves(self, features: np.ndarray) -> np.ndarray:
-        """Of shape (trees, rows)."""
+        """Of shape (trees, rows), or (trees,) for a lone row."""
+        if features.ndim == 1:
+            row = features.tolist()
+            return np.array([self._descend(root, row) for root in self.roots.tolist()])
+        if len(features) == 1:
+            return self.leaves(features[0])[:, None]
         nodes = np.repeat(self.roots, len(features))
-        moving = np.arange(len(nodes))
+        moving, at, rows = np.arange(len(nodes)), nodes.copy(), np.tile(np.arange(len(features)), len(self.roots))
         while len(moving):
-            at = nodes[moving]
-            above = features[moving % len(features), self.columns[at]] > self.thresholds[at]
-            nodes[moving] = reached = self.children[above.astype(np.intp), at]
-            moving = moving[reached != at]
+            above = features[rows, self.columns[at]] > self.thresholds[at]
+            nodes[moving] = reached = self.children.take(at + above * len(self.values))
+            going = np.flatnonzero(reached != at)
+            moving, at, rows = moving[going], reached[going], rows[going]
         return nodes.reshape(len(self.roots), len(features))
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         """The trees' median, which is exact wherever most of them are."""
-        if not self.values.any():
-            return np.zeros(len(features))
-        values = self.values[self.leaves(features)]
-        return values[0] if len(values) == 1 else np.median(values, 0)
+        if self._is_zero:
+            return for_each(features.T[0], 0.0)
+        values, trees = self.values[self.leaves(features)], len(self.roots)
+        if trees == 1:
+            return values[0]
+        values.sort(0)
+        return (values[(trees - 1) // 2] + values[trees // 2]) / 2
 
     def mean(self, features: np.ndarray) -> np.ndarray:
-        return self.values[self.leaves(features)].mean(0) if self.values.any() else np.zeros(len(features))
+        if self._is_zero:
+            return for_each(features.T[0], 0.0)
+        return self.values[self.leaves(features)].sum(0) / len(self.roots)
 
 
 def extra_trees(features: np.ndarray, targets: np.ndarray, seed: int) -> tuple[Trees, np.ndarray]:

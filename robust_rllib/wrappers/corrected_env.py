@@ -6,7 +6,7 @@ import multiprocessing
 import os
 import warnings
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, overload
@@ -29,11 +29,11 @@ from robust_rllib.store.checkpoints import damage_in, read_state, write_state
 from robust_rllib.store.folder import Folder
 from robust_rllib.store.unpickling import Allowed
 from robust_rllib.wrappers.budget import Budget, Estimate, OtherTerms, Terms
-from robust_rllib.wrappers.rows import flat_rows, in_own_shapes
+from robust_rllib.wrappers.rows import REWARD, TRUSTED, Row, flat_rows, in_own_shapes
 from robust_rllib.wrappers.shared_corrector import CHARGE_KEY, NUMBER_KEY, shared_corrector
 
 OBSERVED_KEY = "observed_reward"
-_ONLY = np.arange(1)  # the copies of a single environment
+_ONLY = (0,)  # the copies of a single environment
 _PATIENCE = 10_000  # steps without a trusted reward, after which its key is probably misspelt
 _WITHOUT_LEARN = ("stable_baselines3.", "gymnasium.")  # no wrapper of theirs has such an attribute of its own
 
@@ -78,7 +78,7 @@ class _OuterWrappers:
 
     def take_learn(self, otherwise: Any) -> Any:
         """What was set on one of them. It is removed there, so that `get_attr` reads the CorrectedEnv's again."""
-        for wrapper in self._wrappers.values():
+        for wrapper in self._wrappers.values() if self._wrappers else ():
             otherwise = vars(wrapper).pop("learn", otherwise)
         return otherwise
 
@@ -132,7 +132,7 @@ class _Correcting:
         self._shared = shared_corrector(corrector, update_every)
         if source is not None:
             self._shared.trust(source)
-        self._copies, self._last_readings = self._shared.enrol(copies), np.full(copies, np.nan)
+        self._first_copy, self._last_readings = self._shared.enrol(copies), [math.nan] * copies
         self._last: np.ndarray | None = None  # the flat observations
         self._trusted_key, self._has_met_trusted, self._own_steps = key, False, 0
 
@@ -154,7 +154,8 @@ class _Correcting:
     @property
     def learn(self) -> bool:
         """Whether the corrector learns from this wrapper's steps. It can be set."""
-        self.set_learning(self._outer.take_learn(self._learn))
+        if (learn := self._outer.take_learn(self._learn)) is not self._learn:
+            self.set_learning(learn)
         return self._learn
 
     @learn.setter
@@ -254,19 +255,22 @@ class _Correcting:
         )
         return self._shared.correct_again(flat.as_arrays(missing=self.corrector.fills_missing))
 
-    def _begin(self, copies: np.ndarray, seeds: Sequence[int | None]) -> None:
+    def _begin(self, copies: Sequence[int], seeds: Sequence[int | None]) -> None:
         """These copies, which count from 0, were reset. A seed is None unless it alone gives that start again."""
         if self._shared.budget:
-            self._shared.budget.recorder.begin(self._copies[copies], seeds)
+            self._shared.budget.recorder.begin([self._first_copy + copy for copy in copies], seeds)
 
-    def _correct(self, columns: list[np.ndarray], copies: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """`columns` are those of a `Row` but the last, for the `copies` that stepped, which count from 0."""
-        observed, trusted = columns[3:5]
-        previous, self._last_readings[copies] = self._last_readings[copies], observed
-        rewards, info = self._shared.correct([*columns, previous], self._copies[copies], self.learn)
+    def _correct(self, steps: Iterable[Row], copies: Sequence[int]) -> tuple[Any, dict[str, np.ndarray]]:
+        """`steps` lack a `Row`'s last value. They are of the `copies` that stepped, which count from 0."""
+        rows, numbers = [], []
+        for step, copy in zip(steps, copies, strict=True):
+            rows.append((*step, self._last_readings[copy]))
+            numbers.append(self._first_copy + copy)
+            self._last_readings[copy] = step[REWARD]
+        rewards, info = self._shared.correct(rows, numbers, self.learn)
         before, self._own_steps = self._own_steps, self._own_steps + len(copies)
         if self._trusted_key is not None and not self._has_met_trusted:
-            self._has_met_trusted = not np.isnan(trusted).all()
+            self._has_met_trusted = not all(math.isnan(row[TRUSTED]) for row in rows)
             if not self._has_met_trusted and before < _PATIENCE <= self._own_steps:
                 warnings.warn(
                     f"none of {_PATIENCE:,} steps had a trusted reward in info['{self._trusted_key}']. Check the key",
@@ -341,7 +345,7 @@ class CorrectedVectorEnv(_Correcting, VectorWrapper):
         is_plain = set(options or ()) <= {"reset_mask"}
         observations, info = self.env.reset(seed=seed, options=options)
         self._last, self._resetting = self._rows(observations), self._resetting & ~chosen
-        copies = np.flatnonzero(chosen)
+        copies = np.flatnonzero(chosen).tolist()
         seeds: list[int | None] = [None] * self.num_envs
         # Any other kind of vector may draw all its starts from one generator.
         if isinstance(self.unwrapped, SyncVectorEnv | AsyncVectorEnv) and seed is not None and is_plain:
@@ -368,7 +372,7 @@ class CorrectedVectorEnv(_Correcting, VectorWrapper):
             reached = with_final_observations(self._last, info, hidden, self._flatten)
             ends = (np.array(flags, bool).reshape(self.num_envs) for flags in (terminated, truncated))
             columns = [before[stepped], chosen, *(each[stepped] for each in (reached, observed, trusted, *ends))]
-            corrected[stepped], added = self._correct(columns, np.flatnonzero(stepped))
+            corrected[stepped], added = self._correct(zip(*columns, strict=True), np.flatnonzero(stepped).tolist())
         info = {**info, OBSERVED_KEY: observed, f"_{OBSERVED_KEY}": np.ones(self.num_envs, bool)}
         for name, values in added.items():
             info[name], info[f"_{name}"] = np.zeros(self.num_envs, values.dtype), stepped.copy()
@@ -463,7 +467,7 @@ class CorrectedEnv(_Correcting, gym.Wrapper, gym.utils.RecordConstructorArgs):
         if not was_reset:
             trusted = math.nan if self._trusted_key is None else trusted_reward_in(info, self._trusted_key)
             row = (before, chosen, self._last, observed, trusted, bool(terminated), bool(truncated))
-            rewards, added = self._correct([np.array([value]) for value in row], _ONLY)
+            rewards, added = self._correct([row], _ONLY)
             corrected = float(rewards[0])
             if added:
                 info = info | {name: values.item() for name, values in added.items()}

@@ -46,18 +46,18 @@ class Recorder:
         until = min((each.evaluated[0][-1] for each in self._running.values() if each.evaluated), default=self.time)
         return [each for each in self._ended if each.times[0] < until]
 
-    def begin(self, copies: np.ndarray, seeds: Sequence[int | None]) -> None:
-        for copy, seed in zip(copies.tolist(), seeds, strict=True):
+    def begin(self, copies: Sequence[int], seeds: Sequence[int | None]) -> None:
+        for copy, seed in zip(copies, seeds, strict=True):
             self.was_cut |= bool(self._running.get(copy, _Running()).evaluated)
             self._running[copy] = _Running(seed)
 
-    def add(self, rows: Sequence[Row], copies: np.ndarray, ends: np.ndarray, learn: bool) -> np.ndarray:
+    def add(self, rows: Sequence[Row], copies: Sequence[int], ends: np.ndarray, learn: bool) -> np.ndarray:
         """Returns the number that each step got."""
         if learn == self._is_evaluating:
             self.flush()  # the pool finds a gap in an episode only between two batches
             self.forget_evaluation()
             self._is_evaluating = not learn
-        for row, copy, end in zip(rows, copies.tolist(), ends, strict=True):
+        for row, copy, end in zip(rows, copies, ends, strict=True):
             if running := self._running.get(copy):  # or else its beginning is unknown
                 if learn:
                     self._fresh[copy].append((*row, self.time, running.steps, running.seed))

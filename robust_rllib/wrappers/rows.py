@@ -9,25 +9,25 @@ import numpy as np
 
 from robust_rllib.environments.observations import Flatten, fields_of
 from robust_rllib.rewards.checks.questions import Question
-from robust_rllib.rewards.transitions import Transitions
+from robust_rllib.rewards.rowwise import some
+from robust_rllib.rewards.transitions import STEP_FIELDS, Transitions, unchecked
 
-#: A step's value of each of `_FIELDS`.
+#: A step's value of each of `STEP_FIELDS`.
 Row = tuple[Any, ...]
-_FIELDS = (
-    *("observations", "actions", "next_observations", "rewards", "trusted"),
-    *("terminated", "truncated", "previous_rewards"),
-)
+REWARD, TRUSTED = STEP_FIELDS.index("rewards"), STEP_FIELDS.index("trusted")
 
 
 def columns_from(rows: Sequence[Row]) -> list[np.ndarray]:
+    """They are copies, so a corrector may work on them in place."""
     return [np.array(column) for column in zip(*rows, strict=True)]
 
 
 def transitions_from(columns: list[np.ndarray], times: np.ndarray | None = None) -> Transitions:
-    fields: dict[str, Any] = dict(zip(_FIELDS, columns, strict=True))
-    if np.isnan(fields["trusted"]).all():
+    fields: dict[str, Any] = dict(zip(STEP_FIELDS, columns, strict=True))
+    fields["times"] = times
+    if not some(~np.isnan(fields["trusted"])):
         fields["trusted"] = None
-    return Transitions(**fields, times=times)
+    return unchecked(fields)
 
 
 def flat_rows(column: Any, width: int, flatten: Flatten) -> np.ndarray:

@@ -1,7 +1,9 @@
 """One corrector, and the steps on their way to it from every wrapper that shares it."""
 
+import math
 import weakref
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +12,9 @@ import numpy as np
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.base import Corrector, corrected_by
 from robust_rllib.rewards.checks.offsets import with_answers
-from robust_rllib.rewards.transitions import Transitions, require_readings
+from robust_rllib.rewards.transitions import Rows, Transitions, require_readings
 from robust_rllib.wrappers.budget import Budget, OtherTerms, Terms
-from robust_rllib.wrappers.rows import Row, columns_from, transitions_from
+from robust_rllib.wrappers.rows import REWARD, TRUSTED, Row, columns_from, transitions_from
 
 #: The keys that a budget adds to `info`.
 CHARGE_KEY, NUMBER_KEY = "charge", "step_number"
@@ -30,6 +32,7 @@ class SharedCorrector:
         self._pending_count = 0
         self.budget = _budgets.get(id(corrector))
         self._reads_info = False
+        self._takes_lone_rows = "_correct_lone" in vars(type(corrector))
 
     def trust(self, source: str | Terms) -> None:
         """Notes where one of its wrappers gets true rewards: from a key of `info`, or as answers."""
@@ -49,39 +52,47 @@ class SharedCorrector:
                 "leave out `trusted`: those that share a corrector share its budget."
             )
 
-    def enrol(self, copies: int) -> np.ndarray:
-        """A number for each, by which its steps are kept in sequence."""
+    def enrol(self, copies: int) -> int:
+        """The first of their numbers, by which each one's steps are kept in sequence."""
         self._copies += copies
-        return np.arange(self._copies - copies, self._copies)
+        return self._copies - copies
 
     def correct(
-        self, columns: list[np.ndarray], copies: np.ndarray, learn: bool
-    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """`columns` are those of a `Row`, with an entry for each of the `copies`. Also returns what `info` gains."""
-        observed, trusted = columns[3:5]
-        require_readings("reward", observed, self.corrector.fills_missing)
-        shown = [column.copy() for column in columns]  # a user's corrector may work in place
-        if not self._has_updated and self._pending_count and np.isnan(observed).any():
-            # With nothing learnt, a gap is filled from the readings beside it.
-            shown = [np.concatenate(pair) for pair in zip(self._pending_columns(), shown, strict=True)]
-        rewards = corrected_by(self.corrector, transitions_from(shown, times=np.full(len(shown[0]), _NOW)))
-        rewards, info = rewards[-len(copies) :], {}
+        self, rows: list[Row], copies: Sequence[int], learn: bool
+    ) -> tuple[Sequence[float] | np.ndarray, dict[str, np.ndarray]]:
+        """A reward for each row, which is a step of one of the `copies`. Also returns what `info` gains."""
+        trusted_steps, has_gaps = 0, False
+        for row in rows:
+            trusted_steps += not math.isnan(row[TRUSTED])
+            if not math.isfinite(row[REWARD]):
+                require_readings("reward", row[REWARD], self.corrector.fills_missing)
+                has_gaps = True
+        # With nothing learnt, a gap is filled from the readings beside it.
+        beside = self._pending_rows() if has_gaps and not self._has_updated else []
+        rewards, info = self._corrected(beside + rows)[len(beside) :], {}
         if budget := self.budget:
-            steps = transitions_from(columns)
-            rewards, info[CHARGE_KEY] = with_answers(budget.checker.offsets, steps, rewards)
+            steps = transitions_from(columns_from(rows))
+            rewards, info[CHARGE_KEY] = with_answers(budget.checker.offsets, steps, np.asarray(rewards))
             rewards = rewards + info[CHARGE_KEY]
-            info[NUMBER_KEY] = budget.recorder.add(list(zip(*columns, strict=True)), copies, steps.ends, learn)
-        self.trusted_steps += int(np.count_nonzero(~np.isnan(trusted)))
+            info[NUMBER_KEY] = budget.recorder.add(rows, copies, steps.ends, learn)
+        self.trusted_steps += trusted_steps
         if learn:
-            for copy, row in zip(copies.tolist(), zip(*columns, strict=True), strict=True):
+            for copy, row in zip(copies, rows, strict=True):
                 self._pending[copy].append(row)
             self._pending_count += len(copies)
             if self._pending_count >= self.update_every:
-                self.corrector.update(transitions_from(self._pending_columns()))
+                self.corrector.update(transitions_from(columns_from(self._pending_rows())))
                 self._pending, self._pending_count, self._has_updated = defaultdict(list), 0, True
                 if budget:
                     budget.deter(self.before_answers)
         return rewards, info
+
+    def _corrected(self, rows: list[Row]) -> Sequence[float] | np.ndarray:
+        if self._takes_lone_rows and len(rows) == 1 and math.isnan(rows[0][TRUSTED]):
+            reward = self.corrector._correct_lone(Rows.lone(rows[0]))
+            if reward is not None and math.isfinite(reward):
+                return [reward]
+        return corrected_by(self.corrector, transitions_from(columns_from(rows), np.array([_NOW] * len(rows))))
 
     def before_answers(self, steps: Transitions) -> np.ndarray:
         """Their rewards as the corrector alone would give them now."""
@@ -91,9 +102,9 @@ class SharedCorrector:
         rewards = corrected_by(self.corrector, steps.take(slice(None)))
         return np.add(*with_answers(self.budget.checker.offsets if self.budget else None, steps, rewards))
 
-    def _pending_columns(self) -> list[np.ndarray]:
+    def _pending_rows(self) -> list[Row]:
         """Copy after copy: correctors tell lasting errors from noise by their neighbours in time."""
-        return columns_from([row for copy in sorted(self._pending) for row in self._pending[copy]])
+        return [row for copy in sorted(self._pending) for row in self._pending[copy]]
 
     def get_state(self) -> dict[str, Any]:
         return {

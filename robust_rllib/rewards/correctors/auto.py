@@ -14,6 +14,7 @@ from robust_rllib.rewards.correctors.mrc.corrector import MRC, NO_FAULT, NOTHING
 from robust_rllib.rewards.correctors.mrc.memory import FRESH_ROWS, Memory
 from robust_rllib.rewards.faults.detector import Kind
 from robust_rllib.rewards.faults.findings import Findings
+from robust_rllib.rewards.faults.readings import Readings
 from robust_rllib.rewards.transitions import Rows, Transitions
 from robust_rllib.spec.seeding import draw_seed, stream
 
@@ -85,8 +86,7 @@ class AutoCorrector(MRC):
         if self._trusted_rows and sample.take_if_grown():
             seed = draw_seed(stream(self._seed, "auto", sample.seen))
             self._method = choose(self._trusted_rows, sample.true, seed, self._method)
-        method = self._method or Method(REPAIRED)
-        corrects = any(self._findings.faults) if method == Method(REPAIRED) else method != Method(AS_READ)
+        corrects = any(self._findings.faults) if self._only_repairs else self._method != Method(AS_READ)
         return metrics | {"corrects": float(corrects)}
 
     def _learn(self, memory: Memory) -> None:
@@ -140,15 +140,27 @@ class AutoCorrector(MRC):
             InputError: It is removing drift, and the batch has no `times` and is no stretch of what `update` got.
         """
         batch = self._checked(batch)
-        rows = self._starts(self._rows(batch), self._times(batch))
-        rewards = rows.starts[REPAIRED]
-        if self._method and self._trusted_rows:
-            chosen = self._method(rows, self._trusted_rows, self._sample.true)
-            rewards = np.where(batch.ends, chosen, rewards) if self._sample.is_of_last_steps else chosen
-        return np.where(np.isnan(batch.known()), rewards, batch.known())
+        if self._method and self._trusted_rows and not self._only_repairs:
+            rows = self._starts(self._rows(batch), self._times(batch))
+            rewards = self._method(rows, self._trusted_rows, self._sample.true)
+            if self._sample.is_of_last_steps:
+                rewards = np.where(batch.ends, rewards, rows.starts[REPAIRED])
+        else:
+            rewards = self._corrected(self._rows(batch))
+        return rewards if batch.trusted is None else np.where(np.isnan(batch.trusted), rewards, batch.trusted)
+
+    @property
+    def _only_repairs(self) -> bool:
+        return self._method is None or self._method == Method(REPAIRED)
+
+    def _correct_lone(self, row: Rows) -> float | None:
+        return super()._correct_lone(row) if self._only_repairs else None
+
+    def _corrected(self, rows: Rows) -> np.ndarray:
+        return self._findings.repair(Readings.of(rows, self._lazy_opinion(rows))).rewards
 
     def _method_in_words(self) -> str:
-        if self._method in (None, Method(REPAIRED)):
+        if self._only_repairs:
             if self._model is None:
                 return "none, since there is nothing to go on"
             names = ", ".join(dict.fromkeys(each.detector.name for each in self._findings.faults))

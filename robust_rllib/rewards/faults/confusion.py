@@ -17,6 +17,7 @@ from robust_rllib.rewards.faults.dependence import (
 from robust_rllib.rewards.faults.detector import Detector, Evidence, Kind, Task
 from robust_rllib.rewards.faults.harmless import DEPENDS, SHIFTS, doubt_about_rate, shifts_the_reward
 from robust_rllib.rewards.faults.readings import Readings
+from robust_rllib.rewards.rowwise import where
 
 _MOST_BINS, _PHASES = 20, 64
 _VALLEY = 2.5  # in the square root of a count, whose standard error is a half
@@ -118,8 +119,8 @@ class Confusion(Detector):
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
         steps = readings.deviations / marks["step"]
         wholes = np.rint(steps)
-        return ~readings.opinion.foreseen & (wholes != 0) & (np.abs(wholes) < _MOST_BINS)
+        return ~readings.opinion.foreseen & (wholes != 0) & (abs(wholes) < _MOST_BINS)
 
     def repaired(self, readings: Readings, marks: dict[str, Any], expected: np.ndarray) -> np.ndarray:
         restored = readings.values - marks["step"] * np.rint(readings.deviations / marks["step"])
-        return np.where(np.abs(restored - readings.modes) < marks["step"] / 4, restored, expected)
+        return where(abs(restored - readings.modes) < marks["step"] / 4, restored, expected)

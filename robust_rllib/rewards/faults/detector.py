@@ -70,7 +70,7 @@ class Detector(ABC):
 
     @abstractmethod
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
-        """Marks the readings that look like this fault."""
+        """Marks the readings that look like this fault. Here and in `repaired` they may be a lone row."""
 
     def symptoms(self, readings: Readings, marks: dict[str, Any]) -> list[np.ndarray]:
         """Measures of each row, which a true reward that passed for this fault would raise."""

@@ -16,6 +16,7 @@ from robust_rllib.rewards.faults.harmless import DEPENDS, pays_at_the_end
 from robust_rllib.rewards.faults.noise import Scatter, Spikes
 from robust_rllib.rewards.faults.readings import Readings
 from robust_rllib.rewards.faults.sensor_faults import Drift, Dropouts, Flips, Markers, Stuck
+from robust_rllib.rewards.rowwise import clip, some, where
 from robust_rllib.rewards.stats import last_steps_differ
 from robust_rllib.rewards.trees import Trees
 
@@ -55,10 +56,12 @@ class Filling:
         return dataclasses.replace(filling, luck=Trees.of(*forest.estimators_, columns=columns))
 
     def _modes(self, readings: Readings) -> np.ndarray:
-        return np.where(readings.unreliable, readings.modes.clip(*self.bounds), readings.modes)
+        modes = readings.modes
+        held = clip(modes, *self.bounds)
+        return where(readings.unreliable, held, modes) if some(held != modes) else modes
 
     def __call__(self, readings: Readings) -> np.ndarray:
-        luck = np.where(readings.ends, self.luck_on_last_steps, self.luck.mean(readings.features))
+        luck = where(readings.ends, self.luck_on_last_steps, self.luck.mean(readings.features))
         return self._modes(readings) + luck
 
 
@@ -146,17 +149,22 @@ class Findings:
         ]
 
     def repair(self, readings: Readings) -> Repair:
-        repaired = readings.opinion.missing.copy()
-        kinds = np.where(repaired, Kind.MISSING, Kind.SOUND)
-        rewards, expected = readings.values.astype(float), self.filling(readings)
-        rewards[repaired] = expected[repaired]
+        claimed = repaired = readings.opinion.missing
+        kinds = where(repaired, int(Kind.MISSING), int(Kind.SOUND))
+        rewards, expected = readings.values * np.float64(1), None
+        if some(repaired):
+            expected = self.filling(readings)
+            rewards = where(repaired, expected, rewards)
         for finding in self.found:
-            shown = finding.detector.shows(readings, finding.marks) & (kinds == Kind.SOUND)
-            kinds[shown] = finding.kind
+            shown = finding.detector.shows(readings, finding.marks)
+            if not (some(shown) and some(shown := shown & ~claimed)):
+                continue
+            kinds, claimed = where(shown, int(finding.kind), kinds), claimed | shown
             if finding.doubt is None:
-                shown &= ~(readings.ends & finding.spares_ends)
-                rewards[shown] = finding.detector.repaired(readings, finding.marks, expected)[shown]
-                repaired |= shown
+                shown = shown & ~readings.ends if finding.spares_ends else shown
+                expected = self.filling(readings) if expected is None else expected
+                rewards = where(shown, finding.detector.repaired(readings, finding.marks, expected), rewards)
+                repaired = repaired | shown
         return Repair(rewards, kinds, repaired)
 
     def get_state(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS, depends
 from robust_rllib.rewards.faults.detector import Task
 from robust_rllib.rewards.faults.readings import Readings
+from robust_rllib.rewards.rowwise import where
 
 TOO_FEW = "they are too few to tell from rare true rewards"
 DEPENDS = "they depend on the transition, as luck does"
@@ -54,8 +55,8 @@ def doubt_about_rate(readings: Readings, struck: np.ndarray, task: Task) -> str 
 
 def size_classes(values: np.ndarray, spread: float) -> np.ndarray:
     """A number for each value's sign and octave. It grows with the value, and is `SIZES` at zero."""
-    octaves = np.digitize(np.abs(values) / spread, SIZE_EDGES)
-    return SIZES + octaves * np.where(values < 0, -1, 1)
+    octaves = SIZE_EDGES.searchsorted(abs(values) / spread, "right")
+    return SIZES + where(values < 0, -octaves, octaves)
 
 
 def _depend(readings: Readings, struck: np.ndarray, values: np.ndarray, task: Task) -> bool:

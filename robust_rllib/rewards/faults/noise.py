@@ -23,6 +23,7 @@ from robust_rllib.rewards.faults.harmless import (
     would_leave_nothing,
 )
 from robust_rllib.rewards.faults.readings import Readings
+from robust_rllib.rewards.rowwise import some
 
 #: So many spreads from its mode, even a lone reading is pointed out.
 WILD = 4
@@ -115,9 +116,11 @@ class Spikes(Detector):
                 yield Evidence(doubt, {"spread": task.spread, "classes": chosen})
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
+        if not some(outliers := readings.outliers):
+            return outliers
         if "amount" in marks:
-            return readings.outliers & (np.abs(readings.deviations - marks["amount"]) < 2 * readings.opinion.radius)
-        return readings.outliers & marks["classes"][size_classes(readings.deviations, marks["spread"])]
+            return outliers & (abs(readings.deviations - marks["amount"]) < 2 * readings.opinion.radius)
+        return outliers & marks["classes"][size_classes(readings.deviations, marks["spread"])]
 
 
 def _doubt_about_scatter(readings: Readings, task: Task) -> str | None:

@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robust_rllib.rewards.rowwise import for_each
+from robust_rllib.rewards.transitions import Rows
+
 _RELIABLE = 0.4  # the least chance of an inlier
 
 
@@ -38,13 +41,16 @@ class Opinion(NamedTuple):
     @classmethod
     def none(cls, rewards: np.ndarray, missing: np.ndarray) -> "Opinion":
         """Of a critic that has learnt nothing, and so takes each of these rewards for its own mode."""
-        no, zeros = np.zeros(len(rewards), bool), np.zeros(len(rewards))
+        no, zeros = for_each(rewards, False), for_each(rewards, 0.0)
         return cls(rewards, rewards, no, missing, ~missing, no, zeros, zeros, ~no, zeros + 1)
 
 
 @dataclass(frozen=True)
 class Readings:
-    """Observed rewards beside what MRC expects of them. Every array has an entry for each row, in time order."""
+    """Observed rewards beside what MRC expects of them. Every array has an entry for each row, in time order.
+
+    Those that are repaired may also be a lone row, as `rowwise` describes.
+    """
 
     #: The transitions, of shape (rows, features).
     features: np.ndarray
@@ -56,8 +62,12 @@ class Readings:
     ends: np.ndarray
     opinion: Opinion
 
+    @classmethod
+    def of(cls, rows: Rows, opinion: Opinion) -> "Readings":
+        return cls(rows.features, rows.rewards, rows.previous, rows.ends, opinion)
+
     def __len__(self) -> int:
-        return len(self.values)
+        return self.values.size
 
     def take(self, rows: np.ndarray) -> "Readings":
         opinion = self.opinion.take(rows)
@@ -85,4 +95,4 @@ class Readings:
     @property
     def outliers(self) -> np.ndarray:
         """The readings that are off their mode, in a way that is not usual for just such transitions, as a goal is."""
-        return ~self.opinion.inlier & ~self.opinion.foreseen
+        return ~(self.opinion.inlier | self.opinion.foreseen)

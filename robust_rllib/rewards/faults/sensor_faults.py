@@ -10,6 +10,7 @@ from robust_rllib.rewards.faults.dependence import FEWEST_EVENTS, are_confined, 
 from robust_rllib.rewards.faults.detector import Detector, Evidence, Kind, Task
 from robust_rllib.rewards.faults.harmless import DEPENDS, TOO_FEW, doubt_about_rate
 from robust_rllib.rewards.faults.readings import Readings
+from robust_rllib.rewards.rowwise import for_each, some, where
 
 #: A person may choose one of these for a penalty or a bonus. 99 and 999 are left out, being a bonus less a step's cost.
 _NINES = [-999, *(sign * value for value in (9999, 99999, 999999, 9999999) for sign in (1, -1))]
@@ -97,12 +98,13 @@ class Stuck(Detector):
         yield Evidence(DEPENDS if depends(latest.take(could_start), [frozen[could_start]], task) else None, marks)
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
-        return (readings.values == readings.previous) & ~np.isin(readings.values, marks["common"])
+        repeats = readings.values == readings.previous
+        return repeats & ~np.equal.outer(marks["common"], readings.values).any(0) if some(repeats) else repeats
 
     def repaired(self, readings: Readings, marks: dict[str, Any], expected: np.ndarray) -> np.ndarray:
         """The frozen reading is as good as the fit where the reward has hardly moved, or the fit is unreliable."""
         opinion = readings.opinion
-        return np.where((opinion.inlier & opinion.sharp) | readings.unreliable, readings.values, expected)
+        return where((opinion.inlier & opinion.sharp) | readings.unreliable, readings.values, expected)
 
 
 class Dropouts(Detector):
@@ -126,12 +128,13 @@ class Dropouts(Detector):
         yield Evidence(None if all_zeros_pass else doubt)
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
-        return (readings.values == 0) & _is_clear_of_zero(readings) & ~readings.opinion.foreseen
+        zeros = readings.values == 0
+        return zeros & _is_clear_of_zero(readings) & ~readings.opinion.foreseen if some(zeros) else zeros
 
 
 def _is_clear_of_zero(readings: Readings) -> np.ndarray:
     """Under scatter no reading is exactly zero by chance, however small its mode."""
-    return ~readings.opinion.sharp | (np.abs(readings.modes) > readings.opinion.radius)
+    return ~readings.opinion.sharp | (abs(readings.modes) > readings.opinion.radius)
 
 
 _STANDS_OUT = 3  # times as many readings as in the band beside it
@@ -158,25 +161,23 @@ class Flips(Detector):
         yield Evidence(doubt_about_rate(clear.take(witnesses), flipped[witnesses], task))
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
-        return readings.outliers & (np.abs(readings.values + readings.modes) < _leeway(readings))
+        modes = readings.modes
+        apart = abs(readings.values + modes)
+        mirrored = (apart < readings.opinion.radius) | (apart < 0.1 * abs(modes))
+        return mirrored & readings.outliers if some(mirrored) else mirrored
 
     def repaired(self, readings: Readings, marks: dict[str, Any], expected: np.ndarray) -> np.ndarray:
-        return np.where(readings.opinion.sharp, -readings.values, expected)
-
-
-def _leeway(readings: Readings) -> np.ndarray:
-    return np.maximum(readings.opinion.radius, 0.1 * np.abs(readings.modes))
+        return where(readings.opinion.sharp, -readings.values, expected)
 
 
 _DRIFT_WINDOW = 201
+_FEWEST_DRIFTING = 2 * _DRIFT_WINDOW
 _LEAST_OFFSET = 0.15  # spreads
 _DRIFT_SIGNIFICANCE = 6  # standard errors of a running median
 
 
 def _offsets_of(readings: Readings) -> np.ndarray:
     """The running median of the deviations."""
-    if len(readings) < 2 * _DRIFT_WINDOW:
-        return np.zeros(len(readings))
     return median_filter(np.nan_to_num(readings.deviations), _DRIFT_WINDOW, mode="mirror")
 
 
@@ -188,6 +189,8 @@ class Drift(Detector):
     checks = "ten readings or more, spread over time"
 
     def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
+        if len(readings) < _FEWEST_DRIFTING:
+            return
         offsets = _offsets_of(readings)
         scatter = 1.48 * np.median(np.abs(readings.deviations - offsets))  # a normal's deviation, from its median size
         limit = max(_LEAST_OFFSET * task.spread, _DRIFT_SIGNIFICANCE * 1.25 * scatter / np.sqrt(_DRIFT_WINDOW))
@@ -196,6 +199,8 @@ class Drift(Detector):
         yield Evidence("the reward itself may have changed", {"limit": float(limit), "scatter": float(scatter)})
 
     def shows(self, readings: Readings, marks: dict[str, Any]) -> np.ndarray:
+        if len(readings) < _FEWEST_DRIFTING:
+            return for_each(readings.values, np.False_)
         offsets = _offsets_of(readings)
         follows = np.abs(readings.deviations - offsets) < np.abs(offsets) + _DRIFT_SIGNIFICANCE * marks["scatter"]
         return (np.abs(offsets) > marks["limit"]) & follows

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
-from scipy.special import softmax
 from scipy.stats import binom
 
 from robust_rllib.rewards.correctors.mrc.network import BATCH_ROWS, Net, Training
 from robust_rllib.rewards.correctors.mrc.residuals import Residuals, level_edges
 from robust_rllib.rewards.correctors.mrc.units import UnitChange
+from robust_rllib.rewards.rowwise import chosen, clip, where
 
 # An outlier is classed by its sign, its size and whether it is on a tooth: "2 to 4 spreads too high, on no tooth".
 # One more class holds the inliers.
@@ -36,18 +36,19 @@ _SPIKE_SHARE, _SPIKE_LIFT = 0.02, 3
 
 
 def _classes(residuals: Residuals) -> np.ndarray:
-    return np.where(residuals.inlier, _INLIER, 2 * np.digitize(residuals.deviations, _EDGES) + residuals.on_tooth)
+    sizes = _EDGES.searchsorted(residuals.deviations, "right")
+    return where(residuals.inlier, _INLIER, 2 * sizes + residuals.on_tooth)
 
 
 def _most_reliable(rows: np.ndarray, reliability: np.ndarray, outlier: np.ndarray) -> np.ndarray:
     """The half of the rows that is likeliest to be inliers, or a smaller share if that has clearly fewer outliers."""
     ranked = rows[np.argsort(-reliability, kind="stable")]
-    chosen = ranked[: len(ranked) // 2]
+    best = ranked[: len(ranked) // 2]
     for share in _SMALLER_SHARES:
         fewer = ranked[: int(share * len(ranked))]
-        if binom.cdf(outlier[fewer].sum(), len(fewer), outlier[chosen].mean()) < _BY_CHANCE:
-            chosen = fewer
-    return chosen
+        if binom.cdf(outlier[fewer].sum(), len(fewer), outlier[best].mean()) < _BY_CHANCE:
+            best = fewer
+    return best
 
 
 class Verdicts(NamedTuple):
@@ -76,7 +77,13 @@ class OutlierClassifier:
         """Shape (classes, rows): reductions over a short last axis are not vectorised."""
         logits = self._log_shares.T.take(levels, 1)
         logits[:_INLIER] += log_lifts.T
-        return softmax(logits, 0)
+        logits -= np.maximum.reduce(logits)
+        chances = np.exp(logits, out=logits)
+        chances /= np.add.reduce(chances)
+        return chances
+
+    def _levels(self, modes: Any) -> np.ndarray:
+        return self._level_edges.searchsorted(modes, "right")
 
     def fit(
         self,
@@ -94,7 +101,7 @@ class OutlierClassifier:
         """
         classes, rows = _classes(residuals), len(inputs)
         self._level_edges = level_edges(residuals.modes, _LEVELS)
-        levels = np.digitize(residuals.modes, self._level_edges)
+        levels = self._levels(residuals.modes)
         counts = np.bincount(levels * _CLASSES + classes, minlength=_LEVELS * _CLASSES).reshape(_LEVELS, -1)
         overall = (counts.sum(0) + _UNSEEN_ROWS) / rows
         shares = (counts + overall) / (counts.sum(1, keepdims=True) + 1)
@@ -125,38 +132,38 @@ class OutlierClassifier:
         self.noise_rate = 0.0 if is_clean else float(np.mean(~residuals.inlier[reliable]))
 
         some = slice(0, rows, 1 + rows // _SIGNAL_ROWS)
-        sample = Residuals(*(column[some] for column in vars(residuals).values()))
+        sample = Residuals(*(column[some] for column in residuals))
         kept = np.bincount(classes[some], sample.deviations * self.judge(inputs[some], sample).is_signal, _CLASSES)
         self._mean_signals = kept / np.maximum(np.bincount(classes[some], minlength=_CLASSES), 1)
 
     def expected_signal(self, inputs: np.ndarray, modes: np.ndarray) -> np.ndarray:
         """The mean deviation that would be kept as a true reward, such as a click's chance."""
-        return self._mean_signals @ self._chances(self._net.predict(inputs), np.digitize(modes, self._level_edges))
+        return self._mean_signals @ self._chances(self._net.predict(inputs), self._levels(modes))
 
     def _is_common_spike(self, residuals: Residuals, classes: np.ndarray) -> np.ndarray:
         """Far beyond every level of f, in a class that is common at the mean reward's level."""
         targets = residuals.modes + residuals.deviations
-        is_wild = np.abs(targets - targets.clip(self._level_edges[0], self._level_edges[-1])) > _OCTAVES[-1]
-        return is_wild & (np.exp(self._log_shares[np.digitize(0, self._level_edges), classes]) > _SPIKE_SHARE)
+        is_wild = abs(targets - clip(targets, self._level_edges[0], self._level_edges[-1])) > _OCTAVES[-1]
+        return is_wild & (np.exp(self._log_shares[self._levels(0.0), classes]) > _SPIKE_SHARE)
 
     def judge(self, inputs: np.ndarray, residuals: Residuals, nearby_outliers: np.ndarray | float = 0) -> Verdicts:
         """`nearby_outliers` is a second opinion on the share of outliers among such transitions."""
-        classes, levels = _classes(residuals), np.digitize(residuals.modes, self._level_edges)
+        classes, levels = _classes(residuals), self._levels(residuals.modes)
         chances = self._chances(self._net.predict(inputs), levels)
-        own, thresholds = chances[classes, np.arange(len(classes))], self._thresholds[levels, classes]
-        is_usual = own < _SPIKE_LIFT * thresholds / _LIFT
+        own, thresholds, reliability = chosen(chances, classes), self._thresholds[levels, classes], chances[_INLIER]
+        is_usual, is_likely = own < _SPIKE_LIFT * thresholds / _LIFT, own > thresholds
 
-        def inlier_chance(spikes: np.ndarray) -> np.ndarray:
+        def inliers_are_under(chance: float, spikes: np.ndarray) -> np.ndarray:
             """Where f is unreliable its outliers are kept, but that is no reason to keep these."""
-            return np.minimum(np.where(spikes & is_usual, 1, chances[_INLIER]), 1 - nearby_outliers)
+            return (~(spikes & is_usual) & (reliability < chance)) | (1 - nearby_outliers < np.float64(chance))
 
-        usual_chance = 1 - self.noise_rate
-        few_inliers = inlier_chance(self._is_common_spike(residuals, classes)) < usual_chance**_INLIER_POWER
-        is_signal = (own > thresholds) | few_inliers | (self.noise_rate == 0)
+        usual_chance, outlier = 1 - self.noise_rate, ~residuals.inlier
+        few_inliers = inliers_are_under(usual_chance**_INLIER_POWER, self._is_common_spike(residuals, classes))
+        is_signal = outlier & (is_likely | few_inliers) if self.noise_rate else outlier
         # A reading that is nearer than its mode to the mean reward is no spike. The mode is then the wild one.
-        may_be_spike = np.abs(residuals.modes + residuals.deviations) > np.abs(residuals.modes)
-        foreseen = (own > thresholds) | (inlier_chance(may_be_spike) < usual_chance / 2)
-        return Verdicts(~residuals.inlier & is_signal, ~residuals.inlier & foreseen, chances[_INLIER])
+        may_be_spike = abs(residuals.modes + residuals.deviations) > abs(residuals.modes)
+        foreseen = is_likely | inliers_are_under(usual_chance / 2, may_be_spike)
+        return Verdicts(is_signal, outlier & foreseen, reliability)
 
     def absorb(self, change: UnitChange) -> None:
         self._net.absorb_input_change(change)

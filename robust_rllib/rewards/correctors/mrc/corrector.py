@@ -2,18 +2,20 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from robust_rllib.errors import InputError
+from robust_rllib.errors import InputError, is_finite
 from robust_rllib.rewards.base import Diagnosing, Diagnosis, Seed, validated
 from robust_rllib.rewards.correctors.mrc.memory import FRESH_ROWS, LATEST_ROWS, RECENT_ROWS, Memory
 from robust_rllib.rewards.correctors.mrc.model import Model, Trainer
+from robust_rllib.rewards.correctors.mrc.opinion import LazyOpinion
 from robust_rllib.rewards.correctors.mrc.units import Units
 from robust_rllib.rewards.faults.detector import Kind, Task
 from robust_rllib.rewards.faults.findings import Findings
 from robust_rllib.rewards.faults.readings import Opinion, Readings
+from robust_rllib.rewards.rowwise import is_nan, some, where
 from robust_rllib.rewards.stats import ends_early
 from robust_rllib.rewards.transitions import Rows, Transitions
 from robust_rllib.spec.seeding import stream
@@ -116,16 +118,16 @@ class MRC(Diagnosing):
 
     def _usual(self, rewards: np.ndarray) -> np.ndarray:
         """The readings so far, or else these."""
-        return self._memory.held().rewards if self._memory else rewards[~np.isnan(rewards)]
+        return self._memory.held().rewards if self._memory else np.extract(~is_nan(rewards), rewards)
 
     def _without_overflows(self, rewards: np.ndarray) -> np.ndarray:
         """NaN in place of an overflow, such as 2^32 among rewards of about 1."""
-        huge = np.abs(rewards) > _OVERFLOW
-        if not huge.any():
+        huge = abs(rewards) > _OVERFLOW
+        if not some(huge):
             return rewards
         sizes = np.abs(self._usual(rewards))
         usual = np.quantile(sizes[sizes > 0], 0.5, method="lower") if sizes.any() else np.inf
-        return np.where(huge & (np.abs(rewards) > _OVERFLOW_RATIO * usual), np.nan, rewards)
+        return where(huge & (abs(rewards) > _OVERFLOW_RATIO * usual), np.nan, rewards)
 
     def _with_readings(self, rows: Rows) -> Rows:
         missing = np.isnan(self._without_overflows(rows.rewards))
@@ -190,20 +192,33 @@ class MRC(Diagnosing):
             "teeth": float(len(model.comb.teeth)),
         }
 
-    def opinion(self, rows: Rows) -> Opinion:
+    def _lazy_opinion(self, rows: Rows) -> Opinion:
+        """Only its fields can be read."""
         rewards = self._without_overflows(rows.rewards)
         if self._model is not None:
-            return self._model.opinion(rows.features, rewards, rows.ends)
-        if (missing := np.isnan(rewards)).any():
+            return cast(Opinion, LazyOpinion(self._model, rows.features, rewards, rows.ends))
+        if some(missing := is_nan(rewards)):
             usual = self._usual(rewards)
-            rewards = np.where(missing, np.median(usual) if len(usual) else 0, rewards)
+            rewards = where(missing, np.median(usual) if len(usual) else 0, rewards)
         return Opinion.none(rewards, missing)
 
+    def opinion(self, rows: Rows) -> Opinion:
+        lazy = self._lazy_opinion(rows)
+        return Opinion._make(getattr(lazy, name) for name in Opinion._fields)
+
+    def _corrected(self, rows: Rows) -> np.ndarray:
+        """Of a batch or of a lone row."""
+        return self._lazy_opinion(rows).corrected
+
     def correct(self, batch: Transitions) -> np.ndarray:
-        return self.opinion(self._rows(self._checked(batch))).corrected
+        return self._corrected(self._rows(self._checked(batch)))
+
+    def _correct_lone(self, row: Rows) -> float | None:
+        fits = self._memory is None or len(row.features) == self._memory.slots.features.shape[1]
+        return float(self._corrected(row)) if fits and is_finite(row.features) else None
 
     def _readings(self, rows: Rows) -> Readings:
-        return Readings(rows.features, rows.rewards, rows.previous, rows.ends, self.opinion(rows))
+        return Readings.of(rows, self.opinion(rows))
 
     def _run_detectors(self) -> Findings:
         """On all that it remembers."""

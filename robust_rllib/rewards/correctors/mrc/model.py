@@ -20,7 +20,6 @@ from robust_rllib.rewards.correctors.mrc.trees import (
     with_modes,
 )
 from robust_rllib.rewards.correctors.mrc.units import Units
-from robust_rllib.rewards.faults.readings import Opinion
 from robust_rllib.rewards.stats import last_steps_differ
 from robust_rllib.rewards.trees import Trees
 
@@ -43,35 +42,12 @@ class Model:
     #: Whether an outlier on an episode's last step is taken for a true reward.
     keeps_ends: bool
 
-    def _predict(self, features: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    def predict(self, features: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        """f, given the same transitions as they are and in `units`."""
         return self.tree.predict(features) + (self.regressor.predict(inputs) if self.regressor else 0)
 
     def modes(self, features: np.ndarray) -> np.ndarray:
-        return self.units.rewards(self._predict(features, self.units.inputs(features)) + self.comb.centre)
-
-    def opinion(self, features: np.ndarray, rewards: np.ndarray, ends: np.ndarray) -> Opinion:
-        """A NaN reward takes its mode, plus the mean of any true reward that the mode leaves out."""
-        inputs, missing, scale = self.units.inputs(features), np.isnan(rewards), self.units.reward_scale
-        residuals = self.comb.locate(self._predict(features, inputs), self.units.targets(np.nan_to_num(rewards)))
-        verdicts = self.classifier.judge(inputs, residuals, self.nearby_outliers.predict(features))
-        is_signal = (verdicts.is_signal | (ends & ~residuals.inlier & self.keeps_ends)) & ~missing
-        modes = self.units.rewards(residuals.modes)
-        keeps_detail = residuals.on_tooth & self.comb.sharp & ~missing
-        corrected = np.select([is_signal, keeps_detail], [rewards, rewards - scale * residuals.tooth], modes)
-        if missing.any():
-            corrected[missing] += scale * self.classifier.expected_signal(inputs[missing], residuals.modes[missing])
-        return Opinion(
-            corrected=corrected,
-            modes=modes,
-            is_signal=is_signal,
-            missing=missing,
-            inlier=residuals.inlier & ~missing,
-            foreseen=verdicts.foreseen & ~missing,
-            tooth=scale * residuals.tooth * residuals.on_tooth,
-            radius=np.full(len(rewards), scale * max(self.comb.radius, self.comb.grain)),
-            sharp=np.full(len(rewards), self.comb.sharp),
-            reliability=verdicts.reliability,
-        )
+        return self.units.rewards(self.predict(features, self.units.inputs(features)) + self.comb.centre)
 
     def get_state(self) -> dict[str, Any]:
         """The keys are the released ones, since users hold such states."""

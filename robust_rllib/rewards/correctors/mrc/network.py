@@ -7,6 +7,7 @@ and importing torch would take longer than a small audit's whole fit. A test hol
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ CPU_CHUNK_ROWS = 2000  # predicted at a time, so that they stay in the cache
 _BETAS, _EPSILON = (0.9, 0.99), 1e-8  # Adam's
 _NEGLIGIBLE_MOMENT, _STEPS_BETWEEN_SWEEPS = 1e-32, 100  # a dead unit's would become subnormal, which is slow
 _MAX_BOOST, _BOOSTED_STEPS = 3, 300  # a new network has far to go, and a search gives it few steps
+_ZERO, _HALF = np.array(0, np.float32), np.array(0.5, np.float32)  # NumPy would convert a number at every call
 
 
 class Training(NamedTuple):
@@ -49,30 +51,40 @@ class _Part:
         self._moments = np.zeros((2, len(self._initial)), np.float32)
 
     def _layers(self, vector: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Views of each layer's weight, with shape (inputs, outputs), and of its bias as a row."""
+        """Views of each layer's weight, with shape (inputs, outputs), and of its bias."""
         layers = []
         for rows, columns in self._shapes:
             block, vector = vector[: rows * columns].reshape(rows, columns), vector[rows * columns :]
-            layers.append((block[:-1], block[-1:]))
+            layers.append((block[:-1], block[-1]))
         return layers
+
+    @cached_property
+    def _views(self) -> dict[bool, list[tuple[np.ndarray, np.ndarray]]]:
+        """The layers, by whether they are the live ones."""
+        return {True: self._layers(self.live), False: self._layers(self.averaged)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A view's copy would no longer follow its vector."""
+        return {name: value for name, value in vars(self).items() if name != "_views"}
 
     def layer(self, depth: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """One layer's weight and bias, in both copies."""
-        return [self._layers(vector)[depth] for vector in (self.live, self.averaged)]
+        return [layers[depth] for layers in self._views.values()]
 
     def forward(self, inputs: np.ndarray, *, live: bool) -> list[np.ndarray]:
         """What each layer reads, and then the outputs."""
-        values = [inputs]
-        for depth, (weight, bias) in enumerate(self._layers(self.live if live else self.averaged)):
-            if depth:
-                np.maximum(values[-1], 0, out=values[-1])
-            values.append(np.dot(values[-1], weight))
-            values[-1] += bias
+        values, latest = [inputs], inputs
+        for weight, bias in self._views[live]:
+            if latest is not inputs:
+                np.maximum(latest, _ZERO, out=latest)
+            latest = latest.dot(weight)
+            latest += bias
+            values.append(latest)
         return values
 
     def _backward(self, values: Sequence[np.ndarray], by_output: np.ndarray) -> np.ndarray:
-        gradient, ones = np.empty_like(self.live), np.ones((1, len(by_output)), np.float32)
-        layers, slopes = self._layers(self.live), self._layers(gradient)
+        gradient, ones = np.empty_like(self.live), np.ones(len(by_output), np.float32)
+        layers, slopes = self._views[True], self._layers(gradient)
         for depth in reversed(range(len(layers))):
             np.dot(values[depth].T, by_output, out=slopes[depth][0])
             np.dot(ones, by_output, out=slopes[depth][1])
@@ -116,7 +128,7 @@ class _Part:
 
 def _with_squares(inputs: np.ndarray) -> np.ndarray:
     """The inputs z, then (z^2 - 1) / 2, which also has zero mean."""
-    return np.concatenate([inputs, 0.5 * inputs * inputs - 0.5], 1)
+    return np.concatenate([inputs, _HALF * inputs * inputs - _HALF], -1)
 
 
 class Net:
@@ -132,11 +144,16 @@ class Net:
     def _forward(self, inputs: np.ndarray, *, live: bool) -> tuple[Any, list[list[np.ndarray]]]:
         """The outputs, and each part's pass."""
         passes = [part.forward(read, live=live) for part, read in self._with_inputs(np.asarray(inputs, np.float32))]
-        return sum(values[-1] for values in passes), passes
+        outputs = passes[0][-1]
+        for values in passes[1:]:
+            outputs = outputs + values[-1]
+        return outputs, passes
 
     def predict(self, inputs: np.ndarray, *, live: bool = False) -> np.ndarray:
-        chunks = (inputs[start : start + CPU_CHUNK_ROWS] for start in range(0, len(inputs) or 1, CPU_CHUNK_ROWS))
-        return np.concatenate([self._forward(chunk, live=live)[0] for chunk in chunks])
+        if inputs.ndim == 1 or len(inputs) <= CPU_CHUNK_ROWS:
+            return self._forward(inputs, live=live)[0]
+        chunks = np.split(inputs, range(CPU_CHUNK_ROWS, len(inputs), CPU_CHUNK_ROWS))
+        return np.concatenate([self.predict(chunk, live=live) for chunk in chunks])
 
     def step(self, batch: np.ndarray, gradient: Callable[..., np.ndarray], rows: int) -> None:
         """One step on a batch of inputs. `gradient(outputs)` is each one's loss's, by output.
@@ -155,7 +172,7 @@ class Net:
         """Rewrites the first layers so that inputs in the new units give the same outputs."""
         stretch, shift = self._columns(change)
         for weight, bias in self._parts["net"].layer(0):
-            bias += shift.T @ weight
+            bias += shift[:, 0] @ weight
             weight *= stretch
 
     def get_state(self) -> dict[str, Any]:
@@ -184,7 +201,7 @@ class TrendNet(Net):
         stretch, shift = self._columns(change)
         for weight, bias in self._parts["trend"].layer(0):
             linear, square = np.split(weight, 2)
-            bias += shift.T @ linear + (stretch**2 + shift**2 - 1).T @ square / 2
+            bias += shift[:, 0] @ linear + (stretch**2 + shift**2 - 1)[:, 0] @ square / 2
             linear[:] = (linear + square * shift) * stretch
             square *= stretch**2
 

@@ -44,7 +44,7 @@ class Regressor:
         self.bandwidth = MAX_BANDWIDTH
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
-        return self._net.predict(inputs[:, self._columns])[:, 0]
+        return self._net.predict(inputs[..., self._columns]).T[0]
 
     def fit_round(
         self, inputs: np.ndarray, targets: np.ndarray, batches: np.ndarray, score: Score | None = None

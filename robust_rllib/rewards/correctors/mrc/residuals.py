@@ -6,10 +6,13 @@ which of them is the truth, and how to move a reading from another back to it.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import find_peaks
+
+from robust_rllib.rewards.rowwise import for_each, where
 
 #: Residuals -> how hard each pulls the prediction towards its reward: the derivative of its loss.
 Score = Callable[[np.ndarray], np.ndarray]
@@ -169,8 +172,7 @@ def grain_of(targets: np.ndarray, modes: np.ndarray) -> float:
     return 1.5 * float(np.median(np.diff(stairs))) if occupied.sum() >= _FEWEST_STAIRS else 0
 
 
-@dataclass(frozen=True)
-class Residuals:
+class Residuals(NamedTuple):
     """Where some rewards lie on the comb, one entry per row, in reward spreads."""
 
     modes: np.ndarray
@@ -208,9 +210,12 @@ class Comb:
 
     def locate(self, predictions: np.ndarray, targets: np.ndarray) -> Residuals:
         deviations = targets - predictions - self.centre
-        nearest = self.teeth[np.abs(deviations - self.teeth[:, None]).argmin(0)]
-        near = np.abs(deviations) < self.grain
-        on_tooth, nearest = near | (np.abs(deviations - nearest) < self.radius), np.where(near, 0, nearest)
+        if len(self.teeth) == 1:
+            nearest = for_each(deviations, self.teeth[0])
+        else:
+            nearest = self.teeth[np.abs(np.subtract.outer(self.teeth, deviations)).argmin(0)]
+        near = abs(deviations) < self.grain
+        on_tooth, nearest = near | (abs(deviations - nearest) < self.radius), where(near, 0, nearest)
         inlier = on_tooth & (nearest == 0)
-        clear_outlier = ~inlier & (on_tooth | (np.abs(deviations) > FAR * self.radius))
+        clear_outlier = ~inlier & (on_tooth | (abs(deviations) > FAR * self.radius))
         return Residuals(predictions + self.centre, deviations, on_tooth, inlier, clear_outlier, nearest)

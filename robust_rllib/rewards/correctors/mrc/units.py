@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robust_rllib.rewards.rowwise import clip
+
 INPUT_LIMIT = 8  # standard deviations
+_LOWEST_INPUT, _HIGHEST_INPUT = (np.array(each, np.float32) for each in (-INPUT_LIMIT, INPUT_LIMIT))
 _MAX_STRETCH = 4
 _SAMPLED_ROWS = 1000
 _WILD_DISTANCE = 10  # times the width of the bulk
@@ -50,14 +53,14 @@ class Units:
     def inputs(self, features: np.ndarray) -> np.ndarray:
         standard = features - self.feature_mean
         standard /= self.feature_scale
-        return np.clip(standard, -INPUT_LIMIT, INPUT_LIMIT, out=standard)
+        return np.minimum(np.maximum(standard, _LOWEST_INPUT, out=standard), _HIGHEST_INPUT, out=standard)
 
     def targets(self, rewards: np.ndarray) -> np.ndarray:
-        standard = (np.asarray(rewards, float) - self.reward_mean) / self.reward_scale
-        return np.clip(standard, -_TARGET_LIMIT, _TARGET_LIMIT)
+        standard = (rewards - np.float64(self.reward_mean)) / self.reward_scale
+        return clip(standard, -_TARGET_LIMIT, _TARGET_LIMIT)
 
     def rewards(self, targets: np.ndarray) -> np.ndarray:
-        return self.reward_mean + self.reward_scale * np.asarray(targets, float)
+        return self.reward_mean + np.float64(self.reward_scale) * targets
 
     def change_from(self, old: "Units") -> "UnitChange":
         # A feature that was all but constant taught the networks nothing worth magnifying.
