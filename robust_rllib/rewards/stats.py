@@ -11,7 +11,8 @@ _DOUBT = 3.5  # standard errors
 
 def standardised(features: np.ndarray) -> np.ndarray:
     centred = features - features.mean(0, float)
-    return (centred / np.maximum(centred.std(0), 1e-30)).astype(np.float32).clip(-_LIMIT, _LIMIT)
+    centred /= np.maximum(np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(centred)), 1e-30)
+    return centred.astype(np.float32).clip(-_LIMIT, _LIMIT)
 
 
 def telling_columns(inputs: np.ndarray, targets: np.ndarray, count: int) -> np.ndarray:

@@ -9,7 +9,7 @@ import sklearn
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.tree import ExtraTreeRegressor
 
-from robust_rllib.rewards.rowwise import for_each
+from robust_rllib.rewards.rowwise import for_each, some
 from robust_rllib.spec.seeding import draw_seed
 
 _FOREST_TREES = 24
@@ -81,6 +81,16 @@ class Trees:
             return values[0]
         values.sort(0)
         return (values[(trees - 1) // 2] + values[trees // 2]) / 2
+
+    def predict_for(self, marked: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """For the marked rows. The others get 0."""
+        if self._is_zero or not some(marked):
+            return for_each(marked, 0.0)
+        if features.ndim == 1:
+            return self.predict(features)
+        predictions = np.zeros(len(marked))
+        predictions[marked] = self.predict(features[marked])
+        return predictions
 
     def mean(self, features: np.ndarray) -> np.ndarray:
         if self._is_zero:

@@ -78,7 +78,9 @@ class CorrectorPart(Part):
 _NEURAL = ("seed", "device")
 _CRITIC = (*_NEURAL, "normalize_inputs", "wide_bounds")
 _SPIKES_REMOVED = Change("MRC now removes large spikes on the transitions that it predicts badly too")
-_FOLLOWS_CHANGE = Change("MRC now follows a reward that changes, and keeps what an episode's last step pays")
+_FOLLOWS_CHANGE = Change(
+    "MRC now follows a reward that changes, keeps what an episode's last step pays, and rests while its fit holds"
+)
 
 CORRECTORS = {
     "auto": CorrectorPart(
@@ -86,8 +88,11 @@ CORRECTORS = {
         "rewards.correctors.auto:AutoCorrector",
         "The one to try first: repairs the faults that it can tell from luck, and learns from trusted rewards.",
         _NEURAL,
-        cost=70,
-        changes=(_SPIKES_REMOVED, Change("`auto` now leaves luck alone, and follows a reward that changes")),
+        cost=25,
+        changes=(
+            _SPIKES_REMOVED,
+            Change("`auto` now leaves luck alone, follows a reward that changes, and rests while its fit holds"),
+        ),
         reads_trusted=True,
         heeds_answers=True,
         fills_missing=True,
@@ -152,7 +157,7 @@ CORRECTORS = {
         "rewards.correctors.mrc:MRC",
         "Modal reward critic: this project's own method; needs no prior knowledge.",
         _NEURAL,
-        cost=60,
+        cost=18,
         # `auto` runs MRC, so a later change here needs one in its row too.
         changes=(
             Change("MRC now leaves random and sparse rewards alone, and fits discrete and wide tasks better"),

@@ -317,7 +317,7 @@ def held_object(each: Any) -> None:
     from robust_rllib.environments.scales import FeatureScale
     from robust_rllib.rewards.checks.sample import TrustedSample
     from robust_rllib.rewards.correctors import auto, critic, gdrc, re
-    from robust_rllib.rewards.correctors.mrc import classifier, corrector, memory, model, network, regressor
+    from robust_rllib.rewards.correctors.mrc import classifier, corrector, memory, misses, model, network, regressor
     from robust_rllib.rewards.transitions import Rows
     from robust_rllib.rewards.trees import Trees
 
@@ -348,7 +348,7 @@ def held_object(each: Any) -> None:
             add(slots=Rows.bare(own.pop("features"), own.pop("rewards")))
         case model.Model() if "gate" in own:
             add(classifier=own.pop("gate"), nearby_outliers=own.pop("nearby_misses", Trees.zero()))
-            add(tree=Trees.zero(), keeps_ends=False)
+            add(tree=Trees.zero(), keeps_ends=False, misses=misses.no_misses())
         case regressor.Regressor():
             add(_columns=slice(None))
         case network.TrendNet() if "_parts" not in own:

@@ -10,8 +10,9 @@ from robust_rllib.errors import InputError
 from robust_rllib.rewards.base import Diagnosis
 from robust_rllib.rewards.checks.sample import TrustedSample
 from robust_rllib.rewards.checks.selection import AS_READ, REPAIRED, Method, Starts, choose
-from robust_rllib.rewards.correctors.mrc.corrector import MRC, NO_FAULT, NOTHING_LEARNT
+from robust_rllib.rewards.correctors.mrc.corrector import EAGER_ROWS, MRC, NO_FAULT, NOTHING_LEARNT
 from robust_rllib.rewards.correctors.mrc.memory import FRESH_ROWS, Memory
+from robust_rllib.rewards.correctors.mrc.misses import have_grown, no_misses
 from robust_rllib.rewards.faults.detector import Kind
 from robust_rllib.rewards.faults.findings import Findings
 from robust_rllib.rewards.faults.readings import Readings
@@ -19,6 +20,7 @@ from robust_rllib.rewards.transitions import Rows, Transitions
 from robust_rllib.spec.seeding import draw_seed, stream
 
 _GROWTH, _MOST_UNEXAMINED = 1.25, 8000  # in the rows seen, between two examinations
+_SETTLED_GROWTH, _MOST_SETTLED = 2, 64_000  # the same, once two in a row have agreed
 _MOST_NUMBERED, _BYTES = 1_000_000, 8  # rows, and the size of each one's reading
 
 
@@ -59,6 +61,8 @@ class AutoCorrector(MRC):
         super().__init__(seed=seed, device=device)
         self._seed, self._sample = seed, TrustedSample()
         self._findings, self._next_examination = Findings(), 0
+        #: Until so many rows, findings that have settled stand while the misses stay like these.
+        self._settled_until, self._examined_misses = 0, no_misses()
         self._trusted_rows: Starts | None = None
         self._method: Method | None = None
         #: The number that the next row without a time will get. It is later than every row so far.
@@ -92,15 +96,24 @@ class AutoCorrector(MRC):
     def _learn(self, memory: Memory) -> None:
         super()._learn(memory)
         if self._memory is not memory:  # MRC has forgotten. The findings stand until there are rows to judge by
-            self._next_examination = FRESH_ROWS
-        elif memory.seen >= self._next_examination:
+            self._next_examination, self._settled_until = FRESH_ROWS, 0
+        elif memory.seen >= self._next_examination and not self._is_settled(memory.seen):
             self._examine()
 
+    def _is_settled(self, seen: int) -> bool:
+        if self._model is None or seen >= self._settled_until:
+            return False
+        now, then = self._model.misses, self._examined_misses
+        return not (have_grown(now, then) or have_grown(then, now))
+
     def _examine(self) -> None:
-        self._findings = self._run_detectors()
+        before, self._findings = self._findings, self._run_detectors()
         if self._model and self._memory:
-            seen = self._memory.seen
+            seen, agrees = self._memory.seen, self._findings.repairs_as(before)
             self._next_examination = min(int(seen * _GROWTH), seen + _MOST_UNEXAMINED)
+            settles = agrees and seen >= EAGER_ROWS
+            self._settled_until = min(seen * _SETTLED_GROWTH, seen + _MOST_SETTLED) if settles else 0
+            self._examined_misses = self._model.misses
 
     def _starts(self, rows: Rows, times: np.ndarray) -> Starts:
         readings = self._readings(rows)
@@ -189,6 +202,7 @@ class AutoCorrector(MRC):
             "seed": self._seed,
             "findings": self._findings.get_state(),
             "next_examination": self._next_examination,
+            "settled": [self._settled_until, self._examined_misses.copy()],
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
@@ -197,6 +211,7 @@ class AutoCorrector(MRC):
         self._method = state["method"] and Method.from_state(copy.deepcopy(state["method"]))
         self._next_time, self._latest_rewards = state["clock"]["rows"], state["clock"]["latest_rewards"]
         self._seed = state["seed"]
+        self._settled_until, self._examined_misses = copy.deepcopy(state.get("settled", (0, no_misses())))
         if "findings" in state:
             self._findings, self._next_examination = Findings.from_state(state["findings"]), state["next_examination"]
         else:  # format 5

@@ -38,6 +38,8 @@ def is_significant(scores: np.ndarray, chance: float, least: float = 0) -> bool:
 
 def centred_among_alike(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Each column less its mean in the row's group."""
+    if not groups.any():
+        return values - values.mean(0, float).astype(values.dtype)
     means = np.array([np.bincount(groups, column) for column in values.T]) / np.maximum(np.bincount(groups), 1)
     return values - means.T[groups].astype(values.dtype)
 

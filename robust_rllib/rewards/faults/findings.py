@@ -97,6 +97,11 @@ class Repair(NamedTuple):
     repaired: np.ndarray
 
 
+def _without_last_steps(readings: Readings) -> Readings:
+    """Those often pay differently, so they are judged apart, unless there are few others."""
+    return readings.take(~readings.ends) if 2 * readings.ends.sum() < len(readings) else readings
+
+
 @dataclass(frozen=True)
 class Findings:
     found: tuple[Finding, ...] = ()
@@ -106,12 +111,11 @@ class Findings:
     def of(cls, readings: Readings, task: Task, kinds: Iterable[Kind] = tuple(DETECTORS)) -> "Findings":
         readings, found = readings.take(~readings.opinion.missing), []
         unclaimed, task = readings, dataclasses.replace(task, pays_at_the_end=pays_at_the_end(readings))
+        examined = _without_last_steps(unclaimed)
         for detector in map(DETECTORS.__getitem__, kinds):
-            # Last steps often pay differently, so they are judged apart, unless there are few others.
-            ends = unclaimed.ends & (unclaimed.ends.mean() < 0.5)
-            if np.sum(~ends) < FEWEST_EVENTS:
+            if len(examined) < FEWEST_EVENTS:
                 break
-            for evidence in detector.examine(unclaimed.take(~ends), task):
+            for evidence in detector.examine(examined, task):
                 shown = detector.shows(unclaimed, evidence.marks)
                 symptoms = detector.symptoms(unclaimed, evidence.marks)
                 spares_ends = any(last_steps_differ(each, unclaimed.ends) for each in symptoms)
@@ -121,6 +125,7 @@ class Findings:
                     )
                 )
                 unclaimed = unclaimed.without_outliers(shown) if evidence.doubt else unclaimed.take(~shown)
+                examined = _without_last_steps(unclaimed)
                 task = dataclasses.replace(task, has_luck=task.has_luck or evidence.doubt == DEPENDS)
         repair = cls(tuple(found)).repair(readings)
         kept = np.where(readings.opinion.inlier | (repair.kinds == Kind.DRIFT), 0, readings.deviations)
@@ -147,6 +152,10 @@ class Findings:
             for alike in kinds
             if alike
         ]
+
+    def repairs_as(self, other: "Findings") -> bool:
+        """Whether both repair the same kinds of fault."""
+        return {each.kind for each in self.faults} == {each.kind for each in other.faults}
 
     def repair(self, readings: Readings) -> Repair:
         claimed = repaired = readings.opinion.missing

@@ -70,6 +70,8 @@ class Readings:
         return self.values.size
 
     def take(self, rows: np.ndarray) -> "Readings":
+        if rows.dtype == bool and rows.all():  # wide features are slow to copy
+            return self
         opinion = self.opinion.take(rows)
         return Readings(self.features[rows], self.values[rows], self.previous[rows], self.ends[rows], opinion)
 

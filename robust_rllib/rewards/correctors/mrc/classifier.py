@@ -21,7 +21,7 @@ from robust_rllib.rewards.rowwise import chosen, clip, where
 _OCTAVES = 2.0 ** np.arange(-2, 4)
 _EDGES = np.concatenate([-_OCTAVES[::-1], [0], _OCTAVES])
 _INLIER = 2 * (len(_EDGES) + 1)
-_CLASSES = _INLIER + 1
+CLASSES = _INLIER + 1
 
 _NET = Training(lr=5e-3, ridge=3, lasso=4, averaged_steps=30)
 _LEVELS = 16
@@ -35,7 +35,7 @@ _INLIER_POWER = 2.5  # or if it makes an inlier rare: where noise leaves 80% of 
 _SPIKE_SHARE, _SPIKE_LIFT = 0.02, 3
 
 
-def _classes(residuals: Residuals) -> np.ndarray:
+def classes_of(residuals: Residuals) -> np.ndarray:
     sizes = _EDGES.searchsorted(residuals.deviations, "right")
     return where(residuals.inlier, _INLIER, 2 * sizes + residuals.on_tooth)
 
@@ -67,9 +67,9 @@ class OutlierClassifier:
         # Only outliers have a lift. The chances sum to 1, so one for inliers would add nothing.
         self._net = Net((width, 32, _INLIER), _NET, rng)
         self._level_edges = np.zeros(_LEVELS - 1)
-        self._log_shares = np.zeros((_LEVELS, _CLASSES), np.float32)
-        self._thresholds = np.ones((_LEVELS, _CLASSES))
-        self._mean_signals = np.zeros(_CLASSES)
+        self._log_shares = np.zeros((_LEVELS, CLASSES), np.float32)
+        self._thresholds = np.ones((_LEVELS, CLASSES))
+        self._mean_signals = np.zeros(CLASSES)
         #: The share of rewards off the true tooth, among the transitions where f is most reliable.
         self.noise_rate = 0.0
 
@@ -99,10 +99,10 @@ class OutlierClassifier:
 
         `sparse` says that f is flat, so that the outliers may be all the reward there is, as clicks are.
         """
-        classes, rows = _classes(residuals), len(inputs)
+        classes, rows = classes_of(residuals), len(inputs)
         self._level_edges = level_edges(residuals.modes, _LEVELS)
         levels = self._levels(residuals.modes)
-        counts = np.bincount(levels * _CLASSES + classes, minlength=_LEVELS * _CLASSES).reshape(_LEVELS, -1)
+        counts = np.bincount(levels * CLASSES + classes, minlength=_LEVELS * CLASSES).reshape(_LEVELS, -1)
         overall = (counts.sum(0) + _UNSEEN_ROWS) / rows
         shares = (counts + overall) / (counts.sum(1, keepdims=True) + 1)
         self._log_shares = np.log(shares).astype(np.float32)
@@ -132,9 +132,9 @@ class OutlierClassifier:
         self.noise_rate = 0.0 if is_clean else float(np.mean(~residuals.inlier[reliable]))
 
         some = slice(0, rows, 1 + rows // _SIGNAL_ROWS)
-        sample = Residuals(*(column[some] for column in residuals))
-        kept = np.bincount(classes[some], sample.deviations * self.judge(inputs[some], sample).is_signal, _CLASSES)
-        self._mean_signals = kept / np.maximum(np.bincount(classes[some], minlength=_CLASSES), 1)
+        sample = residuals.take(some)
+        kept = np.bincount(classes[some], sample.deviations * self.judge(inputs[some], sample).is_signal, CLASSES)
+        self._mean_signals = kept / np.maximum(np.bincount(classes[some], minlength=CLASSES), 1)
 
     def expected_signal(self, inputs: np.ndarray, modes: np.ndarray) -> np.ndarray:
         """The mean deviation that would be kept as a true reward, such as a click's chance."""
@@ -148,7 +148,7 @@ class OutlierClassifier:
 
     def judge(self, inputs: np.ndarray, residuals: Residuals, nearby_outliers: np.ndarray | float = 0) -> Verdicts:
         """`nearby_outliers` is a second opinion on the share of outliers among such transitions."""
-        classes, levels = _classes(residuals), self._levels(residuals.modes)
+        classes, levels = classes_of(residuals), self._levels(residuals.modes)
         chances = self._chances(self._net.predict(inputs), levels)
         own, thresholds, reliability = chosen(chances, classes), self._thresholds[levels, classes], chances[_INLIER]
         is_usual, is_likely = own < _SPIKE_LIFT * thresholds / _LIFT, own > thresholds
@@ -180,4 +180,4 @@ class OutlierClassifier:
     def set_state(self, state: dict[str, Any]) -> None:
         self._net.set_state(state["net"])
         self._level_edges, self._log_shares, self._thresholds = (table.copy() for table in state["tables"])
-        self.noise_rate, self._mean_signals = state["noise_rate"], state.get("mean_signals", np.zeros(_CLASSES)).copy()
+        self.noise_rate, self._mean_signals = state["noise_rate"], state.get("mean_signals", np.zeros(CLASSES)).copy()

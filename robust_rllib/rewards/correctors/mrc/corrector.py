@@ -9,6 +9,7 @@ import numpy as np
 from robust_rllib.errors import InputError, is_finite
 from robust_rllib.rewards.base import Diagnosing, Diagnosis, Seed, validated
 from robust_rllib.rewards.correctors.mrc.memory import FRESH_ROWS, LATEST_ROWS, RECENT_ROWS, Memory
+from robust_rllib.rewards.correctors.mrc.misses import have_grown, misses_of, no_misses, rows_in
 from robust_rllib.rewards.correctors.mrc.model import Model, Trainer
 from robust_rllib.rewards.correctors.mrc.opinion import LazyOpinion
 from robust_rllib.rewards.correctors.mrc.units import Units
@@ -24,12 +25,16 @@ from robust_rllib.spec.settings import Settings
 NOTHING_LEARNT, NO_FAULT = "under 1,000 readings, or all equal", "no sign of a fault in the readings"
 _ROWS_PER_FIT = 1000  # smaller updates are pooled, so that the work follows the rows and not the calls
 _ROWS_PER_ROUND = 500
+EAGER_ROWS = 8000  # until so many, it learns at every chance
+_FIT_GROWTH, _MOST_WAITING = 0.25, 16_000  # rows that may wait for a fit: a share of those learnt, and a number
+_MOST_OWED_ROUNDS = 10  # for rows that waited, since f already fitted them
 _MAX_ROWS_BETWEEN_SEARCHES = 128_000
-_TREE_GROWTH = 1.5  # in the rows seen, between two trees
+_TREE_GROWTH = 2  # in the rows seen, between two trees
 _OVERFLOW, _OVERFLOW_RATIO = 1e9, 1e4  # a reading beyond the first, and the second times the usual, is no reward
 _ZOOM, _MAX_ZOOMS = 3, 2  # a fit is repeated if leaving out the spikes makes the scale so many times finer
 _MODES_SAMPLED = 2000
 _BEHIND, _CHANGED = 0.5, 1  # in the loss on the latest rows: how far it has risen, and how much forgetting lowers it
+_FAR_BEHIND = 2  # the most that it must have risen, after fits from new starts that did not last
 
 
 class _Arguments(Settings):
@@ -80,11 +85,15 @@ class MRC(Diagnosing):
         self._model: Model | None = None
         self._learnt_rows = self._next_search = self._next_tree = 0
         self._least_loss = math.inf
+        #: The misses of the rows that were found able to wait for the next fit.
+        self._waiting = no_misses()
+        #: How far the loss must rise for a fit from new starts, until so many rows have been seen.
+        self._leeway, self._leeway_until = _BEHIND, 0
         self._metrics = {"loss": 0.0}
         self._action_columns = 0, 0  # where the action lies among the features
 
     def update(self, fresh: Transitions) -> dict[str, float]:
-        """Remembers new steps, and learns whenever 1,000 more have come.
+        """Remembers new steps, and learns once 1,000 more have come, unless it already fits them.
 
         Args:
             fresh: Steps that it has not learnt from before, in time order.
@@ -100,9 +109,25 @@ class MRC(Diagnosing):
             self._memory = Memory.empty(rows.features.shape[1])
         for start in range(0, len(rows.rewards), RECENT_ROWS):
             self._memory.add(rows.take(slice(start, start + RECENT_ROWS)), self._rng)
-            if self._memory.seen - self._learnt_rows >= _ROWS_PER_FIT:
+            if self._new_rows(self._memory) >= _ROWS_PER_FIT and not self._let_wait(self._memory):
                 self._learn(self._memory)
         return dict(self._metrics)
+
+    def _new_rows(self, memory: Memory) -> int:
+        """Those that are neither learnt nor waiting."""
+        return memory.seen - self._learnt_rows - rows_in(self._waiting)
+
+    def _let_wait(self, memory: Memory) -> bool:
+        """Adds the new rows to those that wait for a fit, unless that is due or they miss their modes by more."""
+        model, may_wait = self._model, min(_FIT_GROWTH * self._learnt_rows, _MOST_WAITING)
+        if model is None or not EAGER_ROWS < memory.seen < min(self._learnt_rows + may_wait, self._next_search):
+            return False
+        new = memory.slots.take(memory.latest(self._new_rows(memory)))
+        misses = misses_of(model.locate(new.features, model.units.inputs(new.features), new.rewards))
+        if have_grown(misses, model.misses) or have_grown(self._waiting + misses, model.misses):
+            return False
+        self._waiting = self._waiting + misses
+        return True
 
     def fit_once(self, rows: Rows) -> Model | None:
         """For an audit: one fit to all these rows, however few. None if their rewards are all equal."""
@@ -161,14 +186,15 @@ class MRC(Diagnosing):
         if _loss_in_reward_units(rival) > _loss_in_reward_units(fit) - _CHANGED:
             return fit
         self._memory, self._learnt_rows = memory, memory.seen
-        self._next_search, self._next_tree = _next_search(memory.seen), 0
+        self._next_search, self._next_tree, self._leeway_until = _next_search(memory.seen), 0, 0
         return rival
 
     def _learn(self, memory: Memory) -> None:
-        seen, rounds = memory.seen, math.ceil((memory.seen - self._learnt_rows) / _ROWS_PER_ROUND)
+        seen, owed = memory.seen, math.ceil((memory.seen - self._learnt_rows) / _ROWS_PER_ROUND)
+        rounds = max(math.ceil(self._new_rows(memory) / _ROWS_PER_ROUND), min(owed, _MOST_OWED_ROUNDS))
         if seen < FRESH_ROWS:  # each new episode may still be unlike any before
             rounds = FRESH_ROWS // _ROWS_PER_ROUND
-        self._learnt_rows = seen
+        self._learnt_rows, self._waiting = seen, no_misses()
         if np.ptp(memory.held().rewards) == 0:  # nothing to correct, and no spread to measure by
             self._model, self._metrics = None, {"loss": 0.0}
             return
@@ -176,10 +202,14 @@ class MRC(Diagnosing):
         trainer = Trainer(memory, rounds, searches, seen >= self._next_tree, self._rng)
         if trainer.searches:
             self._next_search = _next_search(seen)
-        if trainer.regrows:
-            self._next_tree = min(int(seen * _TREE_GROWTH), seen + 2 * RECENT_ROWS)
+        if trainer.regrows or trainer.searches:
+            self._next_tree = min(seen * _TREE_GROWTH, seen + 2 * RECENT_ROWS)
         fit = self._fit(self._model, trainer)
-        if _loss_in_reward_units(fit) > self._least_loss + _BEHIND:
+        leeway = self._leeway if seen < self._leeway_until else _BEHIND
+        if _loss_in_reward_units(fit) > self._least_loss + leeway:
+            # On some tasks the loss swings widely by itself, and each swing would cost a search.
+            self._leeway = min(2 * leeway, _FAR_BEHIND)
+            self._leeway_until = seen + min(seen, _MAX_ROWS_BETWEEN_SEARCHES)
             fit, self._least_loss = self._catch_up(fit, trainer), math.inf
         self._least_loss = min(self._least_loss, _loss_in_reward_units(fit))
         model, loss = fit
@@ -247,6 +277,8 @@ class MRC(Diagnosing):
             "next_search": self._next_search,
             "next_tree": self._next_tree,
             "least_loss": self._least_loss,
+            "waiting": self._waiting.copy(),
+            "leeway": [self._leeway, self._leeway_until],
             "metrics": dict(self._metrics),
             "action_columns": list(self._action_columns),
         }
@@ -260,4 +292,6 @@ class MRC(Diagnosing):
         self._metrics = dict(state["metrics"])
         # Released states may lack these.
         self._next_tree, self._least_loss = state.get("next_tree", 0), state.get("least_loss", math.inf)
+        self._waiting = state.get("waiting", no_misses()).copy()
+        self._leeway, self._leeway_until = state.get("leeway", (_BEHIND, 0))
         self._action_columns = tuple(state.get("action_columns", (0, 0)))

@@ -1,7 +1,7 @@
 """What MRC has learnt, and one pass of learning it: f, then the comb, then the outlier classifier."""
 
 import copy
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from robust_rllib.errors import require_finite
 from robust_rllib.rewards.correctors.mrc.classifier import OutlierClassifier
 from robust_rllib.rewards.correctors.mrc.memory import LATEST_ROWS, RECENT_ROWS, Memory
+from robust_rllib.rewards.correctors.mrc.misses import misses_of, no_misses
 from robust_rllib.rewards.correctors.mrc.network import BATCH_ROWS
 from robust_rllib.rewards.correctors.mrc.regressor import Regressor, search
 from robust_rllib.rewards.correctors.mrc.residuals import FAR, Comb, ResidualDensity, Residuals, grain_of
@@ -25,6 +26,8 @@ from robust_rllib.rewards.trees import Trees
 
 _STEPS_PER_ROUND, _CLASSIFIER_STEPS_PER_ROUND = 16, 8
 _CLASSIFIER_EXTRA_STEPS = 150  # after a search, which may have changed f and so every label
+_USUAL_ROWS = 8000
+_SPOILT = 0.5  # a rise in the loss that is no jitter
 
 
 @dataclass
@@ -41,6 +44,8 @@ class Model:
     nearby_outliers: Trees
     #: Whether an outlier on an episode's last step is taken for a true reward.
     keeps_ends: bool
+    #: Of the recent rows that it was fitted to.
+    misses: np.ndarray = field(default_factory=no_misses)
 
     def predict(self, features: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         """f, given the same transitions as they are and in `units`."""
@@ -48,6 +53,9 @@ class Model:
 
     def modes(self, features: np.ndarray) -> np.ndarray:
         return self.units.rewards(self.predict(features, self.units.inputs(features)) + self.comb.centre)
+
+    def locate(self, features: np.ndarray, inputs: np.ndarray, rewards: np.ndarray) -> Residuals:
+        return self.comb.locate(self.predict(features, inputs), self.units.targets(rewards))
 
     def get_state(self) -> dict[str, Any]:
         """The keys are the released ones, since users hold such states."""
@@ -59,6 +67,7 @@ class Model:
             "gate": self.classifier.get_state(),
             "nearby_misses": asdict(self.nearby_outliers),
             "keeps_ends": self.keeps_ends,
+            "misses": self.misses.copy(),
         }
 
     @classmethod
@@ -71,7 +80,8 @@ class Model:
         )
         classifier = OutlierClassifier(width, rng)
         classifier.set_state(state["gate"])
-        return cls(units, regressor, tree, comb, classifier, nearby_outliers, state.get("keeps_ends", False))
+        keeps_ends, misses = state.get("keeps_ends", False), state.get("misses", no_misses()).copy()
+        return cls(units, regressor, tree, comb, classifier, nearby_outliers, keeps_ends, misses)
 
 
 def _is_flat(residuals: Residuals, comb: Comb, but_for: float) -> bool:
@@ -117,9 +127,13 @@ class Trainer:
     def _train(self, network: Regressor | None, inputs: np.ndarray, targets: np.ndarray) -> Regressor:
         if network is None or self.searches:
             network = search(network, inputs, targets, self.rng)
+        before = copy.deepcopy(network)
         for _ in range(self.rounds):
             network.fit_round(inputs, targets, self.rng.integers(len(targets), size=(_STEPS_PER_ROUND, BATCH_ROWS)))
-        return network
+        # On hundreds of inputs, the steps' own jitter can throw f off a sharp peak.
+        some = slice(0, None, len(targets) // LATEST_ROWS + 1)
+        after, earlier = (each.loss(inputs[some], targets[some]) for each in (network, before))
+        return before if after > earlier + _SPOILT else network
 
     def fit(self, last: Model | None, units: Units, *, new_classifier: bool = False) -> tuple[Model, float]:
         """The next model, which takes over the networks of the `last`; and its loss on the newest rows."""
@@ -165,4 +179,5 @@ class Trainer:
             forest = kept.nearby_outliers if kept else forest
             forest = forest if forest.values.any() else outlier_shares(features, inputs, outlier)
         loss = density.losses((targets - predictions)[self.memory.latest(LATEST_ROWS)]).mean()
-        return Model(units, network, tree, comb, classifier, forest, last_steps_differ(outlier, ends)), float(loss)
+        keeps_ends, misses = last_steps_differ(outlier, ends), misses_of(residuals.take(recent[-_USUAL_ROWS:]))
+        return Model(units, network, tree, comb, classifier, forest, keeps_ends, misses), float(loss)

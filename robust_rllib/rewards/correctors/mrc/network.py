@@ -7,7 +7,7 @@ and importing torch would take longer than a small audit's whole fit. A test hol
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ CPU_CHUNK_ROWS = 2000  # predicted at a time, so that they stay in the cache
 _BETAS, _EPSILON = (0.9, 0.99), 1e-8  # Adam's
 _NEGLIGIBLE_MOMENT, _STEPS_BETWEEN_SWEEPS = 1e-32, 100  # a dead unit's would become subnormal, which is slow
 _MAX_BOOST, _BOOSTED_STEPS = 3, 300  # a new network has far to go, and a search gives it few steps
-_ZERO, _HALF = np.array(0, np.float32), np.array(0.5, np.float32)  # NumPy would convert a number at every call
+_HALF = np.array(0.5, np.float32)  # NumPy would convert a number at every call
 
 
 class Training(NamedTuple):
@@ -32,6 +32,12 @@ class Training(NamedTuple):
     ridge: float
     lasso: float = 0
     averaged_steps: int = 100
+
+
+@cache
+def _zeros(width: int) -> np.ndarray:
+    """NumPy's maximum is twice as quick against a row as against one number."""
+    return np.zeros(width, np.float32)
 
 
 class _Part:
@@ -76,7 +82,7 @@ class _Part:
         values, latest = [inputs], inputs
         for weight, bias in self._views[live]:
             if latest is not inputs:
-                np.maximum(latest, _ZERO, out=latest)
+                np.maximum(latest, _zeros(len(weight)), out=latest)
             latest = latest.dot(weight)
             latest += bias
             values.append(latest)

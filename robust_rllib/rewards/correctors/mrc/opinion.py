@@ -24,15 +24,14 @@ class LazyOpinion:
 
     @cached_property
     def _residuals(self) -> Residuals:
-        model = self._model
-        self._inputs = model.units.inputs(self._features)
-        targets = model.units.targets(where(self.missing, 0, self._rewards))
-        return model.comb.locate(model.predict(self._features, self._inputs), targets)
+        self._inputs = self._model.units.inputs(self._features)
+        return self._model.locate(self._features, self._inputs, where(self.missing, 0, self._rewards))
 
     @cached_property
     def _verdicts(self) -> Verdicts:
         residuals, model = self._residuals, self._model
-        return model.classifier.judge(self._inputs, residuals, model.nearby_outliers.predict(self._features))
+        nearby_outliers = model.nearby_outliers.predict_for(self._outlier, self._features)
+        return model.classifier.judge(self._inputs, residuals, nearby_outliers)
 
     @property
     def modes(self) -> np.ndarray:

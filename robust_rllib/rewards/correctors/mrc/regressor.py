@@ -46,6 +46,11 @@ class Regressor:
     def predict(self, inputs: np.ndarray) -> np.ndarray:
         return self._net.predict(inputs[..., self._columns]).T[0]
 
+    def loss(self, inputs: np.ndarray, targets: np.ndarray) -> float:
+        residuals = targets - self.predict(inputs)
+        require_finite("reward critic loss", residuals)
+        return float(ResidualDensity(residuals, self.bandwidth).losses(residuals).mean())
+
     def fit_round(
         self, inputs: np.ndarray, targets: np.ndarray, batches: np.ndarray, score: Score | None = None
     ) -> None:

@@ -182,6 +182,9 @@ class Residuals(NamedTuple):
     clear_outlier: np.ndarray  # on another tooth, or far from the true one
     tooth: np.ndarray  # the offset of the nearest
 
+    def take(self, rows: np.ndarray | slice) -> "Residuals":
+        return Residuals(*(column[rows] for column in self))
+
 
 @dataclass(frozen=True)
 class Comb:

@@ -22,15 +22,17 @@ _PATCH_TREES, _PATCH_ROWS = 9, 10
 
 def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each distinct row's first index, each row's group, and each group's size."""
-    whole = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]
-    return np.unique(whole, return_index=True, return_inverse=True, return_counts=True)[1:]
+    seen: dict[bytes, int] = {}
+    first_alike = [seen.setdefault(row.tobytes(), index) for index, row in enumerate(rows)]
+    return np.unique(first_alike, return_inverse=True, return_counts=True)
 
 
 def is_discrete(features: np.ndarray) -> bool:
     """Whether every feature takes few values, and at least a tenth of the rows are repeats."""
     sample = features[:: max(1, len(features) // _JUDGED_ROWS)]
     values = 1 + np.count_nonzero(np.diff(np.sort(sample, 0), axis=0), 0)
-    return bool(values.max() <= _MAX_VALUES and len(_distinct_rows(features)[0]) < 0.9 * len(features))
+    repeat = (len(_distinct_rows(rows)[0]) < 0.9 * len(rows) for rows in (sample, features))  # the sample may show it
+    return bool(values.max() <= _MAX_VALUES and any(repeat))
 
 
 def _typical(targets: np.ndarray) -> float:
