@@ -3,7 +3,7 @@
     python -m benchmarks.correctors.step_cost [--table faults tasks correctors copies learning]
 
 Actions are random. A corrector learns from 4,000 steps, and the next 2,000 are timed with learning off. The table
-`learning` times the first 50,000 steps with learning on. Each figure includes the bare environment's own time.
+`learning` times the first 20,000 steps with learning on. Each figure includes the bare environment's own time.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from robust_rllib import DRC, GDRC, MRC, RE, AutoCorrector, Bins, CorrectedEnv, 
 from robust_rllib.networks.devices import limit_threads
 from robust_rllib.rewards.correctors.baselines import AnswersOnly, Clip
 
-LEARNT, TIMED, TIMED_LEARNING, REPEATS = 4000, 2000, 50_000, 3
+LEARNT, TIMED, TIMED_LEARNING, REPEATS = 4000, 2000, 20_000, 3
 RANGES = {"Pendulum-v1": (-30, 10), "CartPole-v1": (-5, 7), "Taxi-v3": (-10, 20), "Reacher-v5": (-12, 4)}
 FAULTS = {
     "range uniform": {"type": "range_uniform", "rate": 0.05},

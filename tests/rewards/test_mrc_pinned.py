@@ -27,7 +27,7 @@ def test_the_constants_are_those_of_this_revision():
         for name, value in vars(module).items()
         if name.isupper() and isinstance(value, int | float | tuple)
     }
-    assert (revision_of("corrector.mrc"), fingerprint(sorted(numbers))) == (4, "b018f639a3bd077b")
+    assert (revision_of("corrector.mrc"), fingerprint(sorted(numbers))) == (4, "7ce6a5d9a58f88c5")
 
 
 def stairs():

@@ -18,10 +18,11 @@ ROWS, SETTLED = 2000, 20
 def epoch(number, bonus=0.0, dropouts=0.0, sign=1):
     """The steps and their true rewards. A tenth are spikes, and high actions win the `bonus` one time in five."""
     rng = np.random.default_rng(number)
-    states, actions, (struck, won, dropped) = rng.uniform(-1, 1, (ROWS + 1, 3)), rng.random(ROWS), rng.random((3, ROWS))
+    states, actions = rng.uniform(-1, 1, (ROWS + 1, 3)), rng.random(ROWS)
+    struck, won, dropped = rng.random((3, ROWS))
     true = 3 + np.sin(2 * states[:-1, 0]) + sign * states[:-1, 1] * actions + bonus * ((actions > 0.5) & (won < 0.2))
     observed = np.where(dropped < dropouts, 0, true + (struck < 0.1) * rng.normal(0, 5, ROWS))
-    return Transitions(states[:-1], actions[:, None], states[1:], observed), true
+    return Transitions(states[:-1].copy(), actions[:, None], states[1:], observed), true
 
 
 def counted(owner, name):
@@ -71,6 +72,16 @@ def test_luck_that_begins_late_is_not_taken_for_more_spikes(settled):
     assert won.sum() > 100 and np.mean(errors[won] == 0) > 0.95
 
 
+def test_a_goal_that_is_reached_late_is_kept_though_spikes_of_its_size_are_common(settled):
+    for number in range(SETTLED, SETTLED + 2):
+        batch, true = epoch(number)
+        reached = np.arange(ROWS) % 100 == 0
+        batch.observations[reached, 2] = 1.5
+        batch.rewards[reached] += 4
+        settled.update(batch)
+    assert np.mean((settled.correct(batch) - true)[reached]) > 0.8 * 4
+
+
 def test_a_reward_that_changes_late_is_followed(settled):
     assert errors_after(settled, 4, sign=-1)[1].mean() < 0.05
 
@@ -87,7 +98,8 @@ def test_a_copy_made_while_rows_wait_continues_bit_for_bit(settled):
 
 
 def test_a_state_without_a_schedule_learns_at_its_next_chance(history):
-    state = {name: value for name, value in history[0].items() if name not in ("waiting", "leeway", "settled")}
+    added = ("waiting", "next_alert", "leeway", "settled", "has_repaired")
+    state = {name: value for name, value in history[0].items() if name not in added}
     state["model"] = {name: value for name, value in state["model"].items() if name != "misses"}
     corrector = AutoCorrector()
     corrector.set_state(state)

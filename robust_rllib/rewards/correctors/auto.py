@@ -63,6 +63,7 @@ class AutoCorrector(MRC):
         self._findings, self._next_examination = Findings(), 0
         #: Until so many rows, findings that have settled stand while the misses stay like these.
         self._settled_until, self._examined_misses = 0, no_misses()
+        self._has_repaired = False
         self._trusted_rows: Starts | None = None
         self._method: Method | None = None
         #: The number that the next row without a time will get. It is later than every row so far.
@@ -100,6 +101,10 @@ class AutoCorrector(MRC):
         elif memory.seen >= self._next_examination and not self._is_settled(memory.seen):
             self._examine()
 
+    def _let_wait(self, memory: Memory) -> bool:
+        """Findings that have not settled are examined when that is due, on a new fit."""
+        return super()._let_wait(memory) and (self._settled_until > 0 or memory.seen < self._next_examination)
+
     def _is_settled(self, seen: int) -> bool:
         if self._model is None or seen >= self._settled_until:
             return False
@@ -111,7 +116,12 @@ class AutoCorrector(MRC):
         if self._model and self._memory:
             seen, agrees = self._memory.seen, self._findings.repairs_as(before)
             self._next_examination = min(int(seen * _GROWTH), seen + _MOST_UNEXAMINED)
-            settles = agrees and seen >= EAGER_ROWS
+            # Repairs often stop for a passing flaw in the fit, so such findings never count as settled.
+            self._has_repaired |= bool(self._findings.faults)
+            has_stopped = self._has_repaired and not self._findings.faults
+            if has_stopped and not agrees:
+                self._next_examination = min(self._next_examination, seen + FRESH_ROWS)
+            settles = agrees and not has_stopped and seen >= EAGER_ROWS
             self._settled_until = min(seen * _SETTLED_GROWTH, seen + _MOST_SETTLED) if settles else 0
             self._examined_misses = self._model.misses
 
@@ -203,6 +213,7 @@ class AutoCorrector(MRC):
             "findings": self._findings.get_state(),
             "next_examination": self._next_examination,
             "settled": [self._settled_until, self._examined_misses.copy()],
+            "has_repaired": self._has_repaired,
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
@@ -212,6 +223,7 @@ class AutoCorrector(MRC):
         self._next_time, self._latest_rewards = state["clock"]["rows"], state["clock"]["latest_rewards"]
         self._seed = state["seed"]
         self._settled_until, self._examined_misses = copy.deepcopy(state.get("settled", (0, no_misses())))
+        self._has_repaired = state.get("has_repaired", False)
         if "findings" in state:
             self._findings, self._next_examination = Findings.from_state(state["findings"]), state["next_examination"]
         else:  # format 5

@@ -9,7 +9,7 @@ import numpy as np
 from robust_rllib.errors import InputError, is_finite
 from robust_rllib.rewards.base import Diagnosing, Diagnosis, Seed, validated
 from robust_rllib.rewards.correctors.mrc.memory import FRESH_ROWS, LATEST_ROWS, RECENT_ROWS, Memory
-from robust_rllib.rewards.correctors.mrc.misses import have_grown, misses_of, no_misses, rows_in
+from robust_rllib.rewards.correctors.mrc.misses import crowd_an_edge, have_grown, misses_of, no_misses, rows_in
 from robust_rllib.rewards.correctors.mrc.model import Model, Trainer
 from robust_rllib.rewards.correctors.mrc.opinion import LazyOpinion
 from robust_rllib.rewards.correctors.mrc.units import Units
@@ -27,6 +27,8 @@ _ROWS_PER_FIT = 1000  # smaller updates are pooled, so that the work follows the
 _ROWS_PER_ROUND = 500
 EAGER_ROWS = 8000  # until so many, it learns at every chance
 _FIT_GROWTH, _MOST_WAITING = 0.25, 16_000  # rows that may wait for a fit: a share of those learnt, and a number
+_ALERTS_IN_A_ROW, _ROWS_PER_ALERT = 3, 32_000  # a step that f cannot fit would raise one at every update
+_FIRST_ALERT = -_ALERTS_IN_A_ROW * _ROWS_PER_ALERT
 _MOST_OWED_ROUNDS = 10  # for rows that waited, since f already fitted them
 _MAX_ROWS_BETWEEN_SEARCHES = 128_000
 _TREE_GROWTH = 2  # in the rows seen, between two trees
@@ -89,6 +91,7 @@ class MRC(Diagnosing):
         self._waiting = no_misses()
         #: How far the loss must rise for a fit from new starts, until so many rows have been seen.
         self._leeway, self._leeway_until = _BEHIND, 0
+        self._next_alert = _FIRST_ALERT
         self._metrics = {"loss": 0.0}
         self._action_columns = 0, 0  # where the action lies among the features
 
@@ -118,13 +121,19 @@ class MRC(Diagnosing):
         return memory.seen - self._learnt_rows - rows_in(self._waiting)
 
     def _let_wait(self, memory: Memory) -> bool:
-        """Adds the new rows to those that wait for a fit, unless that is due or they miss their modes by more."""
-        model, may_wait = self._model, min(_FIT_GROWTH * self._learnt_rows, _MOST_WAITING)
-        if model is None or not EAGER_ROWS < memory.seen < min(self._learnt_rows + may_wait, self._next_search):
+        """Adds the new rows to those that wait for a fit, unless that is due or f fits them worse than usual."""
+        if self._model is None or memory.seen <= EAGER_ROWS:
             return False
-        new = memory.slots.take(memory.latest(self._new_rows(memory)))
-        misses = misses_of(model.locate(new.features, model.units.inputs(new.features), new.rewards))
-        if have_grown(misses, model.misses) or have_grown(self._waiting + misses, model.misses):
+        new = memory.slots.take(memory.latest(min(self._new_rows(memory), RECENT_ROWS)))
+        opinion, seen = LazyOpinion(self._model, new.features, new.rewards, new.ends), memory.seen
+        if seen >= self._next_alert and crowd_an_edge(new.features, opinion.residuals, opinion.foreseen):
+            self._next_alert = max(self._next_alert, seen - (_ALERTS_IN_A_ROW - 1) * _ROWS_PER_ALERT) + _ROWS_PER_ALERT
+            self._next_tree = 0  # the policy may have reached a new reward, which trees find sooner than a network
+            return False
+        if seen >= min(self._learnt_rows + min(_FIT_GROWTH * self._learnt_rows, _MOST_WAITING), self._next_search):
+            return False
+        misses = misses_of(opinion.residuals)
+        if have_grown(misses, self._model.misses) or have_grown(self._waiting + misses, self._model.misses):
             return False
         self._waiting = self._waiting + misses
         return True
@@ -186,7 +195,8 @@ class MRC(Diagnosing):
         if _loss_in_reward_units(rival) > _loss_in_reward_units(fit) - _CHANGED:
             return fit
         self._memory, self._learnt_rows = memory, memory.seen
-        self._next_search, self._next_tree, self._leeway_until = _next_search(memory.seen), 0, 0
+        self._next_search, self._next_tree = _next_search(memory.seen), 0
+        self._leeway_until, self._next_alert = 0, _FIRST_ALERT
         return rival
 
     def _learn(self, memory: Memory) -> None:
@@ -278,6 +288,7 @@ class MRC(Diagnosing):
             "next_tree": self._next_tree,
             "least_loss": self._least_loss,
             "waiting": self._waiting.copy(),
+            "next_alert": self._next_alert,
             "leeway": [self._leeway, self._leeway_until],
             "metrics": dict(self._metrics),
             "action_columns": list(self._action_columns),
@@ -293,5 +304,6 @@ class MRC(Diagnosing):
         # Released states may lack these.
         self._next_tree, self._least_loss = state.get("next_tree", 0), state.get("least_loss", math.inf)
         self._waiting = state.get("waiting", no_misses()).copy()
+        self._next_alert = state.get("next_alert", _FIRST_ALERT)
         self._leeway, self._leeway_until = state.get("leeway", (_BEHIND, 0))
         self._action_columns = tuple(state.get("action_columns", (0, 0)))

@@ -1,6 +1,7 @@
 """How far readings lie from their modes. When that grows, the policy has moved on or the reward has changed."""
 
 import numpy as np
+from scipy.stats import binom
 
 from robust_rllib.rewards.correctors.mrc.classifier import CLASSES, classes_of
 from robust_rllib.rewards.correctors.mrc.residuals import Residuals
@@ -8,6 +9,8 @@ from robust_rllib.rewards.correctors.mrc.residuals import Residuals
 _LARGEST_MISS, _LEAST_GROWTH = 8, 0.002  # spreads
 _GROWTH_SIGNIFICANCE = 4  # standard errors
 _LEAST_SHARE = 0.05  # of the usual mean miss, which shifts between the classes as rewards rise
+_FAR_MISS = 0.5  # spreads
+_OUTERMOST, _CROWDED_BY_CHANCE = (8, 16, 32, 64), 0.01  # rows, and how often noise may pass for a new reward
 
 
 def no_misses() -> np.ndarray:
@@ -38,3 +41,16 @@ def have_grown(misses: np.ndarray, usual: np.ndarray) -> bool:
     growth = misses[1] / rows - usual[1] / usual_rows
     least = max(_LEAST_GROWTH, _LEAST_SHARE * usual[1].sum() / usual_rows)
     return bool(np.any(growth > np.maximum(least, _GROWTH_SIGNIFICANCE * error)))
+
+
+def crowd_an_edge(features: np.ndarray, residuals: Residuals, foreseen: np.ndarray) -> bool:
+    """Whether the rows with the highest or lowest values of some feature miss far more often than noise would.
+
+    A goal that the policy has just reached shows so, though under heavy noise it hardly adds to the misses of all rows.
+    """
+    surprising = ~residuals.inlier & ~foreseen & (np.abs(residuals.deviations) > _FAR_MISS)
+    order, counts = np.argsort(features.T), np.array(_OUTERMOST)
+    edges = np.concatenate([order[:, : counts[-1]], order[:, ::-1][:, : counts[-1]]])
+    most = surprising[edges].cumsum(1).max(0)[counts - 1]
+    chance = binom.sf(most - 1, counts, np.mean(~residuals.inlier)).min()
+    return bool(chance * len(edges) * len(counts) < _CROWDED_BY_CHANCE)

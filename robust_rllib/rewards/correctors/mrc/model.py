@@ -54,9 +54,6 @@ class Model:
     def modes(self, features: np.ndarray) -> np.ndarray:
         return self.units.rewards(self.predict(features, self.units.inputs(features)) + self.comb.centre)
 
-    def locate(self, features: np.ndarray, inputs: np.ndarray, rewards: np.ndarray) -> Residuals:
-        return self.comb.locate(self.predict(features, inputs), self.units.targets(rewards))
-
     def get_state(self) -> dict[str, Any]:
         """The keys are the released ones, since users hold such states."""
         return {

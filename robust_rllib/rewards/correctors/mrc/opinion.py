@@ -23,23 +23,25 @@ class LazyOpinion:
         self._read = ~self.missing
 
     @cached_property
-    def _residuals(self) -> Residuals:
-        self._inputs = self._model.units.inputs(self._features)
-        return self._model.locate(self._features, self._inputs, where(self.missing, 0, self._rewards))
+    def residuals(self) -> Residuals:
+        model = self._model
+        self._inputs = model.units.inputs(self._features)
+        targets = model.units.targets(where(self.missing, 0, self._rewards))
+        return model.comb.locate(model.predict(self._features, self._inputs), targets)
 
     @cached_property
     def _verdicts(self) -> Verdicts:
-        residuals, model = self._residuals, self._model
+        residuals, model = self.residuals, self._model
         nearby_outliers = model.nearby_outliers.predict_for(self._outlier, self._features)
         return model.classifier.judge(self._inputs, residuals, nearby_outliers)
 
     @property
     def modes(self) -> np.ndarray:
-        return self._model.units.rewards(self._residuals.modes)
+        return self._model.units.rewards(self.residuals.modes)
 
     @property
     def inlier(self) -> np.ndarray:
-        return self._residuals.inlier & self._read
+        return self.residuals.inlier & self._read
 
     @property
     def _outlier(self) -> np.ndarray:
@@ -63,7 +65,7 @@ class LazyOpinion:
 
     @property
     def tooth(self) -> np.ndarray:
-        return where(self._residuals.on_tooth, self._model.units.reward_scale * self._residuals.tooth, 0.0)
+        return where(self.residuals.on_tooth, self._model.units.reward_scale * self.residuals.tooth, 0.0)
 
     @property
     def radius(self) -> np.ndarray:
@@ -77,7 +79,7 @@ class LazyOpinion:
     @property
     def corrected(self) -> np.ndarray:
         """A NaN reward takes its mode, plus the mean of any true reward that the mode leaves out."""
-        residuals, model, modes = self._residuals, self._model, self.modes
+        residuals, model, modes = self.residuals, self._model, self.modes
         keeps_detail = residuals.on_tooth & self.sharp & self._read
         corrected = where(self.is_signal, self._rewards, where(keeps_detail, self._rewards - self.tooth, modes))
         if not some(self.missing):
