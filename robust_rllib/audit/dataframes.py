@@ -10,7 +10,6 @@ import pandas as pd
 from robust_rllib.audit.auditing import Result, run_audit
 from robust_rllib.audit.logs.log import of_frame
 from robust_rllib.audit.logs.roles import Request
-from robust_rllib.audit.output.folder import Folder
 from robust_rllib.audit.output.verdict import Summary, summary_of, verdict_lines
 from robust_rllib.audit.to_check import ROW, TRUE_REWARD, WHY, beside_own_columns
 
@@ -55,6 +54,8 @@ class Audit:
         Raises:
             InputError: If a file that no audit wrote, or that was edited since, would be replaced.
         """
+        from robust_rllib.audit.output.folder import Folder  # imports matplotlib
+
         Folder(Path(output).expanduser()).write(self._result, self.summary)
 
     def __repr__(self) -> str:

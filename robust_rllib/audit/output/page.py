@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter, NullLocator
 
 from robust_rllib.audit.auditing import Result
 from robust_rllib.audit.output.verdict import NAMES, Summary, percent
-from robust_rllib.report.figures.plotting import DPI, PALETTE, step_axis, styled, wrapped
+from robust_rllib.report.figures.style import DPI, PALETTE, lay_out, step_axis, styled, wrapped
 from robust_rllib.report.markup import templates
 from robust_rllib.report.text import plain
 from robust_rllib.rewards.faults.detector import Kind
@@ -62,6 +62,7 @@ def _points(panel: Axes, result: Result, values: np.ndarray, shown: np.ndarray, 
 
 def _png(figure: Figure) -> bytes:
     picture = io.BytesIO()
+    lay_out(figure)
     figure.savefig(picture, format="png")
     return picture.getvalue()
 

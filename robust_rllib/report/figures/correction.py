@@ -18,9 +18,9 @@ from robust_rllib.report.figures.plotting import (
     no_data,
     panels,
     sample,
-    step_axis,
     sweeps_along,
 )
+from robust_rllib.report.figures.style import step_axis
 from robust_rllib.report.figures.training import over_time
 from robust_rllib.report.results import Condition, Outcome, grouped, return_name, task_of
 from robust_rllib.spec.correctors import GDRCSettings

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robust_rllib.report.figures.plotting import PALETTE, Chart, Plotter, no_data, panels, sample, wrapped
+from robust_rllib.report.figures.plotting import Chart, Plotter, no_data, panels, sample
+from robust_rllib.report.figures.style import PALETTE, wrapped
 from robust_rllib.report.results import Outcome, Results, grouped, measure_words
 from robust_rllib.report.text import number
 from robust_rllib.report.winners import Winner

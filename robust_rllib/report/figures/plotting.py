@@ -1,45 +1,27 @@
-"""What all figures share: the style, grids of panels, each method's look, and lines through means."""
+"""What a report's figures share: grids of panels, each method's look, and lines through means."""
 
 import io
 import math
 import textwrap
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import matplotlib
-import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from robust_rllib.report.curves import Band, Curves, mean_and_errors
 from robust_rllib.report.descriptions import resolved_keys
+from robust_rllib.report.figures.style import DPI, PALETTE, lay_out, wrapped
+from robust_rllib.report.figures.style import styled as styled
 from robust_rllib.report.results import INFORMED_CORRECTORS, Condition, Outcome, Results, grouped
 
 MAX_PANELS = 12
-DPI = 150
-#: Okabe and Ito's palette for colour-blind readers. Its yellow, faint on white, comes last.
-PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 BASELINE_COLOUR = "#666666"
 BAND = "Lines are means over seeds, and bands one standard error."
-_STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a label such as $x$ stays text
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
-    "font.size": 9,
-    "axes.titlesize": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.formatter.useoffset": False,
-    "legend.frameon": False,
-    "lines.linewidth": 1.4,
-    "lines.markersize": 4,
-}
 
 Item = TypeVar("Item")
 _MARKERS = "osD^vPX*"
@@ -56,18 +38,6 @@ class Chart:
 
     def files(self) -> dict[str, bytes]:
         return {f"figures/{self.name}.png": self.png, f"figures/{self.name}.pdf": self.pdf}
-
-
-@contextmanager
-def styled() -> Iterator[None]:
-    """Neither reads nor changes the user's own matplotlib settings."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        yield
-
-
-def wrapped(text: str, width: int = 34) -> str:
-    return textwrap.fill(text, width, max_lines=3, placeholder="…")
 
 
 def sample(items: Sequence[Item], noun: str = "settings", limit: int = MAX_PANELS) -> tuple[list[Item], str]:
@@ -91,11 +61,6 @@ def panels(titles: Sequence[str], x: str, y: str, columns: int = 0, height: floa
         panel.set_ylabel(y if index % columns == 0 else "")
         panel.locator_params(nbins=5)
     return figure, axes
-
-
-def step_axis(panel: Axes) -> None:
-    panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
-    panel.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def no_data(panel: Axes) -> None:
@@ -172,8 +137,7 @@ class Plotter:
         text = textwrap.fill(self.footnote, round(15 * figure.get_figwidth()))
         figure.set_figheight(figure.get_figheight() + 0.125 * (text.count("\n") + 1))
         figure.supxlabel(text, size="small", color="#444444")
-        ConstrainedLayoutEngine(wspace=0.04, hspace=0.04).execute(figure)
-        figure.set_layout_engine(None)  # else each file is laid out anew, and drawn twice
+        lay_out(figure, wspace=0.04, hspace=0.04)
         figure.savefig(png, format="png", dpi=DPI)
         figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None})
         return Chart(name, title, caption, png.getvalue(), pdf.getvalue(), figure.get_figwidth())

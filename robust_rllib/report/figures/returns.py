@@ -9,16 +9,8 @@ from matplotlib.axes import Axes
 from robust_rllib.report.aggregate_tables import scale_of
 from robust_rllib.report.comparisons import Comparison
 from robust_rllib.report.curves import mean_and_errors
-from robust_rllib.report.figures.plotting import (
-    MAX_PANELS,
-    Chart,
-    Plotter,
-    legend,
-    panels,
-    sample,
-    sweeps_along,
-    wrapped,
-)
+from robust_rllib.report.figures.plotting import MAX_PANELS, Chart, Plotter, legend, panels, sample, sweeps_along
+from robust_rllib.report.figures.style import wrapped
 from robust_rllib.report.intervals import LEVEL, Estimate
 from robust_rllib.report.results import grouped, return_name, task_of
 from robust_rllib.report.text import counted

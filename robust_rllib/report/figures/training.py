@@ -7,18 +7,8 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 
 from robust_rllib.report.curves import Band
-from robust_rllib.report.figures.plotting import (
-    BAND,
-    MAX_PANELS,
-    Chart,
-    Plotter,
-    draw_band,
-    no_data,
-    panels,
-    sample,
-    step_axis,
-    wrapped,
-)
+from robust_rllib.report.figures.plotting import BAND, MAX_PANELS, Chart, Plotter, draw_band, no_data, panels, sample
+from robust_rllib.report.figures.style import step_axis, wrapped
 from robust_rllib.report.results import ESTIMATED, Outcome, scored_reward, task_of
 
 MAX_LEARNING_FIGURES = 4
