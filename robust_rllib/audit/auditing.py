@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from robust_rllib.audit import to_check
 from robust_rllib.audit.analysis.cross_fitting import Folds
@@ -18,7 +19,6 @@ from robust_rllib.audit.logs.log import Log
 from robust_rllib.audit.logs.parsing import ParsedLog, merged, parse_log, without_markers
 from robust_rllib.audit.logs.roles import Request, Roles
 from robust_rllib.errors import InputError
-from robust_rllib.networks.devices import one_thread
 from robust_rllib.rewards.checks.randomness import why_not_random
 from robust_rllib.rewards.checks.selection import Method
 from robust_rllib.rewards.faults.detector import Kind
@@ -91,7 +91,7 @@ def _drawn_at_random(parsed: ParsedLog, request: Request) -> tuple[np.ndarray, l
 
 def run_audit(log: Log, request: Request) -> Result:
     roles, parsed = _read(log, request)
-    with one_thread():
+    with threadpool_limits(1):
         folds = Folds(parsed.steps, request.seed)
         shift, readings, expectation = best_alignment(folds, parsed.readings)
         faults = find_faults(folds, expectation, seeks_markers=not request.missing)

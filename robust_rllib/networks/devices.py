@@ -1,8 +1,5 @@
 """Where networks run: arrays to a device's tensors, and the threads of a CPU."""
 
-import contextlib
-from collections.abc import Iterator
-
 import numpy as np
 import threadpoolctl
 import torch
@@ -32,15 +29,3 @@ def make_convolutions_repeat() -> None:
     """By default a GPU sums their gradients in any order, and rounds float32 to fewer bits than a CPU does."""
     torch.backends.cudnn.deterministic = True
     torch.backends.cudnn.allow_tf32 = False
-
-
-@contextlib.contextmanager
-def one_thread() -> Iterator[None]:
-    """For a library call, which must leave its caller's settings as they were."""
-    before = torch.get_num_threads()
-    try:
-        with threadpoolctl.threadpool_limits(1):
-            torch.set_num_threads(1)
-            yield
-    finally:
-        torch.set_num_threads(before)
