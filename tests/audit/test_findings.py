@@ -213,3 +213,26 @@ def test_a_reward_that_is_a_multiple_of_its_only_input_is_audited_and_not_called
     assert audit.summary["verdict"] == "doubtful" and "a multiple of the only input, 'obs'" in str(audit)
     with pytest.raises(InputError, match="repeats the reward"):
         audit_log(pd.DataFrame({"obs": values, "reward": values}), reward="reward", observations="obs")
+
+
+def few_rows(inputs):
+    states = np.random.default_rng(3).normal(size=(600, inputs))
+    return pd.DataFrame(states).add_prefix("obs_"), states[:, 0] + np.sin(2 * states[:, 1]) + states[:, 1] * states[
+        :, 2
+    ]
+
+
+@pytest.mark.parametrize(("inputs", "noise"), [(16, 0), (3, 0.5)])
+def test_a_network_that_learns_few_rows_by_heart_makes_no_spikes_of_the_others(inputs, noise):
+    log, clean = few_rows(inputs)
+    log["reward"] = clean + noise * np.random.default_rng(4).normal(size=len(log))
+    summary = audit_log(log, reward="reward", observations="obs_*").summary
+    assert summary["faults"]["spike"]["rows"] == 0 and summary["suspect_rows"] < 10
+
+
+def test_real_spikes_are_still_removed_from_few_rows():
+    (log, clean), rng = few_rows(8), np.random.default_rng(4)
+    log["reward"] = np.where(rng.random(len(log)) < 0.25, rng.uniform(-15, 15, len(log)), clean)
+    corrected = audit_log(log, reward="reward", observations="obs_*").cleaned.corrected_reward
+    assert np.abs(corrected - clean).mean() < 0.75 * np.abs(log.reward - clean).mean()
+    assert (corrected != log.reward)[log.reward == clean].mean() < 0.05

@@ -22,6 +22,8 @@ Predict = Callable[[np.ndarray, np.ndarray], Sequence[np.ndarray]]
 #: Takes some rows, their features and a seed. What it returns is given other rows and their features.
 Fit = Callable[[np.ndarray, np.ndarray, int], Predict]
 _MOST_MEMORISED = 1.25  # the ratio of unseen rows' scatter to that of the rows trained on
+_PEAK = 2  # a peak holds so many times the readings that lie between one and two radii from their modes
+_WIDE_RADIUS = 6  # median misses, which is four standard deviations of normal errors
 
 
 class Folds:
@@ -83,6 +85,26 @@ class Expectation:
         return Readings(features, self.readings[rows], previous, self.steps.ends[rows], opinion)
 
 
+def _are_too_narrow(radii: np.ndarray, misses: np.ndarray) -> bool:
+    """Whether some folds' radii are small beside the usual miss, though their readings form no peak within them."""
+    narrow = (radii > 0) & (radii < _WIDE_RADIUS / 2 * np.median(misses))
+    distances = misses[narrow] / radii[narrow]
+    return bool(np.sum(distances < 1) < _PEAK * np.sum((distances >= 1) & (distances < 2)))
+
+
+def _widened(opinion: Opinion, readings: np.ndarray, radius: float) -> Opinion:
+    """Takes every reading within `radius` of its mode for an inlier."""
+    near = ~opinion.missing & (np.abs(readings - opinion.modes) < radius)
+    return opinion._replace(
+        corrected=np.where(near, readings, opinion.corrected),
+        is_signal=opinion.is_signal & ~near,
+        inlier=opinion.inlier | near,
+        foreseen=opinion.foreseen & ~near,
+        tooth=np.where(near, 0, opinion.tooth),
+        radius=np.maximum(opinion.radius, radius),
+    )
+
+
 def expect(folds: Folds, readings: np.ndarray) -> Expectation:
     steps, spreads, fitted_misses = folds.steps, [], []
     usable = steps.complete & ~np.isnan(readings) & ~markers_among(readings)
@@ -108,4 +130,8 @@ def expect(folds: Folds, readings: np.ndarray) -> Expectation:
         and misses.mean() < np.abs(readings[usable] - np.median(readings[usable])).mean()
     )
     opinion = opinion._replace(modes=modes, sharp=np.full(len(steps), not is_noise))
+    # A network can pass right through many of a few rows. If the rows that it has not seen form no such sharp peak,
+    # its own errors on them would be taken for spikes.
+    if len(steps) < _FEW_ROWS and _are_too_narrow(opinion.radius[usable], misses):
+        opinion = _widened(opinion, readings, _WIDE_RADIUS * float(np.median(misses)))
     return Expectation(steps, readings, opinion, float(np.mean(spreads)) if spreads else 1.0)
