@@ -53,6 +53,8 @@ def configure_ray(address: str | None) -> None:
         os.environ.setdefault(name, value)
     if is_local(address):
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Ray's name for "loopback only"
+        # Ray would start a worker for each core, and wait for them. No trial can use those, which lack its variables.
+        os.environ |= {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
         os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 
 
