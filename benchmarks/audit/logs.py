@@ -17,8 +17,8 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import average_precision_score
 
-from benchmarks.audit.mixed_faults import with_mixed_faults
 from benchmarks.correctors.unseen_tasks import TASKS, Task, recording
+from benchmarks.faulty_logs import with_mixed_faults
 from robust_rllib import audit_log
 from robust_rllib.errors import InputError
 from robust_rllib.networks.devices import limit_threads

@@ -11,23 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-
-def write_log(path, rows):
-    """24 observations, 4 actions, the episode and the reward, all at full precision."""
-    import numpy as np
-    import pyarrow.csv
-    from scipy.signal import lfilter
-
-    from benchmarks.audit.mixed_faults import with_mixed_faults
-
-    rng = np.random.default_rng(0)
-    states = lfilter([0.3], [1, -0.95], rng.normal(size=(24, rows)))
-    actions = rng.uniform(-1, 1, (4, rows))
-    clean = np.sin(states[0]) + states[1] * states[2] / 2 - np.abs(states[3]) - 0.3 * np.sum(actions**2, 0)
-    columns = {f"obs_{at}": each for at, each in enumerate(states)}
-    columns |= {f"action_{at}": each for at, each in enumerate(actions)}
-    columns |= {"episode": np.arange(rows) // 500, "reward": with_mixed_faults(clean, rng)}
-    pyarrow.csv.write_csv(pyarrow.table(columns), path)
+from benchmarks.faulty_logs import OPTIONS, write_log
 
 
 def measure(folder, rows):
@@ -36,8 +20,7 @@ def measure(folder, rows):
     writer = multiprocessing.Process(target=write_log, args=(log, rows))
     writer.start()
     writer.join()
-    options = ["--reward", "reward", "--observations", "obs_*", "--actions", "action_*", "--episode", "episode"]
-    command = [sys.executable, "-m", "robust_rllib", "audit", log, *options, "--output", folder / "audit"]
+    command = [sys.executable, "-m", "robust_rllib", "audit", log, *OPTIONS, "--output", folder / "audit"]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
     if status:
         sys.exit("the audit failed")

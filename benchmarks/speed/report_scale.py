@@ -44,8 +44,8 @@ def curve_rows(cell: Cell, rng: np.random.Generator) -> list[dict[str, float]]:
     ]
 
 
-def generate(store: Store) -> None:
-    experiment, rng, finished = load_experiment(EXPERIMENT), np.random.default_rng(0), store.finished_ids()
+def generate(store: Store, name: str = EXPERIMENT) -> None:
+    experiment, rng, finished = load_experiment(name), np.random.default_rng(0), store.finished_ids()
     for cell in experiment.cells:
         trials, mean = cell.trials(experiment.seeds), rng.uniform(1000, 3000)
         for trial in (trial for trial in trials if trial.id not in finished):
@@ -69,7 +69,7 @@ def generate(store: Store) -> None:
                 ),
             )
             store.files.write_json(f"records/{trial.id}.json", record.model_dump())
-    store.enrol(EXPERIMENT, [trial for cell in experiment.cells for trial in cell.trials(experiment.seeds)])
+    store.enrol(name, [trial for cell in experiment.cells for trial in cell.trials(experiment.seeds)])
 
 
 def measure(folder: str, seeds: int) -> None:
