@@ -46,20 +46,24 @@ def _with_failures(times, task, learner, seconds):
     return f"{seconds:.1f}" + f" ({failed} at the cap)" * bool(failed)
 
 
+def _losses(times, task, column):
+    shares = [times.rows[task, ours.OURS, seed][column] for seed in SEEDS]
+    return str(sum(share is not None and share < 0.75 for share in shares))
+
+
 def against_peers(times, names):
-    table, ratios = [["Task", "Kind", "Return", "Ours", "Quickest peer", "Its time", "Ratio", "Kept"]], {}
+    table, ratios = [["Task", "Kind", "Return", "Ours", "Quickest peer", "Its time", "Ratio", "Losses", "Dips"]], {}
     for name in names:
         task, own = TASKS[name], mean_time(times, name, ours.OURS)
         peer, theirs = quickest(times, warmed(peers.train), name, peers.peers_of(task))
         ratios[name] = own / theirs
-        kept = [each for seed in SEEDS if (each := times.rows[name, ours.OURS, seed]["least_kept"]) is not None]
         row = [name + " (set aside)" * task.set_aside, task.kind, f"{task.target:,}"]
         row += [_with_failures(times, name, ours.OURS, own), peer, _with_failures(times, name, peer, theirs)]
-        table.append([*row, f"{ratios[name]:.2f}", f"{min(kept):.0%}" if kept else ""])
+        table.append([*row, f"{ratios[name]:.2f}", *(_losses(times, name, each) for each in ("kept", "least_kept"))])
     for label, chosen in ("All", names), ("Set aside", [name for name in names if TASKS[name].set_aside]):
         if chosen:
             mean = statistics.geometric_mean(ratios[name] for name in chosen)
-            table.append([f"**{label}**, geometric mean", *[""] * 5, f"**{mean:.2f}**", ""])
+            table.append([f"**{label}**, geometric mean", *[""] * 5, f"**{mean:.2f}**", "", ""])
     return markdown(table)
 
 

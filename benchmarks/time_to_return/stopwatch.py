@@ -14,8 +14,7 @@ FIRST_LOOK, BETWEEN_LOOKS = 1000, 1.15  # in steps, and as a factor of them
 class Stopwatch:
     """It starts when it is made. A learner calls `look` after each update, and ends once `is_over`.
 
-    With `runs_on`, training lasts twice the steps that the target took, and `least_kept` is the lowest gain of any later
-    look, as a share of the best gain before it.
+    With `runs_on`, training lasts twice the steps that the target took.
     """
 
     def __init__(self, task, seed, limit, runs_on=False):
@@ -43,8 +42,14 @@ class Stopwatch:
         self._started += time.process_time() - paused
 
     @property
+    def kept(self):
+        """The gain at the last look, as a share of that at the target."""
+        return float(self.gains[-1] / self.gains[0]) if len(self.gains) > 1 else None
+
+    @property
     def least_kept(self):
-        return float(min(self.gains / np.maximum.accumulate(self.gains))) if self.gains else None
+        """The lowest gain of any look since the target, as a share of the best before it."""
+        return float(min(self.gains / np.maximum.accumulate(self.gains))) if len(self.gains) > 1 else None
 
     def _gain(self, act):
         """A policy that is not half-way after a few episodes is spared the others."""

@@ -10,7 +10,7 @@ from benchmarks.time_to_return.tasks import TASKS
 SEEDS = range(5)
 CAP = 60  # CPU-seconds, at which a training that has not reached its target is counted
 GRACE = 20  # CPU-seconds by which a peer may trail before it is stopped; less where the leader is near the cap
-COLUMNS = ("task", "learner", "seed", "limit", "seconds", "steps", "least_kept")
+COLUMNS = ("task", "learner", "seed", "limit", "seconds", "steps", "kept", "least_kept")
 
 
 class Times:
@@ -31,8 +31,10 @@ class Times:
         limit, row = math.ceil(min(limit, CAP)), self.rows.get((task, learner, seed))
         if not row or (row["seconds"] is None and row["limit"] < limit):
             watch = train(learner, TASKS[task], seed, functools.partial(Stopwatch, TASKS[task], seed, limit, runs_on))
-            seconds, kept = (each and round(each, 3) for each in (watch.seconds, watch.least_kept))
-            cells = limit, seconds, watch.steps, kept if runs_on else None
+            cells = [
+                limit,
+                *(each and round(each, 3) for each in (watch.seconds, watch.steps, watch.kept, watch.least_kept)),
+            ]
             row = self.rows[task, learner, seed] = dict(zip(COLUMNS[3:], cells, strict=True))
             with self._path.open("a", newline="") as file:
                 csv.writer(file, lineterminator="\n").writerow([task, learner, seed, *cells])

@@ -12,7 +12,7 @@ _PPO = {
     "hidden": [64, 64],
     "train_batch_size": 1000,
     "num_envs": 10,
-    "gae_lambda": 0.9,
+    "gae_lambda": 0.95,
     "clip_param": 0.25,
     # It does not depend on the budget, so a larger one can go on from a smaller one's checkpoint.
     "lr": [[0, 2e-3], [50_000, 1e-3], [250_000, 5e-4], [1_000_000, 2e-4]],
@@ -20,12 +20,12 @@ _PPO = {
     "max_kl": 0.04,
     "value_lr": 3e-3,
     "value_steps": 24,
+    "initial_log_std": -0.4,
     "minibatch_size": 250,
     "value_targets": "lambda_return",
     "normalize_values": True,
     "zero_output_layers": True,
     "grad_clip": 0.5,
-    "policy_tau": 0.25,
 }
 _SAC = {
     "type": "sac",
@@ -49,10 +49,12 @@ def recommend(env_steps: int, *, inputs: int, has_images: bool, actions: str) ->
         has_images: Whether the observation holds an image.
         actions: "discrete" for any kind of choice, "bounded" for a Box with finite bounds, or else "unbounded".
     """
+    # The averaged policy trails the one that explores by a twentieth of the budget, or by seven batches at most.
+    ppo = _PPO | {"policy_tau": round(min(1, max(0.15, 20_000 / env_steps)), 2)}
     if has_images and inputs > SMALL_IMAGE:
-        algorithm = _PPO | {"network": {"type": "cnn"}}
+        algorithm = ppo | {"network": {"type": "cnn"}}
     elif actions == "bounded" and env_steps <= FEW_STEPS:
         algorithm = _SAC | {"warmup_steps": min(1000, env_steps // 10)}
     else:
-        algorithm = dict(_PPO)
+        algorithm = ppo
     return {"algorithm": algorithm, "normalize": {"observations": True}}
