@@ -1,4 +1,4 @@
-"""Builds the tables and figures of the README and docs/results.md from the trials in docs/results/.
+"""Builds the tables and figures of the README, docs/results.md and docs/speed.md from the trials in docs/results/.
 
     python -m benchmarks.results.page [STORAGE ...]
 
@@ -9,10 +9,11 @@ import re
 import sys
 
 from benchmarks.results import committed, evidence_tables, paper_tables
+from benchmarks.time_to_return import tables, times
 from robust_rllib.report.figures import plotting
 from robust_rllib.store.store import Store
 
-PAGES = [committed.ROOT / "README.md", committed.ROOT / "docs" / "results.md"]
+PAGES = [committed.ROOT / "README.md", committed.ROOT / "docs" / "results.md", committed.ROOT / "docs" / "speed.md"]
 FIGURES = {
     "unseen-tasks": evidence_tables.unseen_figure,
     "laptop-reacher": paper_tables.return_against_rate,
@@ -40,6 +41,8 @@ TABLES = {
     "overall": evidence_tables.overall,
     "equal-footing": evidence_tables.equal_footing,
     "td3-beside-sbx": evidence_tables.td3_beside_sbx,
+    "time-to-return": lambda: committed.markdown(tables.against_peers(times.Times(times.COMMITTED))),
+    "time-under-faults": lambda: committed.markdown(tables.under_faults(times.Times(times.COMMITTED))),
 }
 
 

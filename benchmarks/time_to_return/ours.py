@@ -4,13 +4,13 @@ import tempfile
 
 import numpy as np
 
+from benchmarks.time_to_return.times import DROPOUTS, OURS
 from robust_rllib.environments.factory import make_env
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.spec.trial import EnvironmentSettings, Setting, Trial
 from robust_rllib.store.store import Store
 
 BUDGET = 1_000_000
-OURS, DROPOUTS, SPIKES = "ours", "ours under dropouts", "ours under spikes"
 
 
 def _reward_deviation(task):
