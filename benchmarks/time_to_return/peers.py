@@ -39,6 +39,8 @@ def _make(task):
     env = make_wrapped(EnvironmentSettings(**task.keys))
     if len(env.observation_space.shape or ()) != 1:
         env = gym.wrappers.FlattenObservation(env)
+    if env.observation_space.dtype.kind != "f":  # their buffers would cast the normalised values back
+        env = gym.wrappers.DtypeObservation(env, np.float32)
     return gym.wrappers.RescaleAction(env, np.float32(-1), np.float32(1)) if task.kind == "raw units" else env
 
 
