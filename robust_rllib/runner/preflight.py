@@ -145,6 +145,13 @@ def resolved(setting: Setting) -> Setting:
     return choice.applied_to(setting) if (choice := choice_for(setting)) else setting
 
 
+def _set_by_budget(choice: Choice | None) -> str:
+    """The chosen keys that a far larger budget would change."""
+    if not choice:
+        return ""
+    return " and ".join(choice.differences(choice.needs.model_copy(update={"env_steps": 10**12}).choose()))
+
+
 def doubts(experiment: Experiment) -> list[str]:
     """What can be run, but is unlikely to be what was meant. Call `preflight` first."""
     found = []
@@ -158,6 +165,11 @@ def doubts(experiment: Experiment) -> list[str]:
             )
         if experiment.document.keep_checkpoints and (reason := why_not_continued(setting, algorithm)):
             found.append(f"a larger budget will start afresh in spite of keep_checkpoints, since {reason}.")
+        elif experiment.document.keep_checkpoints and (keys := _set_by_budget(choice_for(setting))):
+            found.append(
+                f"a larger budget may start afresh in spite of keep_checkpoints, since the recommended learner's "
+                f"{keys} would then differ. To keep this learner, paste the lines that `robust-rllib plan` prints."
+            )
         if setting.asks_a_person and not _heeds_answers(setting):
             found.append(
                 "a person's checks will only measure the true return, and will not correct the rewards. To have them "

@@ -40,7 +40,11 @@ class Needs(BaseModel, frozen=True):
     def choose(self) -> "Choice":
         spaces = self.spaces
         rule = recommended.recommend(
-            self.env_steps, inputs=spaces.inputs, has_images=spaces.has_images, actions=spaces.actions
+            self.env_steps,
+            inputs=spaces.inputs,
+            has_images=spaces.has_images,
+            actions=spaces.actions,
+            networks_of=self.inherited["type"] if self.inherited else None,
         )
         algorithm, switches = parse_part(rule["algorithm"], ALGORITHMS), parse_normalize(rule["normalize"])
         normalize = switches.model_dump(exclude_defaults=True)

@@ -14,7 +14,6 @@ _PPO = {
     "num_envs": 10,
     "gae_lambda": 0.95,
     "clip_param": 0.25,
-    # It does not depend on the budget, so a larger one can go on from a smaller one's checkpoint.
     "lr": [[0, 2e-3], [50_000, 1e-3], [250_000, 5e-4], [1_000_000, 2e-4]],
     "policy_steps": 24,
     "max_kl": 0.04,
@@ -40,7 +39,9 @@ _SAC = {
 }
 
 
-def recommend(env_steps: int, *, inputs: int, has_images: bool, actions: str) -> dict[str, Any]:
+def recommend(
+    env_steps: int, *, inputs: int, has_images: bool, actions: str, networks_of: str | None = None
+) -> dict[str, Any]:
     """The trial keys `algorithm` and `normalize`, as they would be written in an experiment file.
 
     Args:
@@ -48,12 +49,13 @@ def recommend(env_steps: int, *, inputs: int, has_images: bool, actions: str) ->
         inputs: The number of values in a flattened observation.
         has_images: Whether the observation holds an image.
         actions: "discrete" for any kind of choice, "bounded" for a Box with finite bounds, or else "unbounded".
+        networks_of: The type of the algorithm whose networks the trial starts from. It outweighs the budget.
     """
     # The averaged policy trails the one that explores by a twentieth of the budget, or by seven batches at most.
     ppo = _PPO | {"policy_tau": round(min(1, max(0.15, 20_000 / env_steps)), 2)}
     if has_images and inputs > SMALL_IMAGE:
         algorithm = ppo | {"network": {"type": "cnn"}}
-    elif actions == "bounded" and env_steps <= FEW_STEPS:
+    elif actions == "bounded" and (networks_of == "sac" if networks_of else env_steps <= FEW_STEPS):
         algorithm = _SAC | {"warmup_steps": min(1000, env_steps // 10)}
     else:
         algorithm = ppo

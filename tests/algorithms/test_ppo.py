@@ -190,3 +190,12 @@ def test_the_policy_is_a_moving_average_of_the_actor_that_explores(build, tmp_pa
     restored = build(config)
     restored.restore_from_path(tmp_path)
     assert_allclose(restored.policy().layers[0][0], expected, atol=1e-6)
+
+
+def test_the_scale_of_values_does_not_vanish_once_rewards_have_stopped(build):
+    keys = {"normalize_values": True, "rewards": {"corrector": {"type": "toys:Zeros"}}}
+    algorithm = build(small("ppo", "toys:Aim-v0", **keys))
+    learner_of(algorithm).nets.value_scale.fill_(1e-18)
+    for _ in range(30):
+        algorithm.train()
+    assert learner_of(algorithm).nets.value_scale > 0.9e-4

@@ -241,3 +241,17 @@ def test_a_chosen_schedule_and_network_paste_as_they_are(write, rule):
     resolved = resolve(only_trial(write(BASE)).setting, spaces=SPACES)
     assert only_trial(write(f"{BASE}  {resolved.choice.lines[0]}")).setting == resolved.setting
     assert not Choice.model_validate_json(resolved.choice.model_dump_json()).why_outdated()
+
+
+def test_a_learner_that_finds_no_reward_has_failed_and_is_not_called_untrained(rule, tmp_path, ray_session):
+    rule(zero_output_layers=True)
+    setting = Setting(env="MountainCar-v0", env_steps=400, corrector={"type": "toys:Zeros"}, evaluation={"episodes": 1})
+    record = train(Trial(setting, 0, {}), Store(str(tmp_path)))
+    assert record.score == -200 and not record.never_trained
+
+
+@pytest.mark.parametrize(("env_steps", "warns"), [(50_000, True), (200_000, False)])
+def test_kept_checkpoints_are_doubted_where_a_larger_budget_gets_another_learner(write, env_steps, warns):
+    experiment = load_experiment(write(f"keep_checkpoints: true\nbase: {{env: CartPole-v1, env_steps: {env_steps}}}"))
+    preflight.preflight(experiment)
+    assert any("algorithm.policy_tau would then differ" in each for each in preflight.doubts(experiment)) == warns

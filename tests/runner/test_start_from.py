@@ -18,7 +18,7 @@ from robust_rllib.runner.trial.resolving import resolve
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.runner.trial.starting import networks_of
 from robust_rllib.spec import recommended
-from robust_rllib.spec.choice import stretched
+from robust_rllib.spec.choice import Needs, Spaces, stretched
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.spec.trial import Setting, Trial
 from robust_rllib.store.outdated import Origin
@@ -86,6 +86,23 @@ def test_it_begins_with_every_network_and_acts_as_its_source_did(tmp_path, ray_s
             assert np.abs(steps["actions"] - run.algorithm.policy().choose(steps["obs"])).mean() < 0.12
     finally:
         run.close()
+
+
+def test_it_begins_with_the_averaged_policy_that_its_source_was_scored_on(tmp_path, ray_session):
+    store, averaged = Store(str(tmp_path)), {"policy_tau": 0.2}
+    record = train(trial("ppo", averaged, **KEYS), store)
+    for training in averaged, None:
+        run = begun(trial("ppo", training, **KEYS, start_from=record.id), store)
+        assert_equal(run.algorithm.policy().to_arrays(), store.arrays("policies", record.id))
+
+
+@pytest.mark.parametrize(("before", "now"), [(500_000, 5000), (5000, 500_000)])
+def test_a_recommended_source_gives_the_same_algorithm_with_the_keys_of_the_new_budget(before, now):
+    spaces = Spaces(inputs=3, has_images=False, actions="bounded")
+    first = Needs(env_steps=before, spaces=spaces).choose().algorithm
+    second = Needs(env_steps=now, spaces=spaces, inherited=stretched(first, now / before)).choose().section
+    assert second.type == first["type"] and getattr(second, "policy_tau", 1) == 1
+    assert second.model_dump(mode="json")["lr"] == first["lr"]
 
 
 def test_the_statistics_go_on_and_the_size_of_rewards_is_measured_anew(store, source):

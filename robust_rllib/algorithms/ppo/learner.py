@@ -21,6 +21,7 @@ from robust_rllib.spec.seeding import stream
 
 PREDICTED_ROWS = 2000  # at a time
 SCALE_RATE = 0.2  # the weight of the latest batch in the scale of values
+LEAST_SCALE = 1e-4  # without rewards, the scale and the targets would shrink each other to nothing
 
 
 def with_advantages(
@@ -134,7 +135,7 @@ class PPOLearner(ArrayLearner):
             return
         mean_output = (float(steps[Columns.VF_PREDS].mean()) - nets.value_level) / nets.value_scale
         if settings.normalize_values and (spread := float(targets.std())):
-            nets.value_scale += SCALE_RATE * (spread - nets.value_scale)
+            nets.value_scale += SCALE_RATE * (max(spread, LEAST_SCALE) - nets.value_scale)
         nets.value_level.copy_(float(targets.mean()) - nets.value_scale * mean_output)
 
     def _improve_policy(self, minibatches: Iterator[Tensors]) -> None:

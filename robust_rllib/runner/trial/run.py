@@ -86,7 +86,9 @@ class TrialRun:
             self.algorithm.stop_at(setting.env_steps)
             decide = NormalizeDecisions(store.files, setting).decide
             self.algorithm.leave_auto_to(functools.partial(decide, trial.seed, self._origin, self._fingerprints))
-            self._initial_weights = self.algorithm.weights_digest()
+            # Output layers of zeros rightly stay so until a reward comes, so unmoved weights then tell nothing.
+            waits = getattr(self.algorithm.config, "zero_output_layers", False)
+            self._initial_weights = None if waits else self.algorithm.weights_digest()
             self.history = History(self._fresh_origin())
             self._allowed = self._what_may_be_loaded()
             self._resume()

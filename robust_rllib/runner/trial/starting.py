@@ -18,8 +18,10 @@ from robust_rllib.store.sources import Source
 
 
 def _networks(nets: Any) -> Arrays:
-    """A target is left out, since it begins as a copy."""
+    """A target is left out, since it begins as a copy. PPO's is the scored policy, and stands for its actor."""
     state = {name: value for name, value in nets.state_dict().items() if isinstance(value, torch.Tensor)}
+    if getattr(nets, "averages", False):
+        state |= {name: state[TARGET_PREFIX + name] for name in state if TARGET_PREFIX + name in state}
     return {
         name: np.array((value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True))
         for name, value in state.items()
