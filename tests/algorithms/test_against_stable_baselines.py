@@ -193,6 +193,7 @@ def ppo_gaps(build, optimizer, env="Hopper-v5", gae_lambda=1.0, target_kl=None):
         return tensors(batch | {"advantages": batch["advantages"] * np.sqrt(1 - 1 / (2 * steps))})
 
     learner.tensors = with_their_deviation
+    learner._place_values = lambda steps: None  # they do not shift their values
     peer.learn(2 * steps)  # one rollout, and one `train()`
     buffer = peer.rollout_buffer  # which that has left grouped by environment
     new_obs, rewards, terminated, truncated = map(np.array, zip(*envs[0].steps, *envs[1].steps, strict=True))
@@ -234,7 +235,7 @@ def never_terminated(right, rewards, next_values, terminated, gamma):
     ("comparison", "module", "function", "wrong"),
     [
         ("ppo", ppo, "clipped_surrogate", lambda right, ratios, advantages, clip: right(ratios, advantages, 2 * clip)),
-        ("ppo", ppo, "with_advantages", lambda right, *given: right(*given[:-1], bootstrap_time_limits=False)),
+        ("ppo", ppo, "with_advantages", lambda right, *given: right(*given[:-2], bootstrap_time_limits=False)),
         ("dqn", dqn, "best_values", lambda right, q_values, allowed: q_values.mean(1)),
         ("td3", td3, "one_step_targets", never_terminated),
         ("td3", td3, "penalised_value", lambda right, q_values, penalty: q_values.mean(0)),

@@ -10,7 +10,7 @@ from robust_rllib.store.store import Store
 def test_a_page_is_what_the_committed_trials_give(path):
     # It also fails once a change has given the trials other ids, or has outdated some that the page does not mark.
     page = path.read_text("utf-8")
-    assert "| Gain under noise |" in page
+    assert "<!-- end -->" in page
     assert results_page.rebuilt(page) == page
 
 

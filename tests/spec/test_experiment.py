@@ -81,7 +81,7 @@ def test_stored_ids_stay_valid(write):
         name: {key: repr(field.default) for key, field in kind.settings.model_fields.items() if not field.is_required()}
         for name, kind in kinds.items()
     }
-    assert fingerprint(defaults) == "acd2794216f16c2f"
+    assert fingerprint(defaults) == "308b478859229871"
 
 
 def test_only_and_set(write):

@@ -24,6 +24,7 @@ from robust_rllib.policy.export import to_onnx
 from robust_rllib.policy.policy import Policy
 from robust_rllib.rewards.perturbations.sensor_faults import Drift
 from robust_rllib.runner.trial.run import TrialRun
+from robust_rllib.spec import revisions
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.files import RELEASED_FORMATS
 from robust_rllib.store.plan import Plan
@@ -49,7 +50,7 @@ def test_finished_trials_open_and_checkpoints_resume(stored, tmp_path, ray_sessi
     plan = Plan(load_experiment(str(folder / "study.yaml")), store)
     assert {member.id for member in store.members("study")} == plan.ids
     assert (len(plan.records), len(plan.missing)) == (2, 2)
-    assert len(plan.outdated) == {"format-1-sac": 2, "format-5": 1}.get(stored.name, 0)  # SAC, and `auto`, have changed
+    assert len(plan.outdated) == (2 if stored.name == "format-1-sac" else 1)  # PPO, SAC and `auto` changed
     for trial_id, record in plan.records.items():
         written = json.loads((folder / f"records/{trial_id}.json").read_text())
         assert record.model_dump(mode="json", exclude_unset=True).items() >= without_format(written).items()
@@ -163,7 +164,9 @@ def test_a_replacement_that_format_5_left_halfway_is_put_in_place_if_it_is_whole
     assert found == ((7, 7, False) if whole else (before.score, 2000, True))
 
 
-def test_format_5s_kept_checkpoint_and_best_policy_open(tmp_path, ray_session):
+def test_format_5s_kept_checkpoint_and_best_policy_open(tmp_path, ray_session, monkeypatch):
+    unchanged = revisions._changes() | {"algorithm.ppo": ()}  # nothing goes on from an outdated result
+    monkeypatch.setattr(revisions, "_changes", lambda: unchanged)
     folder = copy_of("format-5-kept", tmp_path)
     store = Store(str(folder))
     for trial in Plan(load_experiment(str(folder / "study.yaml"), seeds=1, sets=["env_steps=3000"]), store).missing:

@@ -26,8 +26,9 @@ def released(figures=None, **given):
 @pytest.mark.parametrize(
     ("given", "reason"),
     [
-        ({}, None),
-        (GDRC, None),
+        ({}, "PPO's values"),
+        ({"algorithm": {"type": "ppo", "bootstrap_time_limits": False}}, None),
+        (GDRC | {"algorithm": {"type": "ppo", "bootstrap_time_limits": False}}, None),
         (GDRC | {"algorithm": {"type": "ddpg"}}, "GDRC's range"),
         (GDRC | {"algorithm": {"type": "ddpg", "corrector_rehearsal": 0}}, None),
         ({"algorithm": {"type": "td3"}, "corrector": {"type": "mrc"}}, "MRC now leaves"),
