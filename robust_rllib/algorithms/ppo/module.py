@@ -69,7 +69,8 @@ class PPOModule(PolicyModule):
         self.register_buffer("value_scale", torch.tensor(1.0))
         if self.model_config.get("zero_output_layers"):
             for network in self.actor, self.value:
-                for parameter in getattr(network, "head", network)[-1].parameters():
+                perceptron: Any = getattr(network, "head", network)
+                for parameter in perceptron[-1].parameters():
                     torch.nn.init.zeros_(parameter)
         self.averages = self.model_config.get("policy_tau", 1) < 1
         if self.averages:
