@@ -10,7 +10,7 @@ from .algorithms.td3.algorithm import TD3Config as TD3Config
 from .algorithms.td3.learner import TD3Learner as TD3Learner
 from .audit.dataframes import audit_log as audit_log
 from .connectors.configure import with_rewards as with_rewards
-from .report.dataframes import load_results as load_results
+from .reporting.dataframes import load_results as load_results
 from .rewards.base import Corrector as Corrector
 from .rewards.base import Perturbation as Perturbation
 from .rewards.bins import Bins as Bins

@@ -18,8 +18,8 @@ from types import SimpleNamespace
 import numpy as np
 from scipy.special import ndtri
 
-from robust_rllib.report import comparisons
-from robust_rllib.report.results import Outcome, grouped
+from robust_rllib.reporting import comparisons
+from robust_rllib.reporting.results import Outcome, grouped
 
 #: Each turns a standard normal into a seed's luck, with mean 0 and variance 1, and keeps the order.
 SHAPES = {

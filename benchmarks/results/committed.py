@@ -4,7 +4,7 @@ import csv
 import statistics
 from pathlib import Path
 
-from robust_rllib.report.dataframes import MARKS, trial_rows
+from robust_rllib.reporting.dataframes import MARKS, trial_rows
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.spec.experiment_file import bundled_experiments
 from robust_rllib.store.outdated import Origin

@@ -3,10 +3,10 @@
 import statistics
 
 from benchmarks.results.committed import column, experiment_of, markdown, mean_of, measured, outdated_mark, rows_of
-from robust_rllib.report.figures import plotting
-from robust_rllib.report.intervals import Bootstrap, mean_difference
-from robust_rllib.report.results import grouped
-from robust_rllib.report.text import mean_and_error, number
+from robust_rllib.reporting.figures import plotting
+from robust_rllib.reporting.intervals import Bootstrap, mean_difference
+from robust_rllib.reporting.results import grouped
+from robust_rllib.reporting.text import mean_and_error, number
 from robust_rllib.spec.seeding import stream
 
 UNSEEN = "unseen-tasks"

@@ -10,7 +10,7 @@ import sys
 
 from benchmarks.results import committed, evidence_tables, paper_tables
 from benchmarks.time_to_return import tables, times
-from robust_rllib.report.figures import plotting
+from robust_rllib.reporting.figures import plotting
 from robust_rllib.store.store import Store
 
 PAGES = [committed.ROOT / "README.md", committed.ROOT / "docs" / "results.md", committed.ROOT / "docs" / "speed.md"]

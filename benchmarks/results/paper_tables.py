@@ -4,10 +4,10 @@ import math
 import statistics
 
 from benchmarks.results.committed import column, markdown, mean_of, measured, outdated_mark
-from robust_rllib.report.figures import plotting
-from robust_rllib.report.published import published_for
-from robust_rllib.report.results import grouped
-from robust_rllib.report.text import mean_and_error, standard_error
+from robust_rllib.reporting.figures import plotting
+from robust_rllib.reporting.published import published_for
+from robust_rllib.reporting.results import grouped
+from robust_rllib.reporting.text import mean_and_error, standard_error
 from robust_rllib.spec.trial import describe
 
 PAPER_STEPS = {"ppo": 2_000_000, "ddpg": 150_000, "dqn": 50_000}

@@ -40,7 +40,7 @@ def audit(
     from robust_rllib.audit.output.folder import PAGE, Folder
     from robust_rllib.audit.output.verdict import summary_of, verdict_lines
     from robust_rllib.audit.to_check import TRUE_REWARD
-    from robust_rllib.report.text import plain
+    from robust_rllib.reporting.text import plain
 
     log, output = log.expanduser(), output.expanduser()
     given = {

@@ -19,7 +19,7 @@ from robust_rllib.environments.video import VideoRecorder
 from robust_rllib.errors import InputError, NonFiniteError
 from robust_rllib.policy.evaluation import Scores, evaluate
 from robust_rllib.policy.policy import SAMPLED_HEADS, Policy
-from robust_rllib.report.text import counted, mean_and_error, number, plain
+from robust_rllib.reporting.text import counted, mean_and_error, number, plain
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.spec.experiment_file import bundled_experiments
 from robust_rllib.spec.secrets import has_mask, masked

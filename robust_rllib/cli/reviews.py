@@ -40,7 +40,7 @@ def review(
     from robust_rllib.environments.video import prepare_headless_rendering
 
     prepare_headless_rendering()
-    from robust_rllib.report.text import plain
+    from robust_rllib.reporting.text import plain
     from robust_rllib.review.inbox import Inbox
     from robust_rllib.review.server import serve
     from robust_rllib.review.sheets import export_questions, import_answers

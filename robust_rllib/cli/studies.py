@@ -68,7 +68,7 @@ def _check(
     experiment: "Experiment", cells: "list[Cell]", settle: "Settle", *, in_full: bool, local: bool = True
 ) -> bool:
     """Prints what a few steps of each environment show. Returns whether all were free of faults."""
-    from robust_rllib.report.text import plain
+    from robust_rllib.reporting.text import plain
     from robust_rllib.runner.environment_check import check_environments
 
     _print_doubts(experiment)
@@ -113,9 +113,9 @@ def plan(
     sets: Sets = None,
 ) -> None:
     """Validate an experiment, count its trials and estimate their cost."""
-    from robust_rllib.report.caveats import outdated_notes
-    from robust_rllib.report.learners import choice_texts
-    from robust_rllib.report.text import counted, number
+    from robust_rllib.reporting.caveats import outdated_notes
+    from robust_rllib.reporting.learners import choice_texts
+    from robust_rllib.reporting.text import counted, number
     from robust_rllib.runner.cost import CostModel, workload
     from robust_rllib.runner.preflight import choice_for, preflight, resolved
     from robust_rllib.runner.tables import print_problems, print_questions
@@ -203,7 +203,7 @@ def report(
     sets: Sets = None,
 ) -> None:
     """Write tables and figures of the finished trials to STORAGE/reports/NAME/."""
-    from robust_rllib.report.writer import write_report
+    from robust_rllib.reporting.writer import write_report
     from robust_rllib.spec.experiment import load_experiment
     from robust_rllib.store.plan import Plan
     from robust_rllib.store.store import Store

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 from robust_rllib.errors import InputError
 from robust_rllib.policy.policy import Policy, checked_policy
-from robust_rllib.report.caveats import basis_notes, require_results, why_unranked
-from robust_rllib.report.checks import alarms, final_words
-from robust_rllib.report.diagnoses import estimate_text
-from robust_rllib.report.results import ESTIMATED, Results, task_of
-from robust_rllib.report.text import counted, listed, plain
-from robust_rllib.report.winners import best_trials, winners_of
+from robust_rllib.reporting.caveats import basis_notes, require_results, why_unranked
+from robust_rllib.reporting.checks import alarms, final_words
+from robust_rllib.reporting.diagnoses import estimate_text
+from robust_rllib.reporting.results import ESTIMATED, Results, task_of
+from robust_rllib.reporting.text import counted, listed, plain
+from robust_rllib.reporting.winners import best_trials, winners_of
 from robust_rllib.spec.experiment import Experiment, load_experiment
 from robust_rllib.spec.experiment_file import bundled_experiments
 from robust_rllib.spec.trial import Setting

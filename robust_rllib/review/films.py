@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from robust_rllib.environments.video import DEFAULT_FPS
-from robust_rllib.report.text import plain
+from robust_rllib.reporting.text import plain
 from robust_rllib.review.plots import plot
 from robust_rllib.review.replay import NoVideo, Replayer
 from robust_rllib.review.signals import Signals, as_pixels

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from robust_rllib.errors import InputError
-from robust_rllib.report.text import counted, plain
+from robust_rllib.reporting.text import counted, plain
 from robust_rllib.rewards.checks.questions import Question, Round
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.secrets import scrubbed

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from robust_rllib.report.figures.style import PALETTE, styled
+from robust_rllib.reporting.figures.style import PALETTE, styled
 from robust_rllib.review.signals import Signals
 from robust_rllib.rewards.checks.questions import Question
 

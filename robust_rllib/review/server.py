@@ -15,7 +15,7 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.serving import make_server
 
 from robust_rllib.errors import InputError
-from robust_rllib.report.text import plain
+from robust_rllib.reporting.text import plain
 from robust_rllib.review.films import Film, film
 from robust_rllib.review.inbox import NEEDS, Inbox, Item, what_is_asked, where_it_happened
 from robust_rllib.review.replay import Replayer

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from robust_rllib.audit.logs.csv_files import read_csv
 from robust_rllib.errors import InputError
-from robust_rllib.report.markup import to_csv
-from robust_rllib.report.text import counted, plain
+from robust_rllib.reporting.markup import to_csv
+from robust_rllib.reporting.text import counted, plain
 from robust_rllib.review.films import film
 from robust_rllib.review.inbox import Inbox, Item, what_is_asked, where_it_happened
 from robust_rllib.review.replay import Replayer

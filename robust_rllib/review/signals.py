@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from robust_rllib.environments.observations import channels_come_last, fields_of, is_image
-from robust_rllib.report.text import plain
+from robust_rllib.reporting.text import plain
 from robust_rllib.rewards.checks.questions import Episode
 
 _MOST_PLANES = 8  # of one image, side by side

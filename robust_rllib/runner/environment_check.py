@@ -28,8 +28,8 @@ from robust_rllib.environments.scales import (
     why_raw,
 )
 from robust_rllib.errors import suggest
-from robust_rllib.report.results import name_of
-from robust_rllib.report.text import counted
+from robust_rllib.reporting.results import name_of
+from robust_rllib.reporting.text import counted
 from robust_rllib.rewards.base import Context, apply
 from robust_rllib.rewards.building import build_perturbation, fills_missing
 from robust_rllib.rewards.transitions import Transitions

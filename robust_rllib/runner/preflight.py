@@ -23,7 +23,7 @@ from robust_rllib.environments.observations import image_columns
 from robust_rllib.environments.spaces import spaces_of
 from robust_rllib.environments.watchdog import watching
 from robust_rllib.errors import InputError
-from robust_rllib.report.text import plain
+from robust_rllib.reporting.text import plain
 from robust_rllib.rewards.base import Corrector
 from robust_rllib.rewards.building import build_corrector, build_perturbation, fills_missing
 from robust_rllib.rewards.correctors.sr import cells_per_dimension

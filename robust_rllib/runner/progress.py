@@ -11,7 +11,7 @@ from typing import Any, Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from robust_rllib.report.text import plain
+from robust_rllib.reporting.text import plain
 from robust_rllib.runner.cost import CostModel
 from robust_rllib.spec.trial import Trial
 

@@ -10,7 +10,7 @@ from typing import Any
 from ray import tune
 
 from robust_rllib.connectors.ray_private import forget_failures, keep_from_actors, last_error
-from robust_rllib.report.checks import final_words, waiting_words
+from robust_rllib.reporting.checks import final_words, waiting_words
 from robust_rllib.runner.actors import ActorSettings, GridActor, TrialUpdate, explain
 from robust_rllib.runner.progress import Interruption, RunProgress
 from robust_rllib.spec.trial import Trial

@@ -5,8 +5,8 @@ import functools
 
 from rich.console import Console
 
-from robust_rllib.report.results import grouped
-from robust_rllib.report.text import counted, number
+from robust_rllib.reporting.results import grouped
+from robust_rllib.reporting.text import counted, number
 from robust_rllib.runner import cluster, gpus, nodes
 from robust_rllib.runner.cost import CostModel, workload
 from robust_rllib.runner.nodes import NodeRequirements
@@ -230,7 +230,7 @@ class RunCommand:
             return
         remedy = f"report {plan.experiment.arguments}"
         try:
-            from robust_rllib.report.writer import refresh_report  # imports matplotlib
+            from robust_rllib.reporting.writer import refresh_report  # imports matplotlib
 
             self._console.print(f"Report: {refresh_report(plan)}")
             remedy = "sync"

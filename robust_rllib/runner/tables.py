@@ -7,11 +7,11 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from robust_rllib.report import checks, diagnoses
-from robust_rllib.report.caveats import basis_notes, provisos, trial_notes
-from robust_rllib.report.collapses import collapse_notes
-from robust_rllib.report.results import Results, marks_of, measure_words, scored_by, tallies
-from robust_rllib.report.text import mean_and_error, plain
+from robust_rllib.reporting import checks, diagnoses
+from robust_rllib.reporting.caveats import basis_notes, provisos, trial_notes
+from robust_rllib.reporting.collapses import collapse_notes
+from robust_rllib.reporting.results import Results, marks_of, measure_words, scored_by, tallies
+from robust_rllib.reporting.text import mean_and_error, plain
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.trial import describe
 from robust_rllib.store.plan import Plan

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from robust_rllib.report.caveats import provisos
-from robust_rllib.report.results import Results
+from robust_rllib.reporting.caveats import provisos
+from robust_rllib.reporting.results import Results
 from robust_rllib.spec.experiment import Experiment, load_experiment
 from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.trial import describe

@@ -7,7 +7,7 @@ from configs import SMALL
 from trials import train
 
 from robust_rllib.errors import InputError
-from robust_rllib.report.caveats import trial_notes
+from robust_rllib.reporting.caveats import trial_notes
 from robust_rllib.runner.preflight import preflight
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.spec.experiment import load_experiment

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from robust_rllib.cli.trained_trial import find_trial
-from robust_rllib.report import checks
-from robust_rllib.report.text import mean_of_estimates
-from robust_rllib.report.writer import write_report
+from robust_rllib.reporting import checks
+from robust_rllib.reporting.text import mean_of_estimates
+from robust_rllib.reporting.writer import write_report
 from robust_rllib.rewards.checks.questions import NEW, Episode, Question, Round
 from robust_rllib.store.answered import use_of
 from robust_rllib.store.plan import Plan

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from robust_rllib.report.collapses import Fall, collapse_notes, fall_of, may_have_fallen
+from robust_rllib.reporting.collapses import Fall, collapse_notes, fall_of, may_have_fallen
 from robust_rllib.store.records import TrustedUse
 
 STEPS = np.arange(1, 61) * 4000.0

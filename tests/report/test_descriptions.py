@@ -4,8 +4,8 @@ import string
 
 import pytest
 
-from robust_rllib.report.descriptions import legend_of, setup_of
-from robust_rllib.report.results import Results
+from robust_rllib.reporting.descriptions import legend_of, setup_of
+from robust_rllib.reporting.results import Results
 from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.experiment import load_experiment

@@ -13,11 +13,11 @@ from rich.console import Console
 import robust_rllib
 from robust_rllib.cli.trained_trial import find_trial
 from robust_rllib.errors import InputError
-from robust_rllib.report import cell_tables
-from robust_rllib.report.comparisons import comparisons_of
-from robust_rllib.report.results import Results
-from robust_rllib.report.verdict import findings_of
-from robust_rllib.report.winners import winners_of
+from robust_rllib.reporting import cell_tables
+from robust_rllib.reporting.comparisons import comparisons_of
+from robust_rllib.reporting.results import Results
+from robust_rllib.reporting.verdict import findings_of
+from robust_rllib.reporting.winners import winners_of
 from robust_rllib.runner.tables import print_results
 from robust_rllib.runner.winner import winner_file
 from robust_rllib.store.plan import Plan

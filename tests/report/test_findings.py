@@ -2,12 +2,12 @@
 
 import pytest
 
-from robust_rllib.report import cell_tables
-from robust_rllib.report.caveats import caveats_of
-from robust_rllib.report.comparisons import comparisons_of
-from robust_rllib.report.results import Results
-from robust_rllib.report.verdict import findings_of
-from robust_rllib.report.winners import winners_of
+from robust_rllib.reporting import cell_tables
+from robust_rllib.reporting.caveats import caveats_of
+from robust_rllib.reporting.comparisons import comparisons_of
+from robust_rllib.reporting.results import Results
+from robust_rllib.reporting.verdict import findings_of
+from robust_rllib.reporting.winners import winners_of
 from robust_rllib.runner.winner import winner_file
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.outdated import Origin

@@ -7,7 +7,7 @@ from rich.console import Console
 
 import robust_rllib
 from robust_rllib.errors import InputError
-from robust_rllib.report.writer import build_report
+from robust_rllib.reporting.writer import build_report
 from robust_rllib.runner.tables import print_results
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.plan import Plan

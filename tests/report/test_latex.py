@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from programs import program
 
-from robust_rllib.report.markup import Strong, Table, to_latex
-from robust_rllib.report.writer import build_report
+from robust_rllib.reporting.markup import Strong, Table, to_latex
+from robust_rllib.reporting.writer import build_report
 
 ARTICLE_TEXT = 345.1  # points, with the 0.1 that TeX allows for rounding
 WORD_HEIGHT = 0.8847  # as pdftotext measures it, for each point of the type's size

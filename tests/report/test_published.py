@@ -1,9 +1,9 @@
 import pytest
 
-from robust_rllib.report.aggregate_tables import aggregate_tables
-from robust_rllib.report.comparisons import comparisons_of
-from robust_rllib.report.published import departures, published_for
-from robust_rllib.report.results import Results
+from robust_rllib.reporting.aggregate_tables import aggregate_tables
+from robust_rllib.reporting.comparisons import comparisons_of
+from robust_rllib.reporting.published import departures, published_for
+from robust_rllib.reporting.results import Results
 from robust_rllib.spec.experiment import load_experiment
 
 

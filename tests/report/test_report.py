@@ -15,9 +15,9 @@ from programs import BROWSER_FLAGS, program
 
 import robust_rllib
 from robust_rllib.errors import InputError
-from robust_rllib.report.figures import correction, training
-from robust_rllib.report.figures.plotting import Plotter
-from robust_rllib.report.results import Results
+from robust_rllib.reporting.figures import correction, training
+from robust_rllib.reporting.figures.plotting import Plotter
+from robust_rllib.reporting.results import Results
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.plan import search_id
 from robust_rllib.store.records import Candidate, Failure

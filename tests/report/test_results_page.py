@@ -2,7 +2,7 @@ import pytest
 
 from benchmarks.results import committed, evidence_tables, paper_tables
 from benchmarks.results import page as results_page
-from robust_rllib.report.published import Published
+from robust_rllib.reporting.published import Published
 from robust_rllib.store.store import Store
 
 

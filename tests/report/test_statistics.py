@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from robust_rllib.report.curves import band_of, late_means
-from robust_rllib.report.figures.correction import bin_statistics
-from robust_rllib.report.figures.training import project
-from robust_rllib.report.intervals import Bootstrap, Estimate, mean_difference, wins_or_ties
-from robust_rllib.report.text import mean_and_error
+from robust_rllib.reporting.curves import band_of, late_means
+from robust_rllib.reporting.figures.correction import bin_statistics
+from robust_rllib.reporting.figures.training import project
+from robust_rllib.reporting.intervals import Bootstrap, Estimate, mean_difference, wins_or_ties
+from robust_rllib.reporting.text import mean_and_error
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/intervals/report_coverage.py"))
 SCORES = st.lists(st.integers(-1000, 1000).map(lambda tenths: tenths / 10), min_size=1, max_size=30)
@@ -146,7 +146,7 @@ def test_improvement_is_judged_within_each_setting():
 )
 def test_every_interval_of_a_comparison_covers(keys, monkeypatch):
     """So few studies measure a coverage to about one point, so the bar is two points under the target of 93%."""
-    monkeypatch.setattr("robust_rllib.report.comparisons.Bootstrap", partial(Bootstrap, resamples=200))
+    monkeypatch.setattr("robust_rllib.reporting.comparisons.Bootstrap", partial(Bootstrap, resamples=200))
     found = SIMULATION["coverage"](SIMULATION["Design"](**keys), 400, np.random.default_rng(7))
     assert all(row["covered"] >= 0.91 and not row["absent"] for row in found.values()), found
 

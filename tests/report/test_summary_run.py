@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from robust_rllib.report import writer
+from robust_rllib.reporting import writer
 from robust_rllib.runner.study import RunCommand
 from robust_rllib.tracking.server import Server
 from robust_rllib.tracking.sync import SUMMARY_TAG, sync_study

@@ -12,7 +12,7 @@ from trials import advance, train, trial
 
 from robust_rllib.environments.factory import make_env
 from robust_rllib.errors import InputError
-from robust_rllib.report.checks import final_words
+from robust_rllib.reporting.checks import final_words
 from robust_rllib.runner.trial import budget, final_episodes
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.store.checks import CheckStore, questions_awaiting

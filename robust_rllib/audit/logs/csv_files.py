@@ -14,7 +14,7 @@ import pyarrow as pa
 from robust_rllib.audit.logs.columns import BLANKS, is_number, text_batch
 from robust_rllib.audit.logs.log import Log, members_of, reading, require_size
 from robust_rllib.errors import InputError, suggest
-from robust_rllib.report.text import counted, plain
+from robust_rllib.reporting.text import counted, plain
 
 MAX_LINE = 2_000_000  # characters
 _BATCH_CHARACTERS = 2**21

@@ -9,7 +9,7 @@ import numpy as np
 from robust_rllib.audit.logs.columns import Column
 from robust_rllib.audit.logs.log import MAX_INPUTS
 from robust_rllib.errors import InputError
-from robust_rllib.report.text import counted
+from robust_rllib.reporting.text import counted
 from robust_rllib.rewards.stats import ends_early
 from robust_rllib.rewards.transitions import Transitions
 

@@ -15,7 +15,7 @@ from robust_rllib.audit.logs.csv_files import read_csv
 from robust_rllib.audit.logs.log import BATCH_ROWS, Log, members_of, of_table, reading, require_size
 from robust_rllib.audit.logs.minari_datasets import read_minari
 from robust_rllib.errors import InputError, suggest
-from robust_rllib.report.text import counted, plain, some
+from robust_rllib.reporting.text import counted, plain, some
 
 _COLUMN_KINDS = "biufUM"  # truth values, numbers, text and times
 _BATCH_VALUES = 8_000_000

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from robust_rllib.errors import InputError
-from robust_rllib.report.text import plain
+from robust_rllib.reporting.text import plain
 
 MAX_ROWS, MAX_COLUMNS, MAX_VALUES, MAX_BYTES = 10_000_000, 5000, 200_000_000, 5_000_000_000
 MAX_INPUTS = 2000

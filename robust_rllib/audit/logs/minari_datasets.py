@@ -13,7 +13,7 @@ from gymnasium import spaces
 from robust_rllib.audit.logs.log import Log, of_table, reading, require_size
 from robust_rllib.environments.observations import fields_of
 from robust_rllib.errors import InputError
-from robust_rllib.report.text import plain
+from robust_rllib.reporting.text import plain
 
 #: Whether an episode ended or was cut short may decide its last reward, so that is among the inputs.
 ROLES: dict[str, Any] = {

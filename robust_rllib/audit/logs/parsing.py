@@ -13,7 +13,7 @@ from robust_rllib.audit.logs.features import LoggedSteps, logged_steps, refuse_r
 from robust_rllib.audit.logs.log import Log
 from robust_rllib.audit.logs.roles import Roles
 from robust_rllib.errors import InputError
-from robust_rllib.report.text import counted, some
+from robust_rllib.reporting.text import counted, some
 from robust_rllib.rewards.faults.sensor_faults import USUAL_MARKERS, markers_among
 
 FEWEST_ROWS = 500

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from robust_rllib.audit.logs.log import Log
 from robust_rllib.errors import InputError, suggest
-from robust_rllib.report.text import plain
+from robust_rllib.reporting.text import plain
 
 ADDED_COLUMNS = ("corrected_reward", "suspicion")
 

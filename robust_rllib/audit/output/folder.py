@@ -18,7 +18,7 @@ from robust_rllib.audit.output.page import page_of
 from robust_rllib.audit.output.verdict import Summary
 from robust_rllib.audit.to_check import ROW, TRUE_REWARD, WHY, beside_own_columns
 from robust_rllib.errors import InputError
-from robust_rllib.report.markup import FORMULA_START, to_csv
+from robust_rllib.reporting.markup import FORMULA_START, to_csv
 
 _NUMBER = rf"(?i)^\s*[-+]?({UNSIGNED_NUMBER}|nan)?\s*$"
 _WITH_COMMA = r"^\s*([-+]?\d*),(\d+([eE][-+]?\d+)?)\s*$"

@@ -9,9 +9,9 @@ from matplotlib.ticker import EngFormatter, NullLocator
 
 from robust_rllib.audit.auditing import Result
 from robust_rllib.audit.output.verdict import NAMES, Summary, percent
-from robust_rllib.report.figures.style import DPI, PALETTE, lay_out, step_axis, styled, wrapped
-from robust_rllib.report.markup import templates
-from robust_rllib.report.text import plain
+from robust_rllib.reporting.figures.style import DPI, PALETTE, lay_out, step_axis, styled, wrapped
+from robust_rllib.reporting.markup import templates
+from robust_rllib.reporting.text import plain
 from robust_rllib.rewards.faults.detector import Kind
 from robust_rllib.rewards.faults.findings import DETECTORS
 

@@ -7,7 +7,7 @@ import numpy as np
 from robust_rllib.audit.analysis.faults import SUSPECT, Faults
 from robust_rllib.audit.analysis.trusted_rewards import FEWEST_MEASURED, Checks, MeasuredError, are_on_last_rows
 from robust_rllib.audit.auditing import Result
-from robust_rllib.report.text import counted, listed
+from robust_rllib.reporting.text import counted, listed
 from robust_rllib.rewards.checks.sample import FEWEST_ROWS, MAX_ROWS
 from robust_rllib.rewards.checks.selection import AS_READ, MODE, MRC, Method
 from robust_rllib.rewards.checks.true_return import Interval

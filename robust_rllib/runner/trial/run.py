@@ -14,7 +14,7 @@ from robust_rllib.algorithms.algorithm import EMULATED_PRECISION, METRICS_KEY, A
 from robust_rllib.algorithms.metrics import NO_GRADIENT
 from robust_rllib.environments.checked_env import closed_on_error
 from robust_rllib.policy.evaluation import Scores
-from robust_rllib.report.collapses import may_have_fallen
+from robust_rllib.reporting.collapses import may_have_fallen
 from robust_rllib.runner.trial.budget import Budget
 from robust_rllib.runner.trial.config import algorithm_config, inherited_parts, rllib_config
 from robust_rllib.runner.trial.resolving import Resolved, resolve

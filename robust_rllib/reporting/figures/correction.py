@@ -8,8 +8,8 @@ import matplotlib
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from robust_rllib.report.curves import Band, band_of, last_fifth, late_means
-from robust_rllib.report.figures.plotting import (
+from robust_rllib.reporting.curves import Band, band_of, last_fifth, late_means
+from robust_rllib.reporting.figures.plotting import (
     BAND,
     Chart,
     Plotter,
@@ -20,9 +20,9 @@ from robust_rllib.report.figures.plotting import (
     sample,
     sweeps_along,
 )
-from robust_rllib.report.figures.style import step_axis
-from robust_rllib.report.figures.training import over_time
-from robust_rllib.report.results import Condition, Outcome, grouped, return_name, task_of
+from robust_rllib.reporting.figures.style import step_axis
+from robust_rllib.reporting.figures.training import over_time
+from robust_rllib.reporting.results import Condition, Outcome, grouped, return_name, task_of
 from robust_rllib.spec.correctors import GDRCSettings
 from robust_rllib.store.trials import Curve
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
-from robust_rllib.report.text import counted, mean_and_error, plain
+from robust_rllib.reporting.text import counted, mean_and_error, plain
 from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.secrets import masked

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from robust_rllib.report.aggregate_tables import scale_of
-from robust_rllib.report.comparisons import Comparison
-from robust_rllib.report.curves import mean_and_errors
-from robust_rllib.report.figures.plotting import MAX_PANELS, Chart, Plotter, legend, panels, sample, sweeps_along
-from robust_rllib.report.figures.style import wrapped
-from robust_rllib.report.intervals import LEVEL, Estimate
-from robust_rllib.report.results import grouped, return_name, task_of
-from robust_rllib.report.text import counted
+from robust_rllib.reporting.aggregate_tables import scale_of
+from robust_rllib.reporting.comparisons import Comparison
+from robust_rllib.reporting.curves import mean_and_errors
+from robust_rllib.reporting.figures.plotting import MAX_PANELS, Chart, Plotter, legend, panels, sample, sweeps_along
+from robust_rllib.reporting.figures.style import wrapped
+from robust_rllib.reporting.intervals import LEVEL, Estimate
+from robust_rllib.reporting.results import grouped, return_name, task_of
+from robust_rllib.reporting.text import counted
 
 _NOISE_LEVELS = ("rate", "sigma", "scale")
 _THRESHOLDS = 80

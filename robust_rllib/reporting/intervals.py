@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from robust_rllib.report.text import number, with_interval
+from robust_rllib.reporting.text import number, with_interval
 
 LEVEL = 0.95
 UPPER_TAIL = (1 + LEVEL) / 2

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from robust_rllib.report import checks
-from robust_rllib.report.caveats import marked, provisos, why_unranked
-from robust_rllib.report.comparisons import Comparison, concerned
-from robust_rllib.report.intervals import LEVEL, Estimate, mean_difference
-from robust_rllib.report.results import ESTIMATED, Outcome, Results, measure_words, return_name
-from robust_rllib.report.text import counted, mean_and_error, some
-from robust_rllib.report.winners import Winner
+from robust_rllib.reporting import checks
+from robust_rllib.reporting.caveats import marked, provisos, why_unranked
+from robust_rllib.reporting.comparisons import Comparison, concerned
+from robust_rllib.reporting.intervals import LEVEL, Estimate, mean_difference
+from robust_rllib.reporting.results import ESTIMATED, Outcome, Results, measure_words, return_name
+from robust_rllib.reporting.text import counted, mean_and_error, some
+from robust_rllib.reporting.winners import Winner
 from robust_rllib.store.records import NEVER_TRAINED
 
 MAX_CHECKED = 8  # cells whose final policies the top of a report lists

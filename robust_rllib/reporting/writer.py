@@ -6,22 +6,22 @@ import time
 from dataclasses import dataclass, replace
 
 from robust_rllib.errors import InputError
-from robust_rllib.report import cell_tables, checks
-from robust_rllib.report.aggregate_tables import aggregate_tables
-from robust_rllib.report.caveats import basis_notes, caveats_of, damage, marked, require_results
-from robust_rllib.report.collapses import collapse_notes
-from robust_rllib.report.comparisons import Comparison, comparisons_of
-from robust_rllib.report.dataframes import trial_columns, trial_rows
-from robust_rllib.report.descriptions import legend_of, library_versions, resolved_experiment, return_words, setup_of
-from robust_rllib.report.figures import correction, returns, training
-from robust_rllib.report.figures.hyperparameters import objective_landscape
-from robust_rllib.report.figures.plotting import Chart, Plotter, styled
-from robust_rllib.report.learners import recorded_choices
-from robust_rllib.report.markup import Strong, Table, markdown_text, templates, to_csv, to_markdown
-from robust_rllib.report.results import Results
-from robust_rllib.report.text import number
-from robust_rllib.report.verdict import Finding, findings_of
-from robust_rllib.report.winners import Winner, best_trial_notes, winners_of
+from robust_rllib.reporting import cell_tables, checks
+from robust_rllib.reporting.aggregate_tables import aggregate_tables
+from robust_rllib.reporting.caveats import basis_notes, caveats_of, damage, marked, require_results
+from robust_rllib.reporting.collapses import collapse_notes
+from robust_rllib.reporting.comparisons import Comparison, comparisons_of
+from robust_rllib.reporting.dataframes import trial_columns, trial_rows
+from robust_rllib.reporting.descriptions import legend_of, library_versions, resolved_experiment, return_words, setup_of
+from robust_rllib.reporting.figures import correction, returns, training
+from robust_rllib.reporting.figures.hyperparameters import objective_landscape
+from robust_rllib.reporting.figures.plotting import Chart, Plotter, styled
+from robust_rllib.reporting.learners import recorded_choices
+from robust_rllib.reporting.markup import Strong, Table, markdown_text, templates, to_csv, to_markdown
+from robust_rllib.reporting.results import Results
+from robust_rllib.reporting.text import number
+from robust_rllib.reporting.verdict import Finding, findings_of
+from robust_rllib.reporting.winners import Winner, best_trial_notes, winners_of
 from robust_rllib.spec.trial import fingerprint
 from robust_rllib.store.files import FORMAT_VERSION
 from robust_rllib.store.plan import Plan

@@ -13,11 +13,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from robust_rllib.report.curves import Band, Curves, mean_and_errors
-from robust_rllib.report.descriptions import resolved_keys
-from robust_rllib.report.figures.style import DPI, PALETTE, lay_out, wrapped
-from robust_rllib.report.figures.style import styled as styled
-from robust_rllib.report.results import INFORMED_CORRECTORS, Condition, Outcome, Results, grouped
+from robust_rllib.reporting.curves import Band, Curves, mean_and_errors
+from robust_rllib.reporting.descriptions import resolved_keys
+from robust_rllib.reporting.figures.style import DPI, PALETTE, lay_out, wrapped
+from robust_rllib.reporting.figures.style import styled as styled
+from robust_rllib.reporting.results import INFORMED_CORRECTORS, Condition, Outcome, Results, grouped
 
 MAX_PANELS = 12
 BASELINE_COLOUR = "#666666"

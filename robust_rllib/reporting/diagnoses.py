@@ -4,7 +4,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from robust_rllib.report.text import counted, mean_of_estimates, number, with_interval
+from robust_rllib.reporting.text import counted, mean_of_estimates, number, with_interval
 from robust_rllib.store.records import Record
 
 ESTIMATE_NOTE = (

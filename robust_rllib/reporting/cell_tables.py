@@ -5,13 +5,13 @@ import statistics
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from robust_rllib.report import checks, diagnoses
-from robust_rllib.report.intervals import LEVEL, TIE_MARGIN, mean_difference, wins_or_ties
-from robust_rllib.report.markup import Strong, Table
-from robust_rllib.report.published import CREDIT, departures, published_for
-from robust_rllib.report.results import Outcome, Results, measure_words, return_name, why_unfinished
-from robust_rllib.report.text import plain, standard_error
-from robust_rllib.report.winners import Winner
+from robust_rllib.reporting import checks, diagnoses
+from robust_rllib.reporting.intervals import LEVEL, TIE_MARGIN, mean_difference, wins_or_ties
+from robust_rllib.reporting.markup import Strong, Table
+from robust_rllib.reporting.published import CREDIT, departures, published_for
+from robust_rllib.reporting.results import Outcome, Results, measure_words, return_name, why_unfinished
+from robust_rllib.reporting.text import plain, standard_error
+from robust_rllib.reporting.winners import Winner
 
 MAX_METHOD_COLUMNS = 8
 NOT_PLANNED = "\N{EN DASH}"

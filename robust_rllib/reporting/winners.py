@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from robust_rllib.report.caveats import provisos
-from robust_rllib.report.checks import final_words
-from robust_rllib.report.diagnoses import estimate_text
-from robust_rllib.report.results import ESTIMATED, Outcome, Results, grouped, marks_of, task_of
-from robust_rllib.report.text import number
+from robust_rllib.reporting.caveats import provisos
+from robust_rllib.reporting.checks import final_words
+from robust_rllib.reporting.diagnoses import estimate_text
+from robust_rllib.reporting.results import ESTIMATED, Outcome, Results, grouped, marks_of, task_of
+from robust_rllib.reporting.text import number
 from robust_rllib.store.plan import search_id
 from robust_rllib.store.ranking import basis_of
 from robust_rllib.store.records import Record

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 from robust_rllib.errors import InputError
-from robust_rllib.report.checks import command_for, question_notes
-from robust_rllib.report.descriptions import library_versions
-from robust_rllib.report.learners import shared_source_notes
-from robust_rllib.report.results import ESTIMATED, Outcome, Results, grouped, task_of, why_unfinished
-from robust_rllib.report.text import counted, listed, plain, some
+from robust_rllib.reporting.checks import command_for, question_notes
+from robust_rllib.reporting.descriptions import library_versions
+from robust_rllib.reporting.learners import shared_source_notes
+from robust_rllib.reporting.results import ESTIMATED, Outcome, Results, grouped, task_of, why_unfinished
+from robust_rllib.reporting.text import counted, listed, plain, some
 from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS
 from robust_rllib.spec.user_code import subject, user_modules
 from robust_rllib.store.files import DamagedFile

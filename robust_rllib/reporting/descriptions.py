@@ -10,8 +10,8 @@ from typing import Any
 
 import yaml
 
-from robust_rllib.report.results import Results, grouped, name_of, scored_by
-from robust_rllib.report.text import at_most, counted, plain, some
+from robust_rllib.reporting.results import Results, grouped, name_of, scored_by
+from robust_rllib.reporting.text import at_most, counted, plain, some
 from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.grid import Cell

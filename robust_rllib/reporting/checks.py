@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 
-from robust_rllib.report.text import counted, mean_of_estimates, number, plain, with_interval
+from robust_rllib.reporting.text import counted, mean_of_estimates, number, plain, with_interval
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import ONLY_MEASURES, Checks, Record, Waiting
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robust_rllib.report.text import counted, decimals_for, plain, rounded
+from robust_rllib.reporting.text import counted, decimals_for, plain, rounded
 from robust_rllib.spec.trial import Trial
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import LARGEST, Record

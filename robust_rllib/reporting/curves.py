@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robust_rllib.report.results import Outcome
+from robust_rllib.reporting.results import Outcome
 from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.records import LARGEST, LAST_FIFTH_BEGINS
 from robust_rllib.store.store import Store

@@ -155,10 +155,10 @@ def to_latex(table: Table) -> str:
     return f"% {_latex_text(table.caption)}\n{shrink}\n{body}}}\n"
 
 
-def templates(package: str = "robust_rllib.report") -> jinja2.Environment:
+def templates(package: str = "robust_rllib.reporting") -> jinja2.Environment:
     """That package's, which may include this one's. Whatever is put into them stays text."""
     environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(each, "") for each in (package, "robust_rllib.report")]),
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(each, "") for each in (package, "robust_rllib.reporting")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

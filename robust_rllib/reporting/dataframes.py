@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from robust_rllib.errors import InputError, suggest
-from robust_rllib.report.caveats import basis_notes, damage, few_evaluations, require_results
-from robust_rllib.report.checks import alarms_of
-from robust_rllib.report.results import Results, marks_of, tallies
-from robust_rllib.report.text import listed
+from robust_rllib.reporting.caveats import basis_notes, damage, few_evaluations, require_results
+from robust_rllib.reporting.checks import alarms_of
+from robust_rllib.reporting.results import Results, marks_of, tallies
+from robust_rllib.reporting.text import listed
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.spec.experiment_file import MEASURES
 from robust_rllib.spec.trial import Trial

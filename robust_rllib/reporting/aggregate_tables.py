@@ -3,12 +3,12 @@
 import statistics
 from collections.abc import Iterator
 
-from robust_rllib.report.cell_tables import NOT_PLANNED
-from robust_rllib.report.comparisons import Comparison, Row
-from robust_rllib.report.intervals import LEVEL, TIE_MARGIN, Estimate
-from robust_rllib.report.markup import Table
-from robust_rllib.report.results import grouped
-from robust_rllib.report.text import counted, decimals_for, number, plain, rounded
+from robust_rllib.reporting.cell_tables import NOT_PLANNED
+from robust_rllib.reporting.comparisons import Comparison, Row
+from robust_rllib.reporting.intervals import LEVEL, TIE_MARGIN, Estimate
+from robust_rllib.reporting.markup import Table
+from robust_rllib.reporting.results import grouped
+from robust_rllib.reporting.text import counted, decimals_for, number, plain, rounded
 
 
 def aggregate_tables(comparison: Comparison, suffix: str) -> Iterator[Table]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from robust_rllib.report.results import grouped, name_of
-from robust_rllib.report.text import counted, plain, some
+from robust_rllib.reporting.results import grouped, name_of
+from robust_rllib.reporting.text import counted, plain, some
 from robust_rllib.spec.choice import Choice
 from robust_rllib.spec.trial import Setting
 from robust_rllib.store.plan import Plan

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from importlib.resources import files
 
-from robust_rllib.report.descriptions import resolved_keys
+from robust_rllib.reporting.descriptions import resolved_keys
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.spec.experiment_file import bundled_experiments
 from robust_rllib.spec.trial import Setting

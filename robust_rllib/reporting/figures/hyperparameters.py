@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robust_rllib.report.figures.plotting import Chart, Plotter, no_data, panels, sample
-from robust_rllib.report.figures.style import PALETTE, wrapped
-from robust_rllib.report.results import Outcome, Results, grouped, measure_words
-from robust_rllib.report.text import number
-from robust_rllib.report.winners import Winner
+from robust_rllib.reporting.figures.plotting import Chart, Plotter, no_data, panels, sample
+from robust_rllib.reporting.figures.style import PALETTE, wrapped
+from robust_rllib.reporting.results import Outcome, Results, grouped, measure_words
+from robust_rllib.reporting.text import number
+from robust_rllib.reporting.winners import Winner
 from robust_rllib.spec.search import OBJECTIVES
 
 _ADER_KEYS = ["algorithm.alpha", "algorithm.kappa"]

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from robust_rllib.report.intervals import Aggregate, Bootstrap, Estimate, mean_difference, wins_or_ties
-from robust_rllib.report.results import INFORMED_CORRECTORS, Outcome, Results, grouped, return_name, task_of
-from robust_rllib.report.text import listed
+from robust_rllib.reporting.intervals import Aggregate, Bootstrap, Estimate, mean_difference, wins_or_ties
+from robust_rllib.reporting.results import INFORMED_CORRECTORS, Outcome, Results, grouped, return_name, task_of
+from robust_rllib.reporting.text import listed
 from robust_rllib.spec.correctors import CORRECTORS
 from robust_rllib.spec.seeding import stream
 

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 
-from robust_rllib.report.curves import Band
-from robust_rllib.report.figures.plotting import BAND, MAX_PANELS, Chart, Plotter, draw_band, no_data, panels, sample
-from robust_rllib.report.figures.style import step_axis, wrapped
-from robust_rllib.report.results import ESTIMATED, Outcome, scored_reward, task_of
+from robust_rllib.reporting.curves import Band
+from robust_rllib.reporting.figures.plotting import BAND, MAX_PANELS, Chart, Plotter, draw_band, no_data, panels, sample
+from robust_rllib.reporting.figures.style import step_axis, wrapped
+from robust_rllib.reporting.results import ESTIMATED, Outcome, scored_reward, task_of
 
 MAX_LEARNING_FIGURES = 4
 MAX_STATES = 20_000  # per cell
