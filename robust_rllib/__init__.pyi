@@ -8,9 +8,12 @@ from .algorithms.td3.algorithm import ADERConfig as ADERConfig
 from .algorithms.td3.algorithm import DDPGConfig as DDPGConfig
 from .algorithms.td3.algorithm import TD3Config as TD3Config
 from .algorithms.td3.learner import TD3Learner as TD3Learner
+from .api.results import load_results as load_results
+from .api.training import run as run
 from .audit.dataframes import audit_log as audit_log
 from .connectors.configure import with_rewards as with_rewards
-from .reporting.dataframes import load_results as load_results
+from .errors import InputError as InputError
+from .errors import UnfinishedError as UnfinishedError
 from .rewards.base import Corrector as Corrector
 from .rewards.base import Perturbation as Perturbation
 from .rewards.bins import Bins as Bins

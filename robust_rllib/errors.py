@@ -8,7 +8,16 @@ from numpy.typing import ArrayLike
 
 
 class InputError(ValueError):
-    """Bad input. The message names the cause and the remedy."""
+    """Bad input. The message names the cause and the remedy, and is the one that the command line prints.
+
+    Example:
+        >>> from robust_rllib import InputError, load_results
+        >>> try:
+        ...     load_results("quickstrat")
+        ... except InputError as error:
+        ...     print(error)
+        'quickstrat' is neither ... Did you mean 'quickstart'?
+    """
 
 
 class ContractError(InputError):
@@ -17,6 +26,25 @@ class ContractError(InputError):
     def __init__(self, message: object) -> None:
         message = str(message)  # Gymnasium raises a worker's error again, with that error as the message
         super().__init__(message if message.endswith((".", "?")) else f"{message}.")
+
+
+class UnfinishedError(RuntimeError):
+    """`run` ended before every trial had finished. Those that did are safe, and the same call carries on.
+
+    Attributes:
+        waits_for_answers: Whether nothing went wrong, and all that is left needs a person's answers.
+
+    Example:
+        >>> from robust_rllib import UnfinishedError, load_results, run
+        >>> try:  # doctest: +SKIP
+        ...     results = run("study.yaml")
+        ... except UnfinishedError:
+        ...     results = load_results("study.yaml")
+    """
+
+    def __init__(self, message: str, waits_for_answers: bool = False) -> None:
+        super().__init__(message)
+        self.waits_for_answers = waits_for_answers
 
 
 class NonFiniteError(ArithmeticError):

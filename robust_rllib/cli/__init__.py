@@ -4,11 +4,11 @@ import atexit
 import gc
 import sys
 
-from robust_rllib.cli import audits, policies, reviews, studies
+from robust_rllib.cli import audits, policies, reviews, studies, training
 from robust_rllib.cli.app import app, error_console
 from robust_rllib.errors import InputError
 
-__all__ = ["audits", "main", "policies", "reviews", "studies"]
+__all__ = ["audits", "main", "policies", "reviews", "studies", "training"]
 
 
 def main() -> None:

@@ -2,17 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.text import Text
 
+from robust_rllib.api.console import new_console
 from robust_rllib.errors import InputError
-from robust_rllib.spec.secrets import scrubbed
 from robust_rllib.version import VERSION
-
-LOG_WIDTH = 200
 
 app = typer.Typer(
     help="Reinforcement learning experiments on Ray, for rewards that cannot be trusted.",
@@ -22,20 +18,7 @@ app = typer.Typer(
 )
 
 
-class _Console(Console):
-    def render_str(self, text: str, **options: Any) -> Text:
-        return super().render_str(scrubbed(text), **options)
-
-
-def _console(stderr: bool) -> Console:
-    """Users' labels pass through it, so nothing is read as markup; commands are never broken across lines."""
-    console = _Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
-    if not console.is_terminal:
-        console.width = LOG_WIDTH
-    return console
-
-
-console, error_console = _console(stderr=False), _console(stderr=True)
+console, error_console = new_console(), new_console(stderr=True)
 
 
 @contextmanager

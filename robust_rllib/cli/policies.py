@@ -56,8 +56,8 @@ def evaluate(
     sets: Sets = None,
 ) -> None:
     """Score a trained policy on the environment's own reward, or its true one."""
-    from robust_rllib.cli.evaluation import Evaluation, warnings_of
-    from robust_rllib.cli.trained_trial import find_trial
+    from robust_rllib.api.evaluation import Evaluation, warnings_of
+    from robust_rllib.api.trained_trial import find_trial
     from robust_rllib.environments.video import check_video_path, prepare_headless_rendering
     from robust_rllib.spec.overrides import keywords_of
     from robust_rllib.store.store import Store
@@ -108,7 +108,7 @@ def export(
     sets: Sets = None,
 ) -> None:
     """Write a trained policy's deterministic actions as an ONNX model."""
-    from robust_rllib.cli.trained_trial import find_trial
+    from robust_rllib.api.trained_trial import find_trial
     from robust_rllib.store.store import Store
     from robust_rllib.tracking.model import log_policy
     from robust_rllib.tracking.server import Server

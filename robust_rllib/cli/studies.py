@@ -1,15 +1,14 @@
-"""The commands that check, plan, run, report and mirror experiments."""
+"""The commands that check, plan, report and mirror experiments."""
 
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from robust_rllib.cli.app import (
     DEFAULT_STORAGE,
-    Address,
     ExperimentName,
     Only,
     Seeds,
@@ -21,14 +20,6 @@ from robust_rllib.cli.app import (
     updating_mlflow,
 )
 from robust_rllib.errors import InputError
-
-if TYPE_CHECKING:
-    from robust_rllib.runner.environment_check import Settle
-    from robust_rllib.spec.experiment import Experiment
-    from robust_rllib.spec.grid import Cell
-
-#: The exit status of a `run` in which nothing went wrong, and all that is left needs a person's answers.
-WAITING_STATUS = 3
 
 
 @app.command("list")
@@ -56,32 +47,6 @@ def list_names() -> None:
             console.print(f"  {name:<{width}}  {summary}")
 
 
-def _print_doubts(experiment: "Experiment") -> None:
-    from robust_rllib.runner.preflight import doubts
-    from robust_rllib.runner.tables import print_warning
-
-    for doubt in doubts(experiment):
-        print_warning(console, doubt)
-
-
-def _check(
-    experiment: "Experiment", cells: "list[Cell]", settle: "Settle", *, in_full: bool, local: bool = True
-) -> bool:
-    """Prints what a few steps of each environment show. Returns whether all were free of faults."""
-    from robust_rllib.reporting.text import plain
-    from robust_rllib.runner.environment_check import check_environments
-
-    _print_doubts(experiment)
-    found = check_environments(
-        experiment, cells, lambda env: console.print(f"Still checking {plain(env)} ..."), local, settle
-    )
-    for name, findings in found.items():
-        if shown := [finding for finding in findings if in_full or not finding.routine]:
-            console.print(name, style="bold")
-            console.print("\n".join(f"  {plain(finding.text)}" for finding in shown))
-    return not any(finding.fault for findings in found.values() for finding in findings)
-
-
 @app.command()
 def check(
     experiment: ExperimentName,
@@ -91,6 +56,7 @@ def check(
     sets: Sets = None,
 ) -> None:
     """Step each environment briefly, and say what is wrong or will be normalised."""
+    from robust_rllib.api.checking import print_check
     from robust_rllib.runner.environment_check import settled_in
     from robust_rllib.runner.preflight import preflight
     from robust_rllib.spec.experiment import load_experiment
@@ -99,7 +65,7 @@ def check(
 
     loaded = load_experiment(experiment, seeds=seeds, only=only or (), sets=sets or ())
     preflight(loaded, store := Store(storage))
-    if not _check(loaded, representatives(loaded), settled_in(store, loaded, trains=False), in_full=True):
+    if not print_check(console, loaded, representatives(loaded), settled_in(store, loaded, trains=False), in_full=True):
         raise InputError("an environment failed its check. The problem is above.")
 
 
@@ -117,8 +83,8 @@ def plan(
     from robust_rllib.reporting.learners import choice_texts
     from robust_rllib.reporting.text import counted, number
     from robust_rllib.runner.cost import CostModel, workload
-    from robust_rllib.runner.preflight import choice_for, preflight, resolved
-    from robust_rllib.runner.tables import print_problems, print_questions
+    from robust_rllib.runner.preflight import choice_for, doubts, preflight, resolved
+    from robust_rllib.runner.tables import print_problems, print_questions, print_warning
     from robust_rllib.spec.experiment import load_experiment
     from robust_rllib.store.plan import Plan, representatives
     from robust_rllib.store.store import Store
@@ -146,52 +112,10 @@ def plan(
         console.print(text)
     for note in outdated_notes(state):
         console.print(f"Note: {note}")
-    _print_doubts(loaded)
+    for doubt in doubts(loaded):
+        print_warning(console, doubt)
     print_problems(console, state)
     print_questions(console, state, state.waiting)
-
-
-@app.command()
-def run(
-    experiment: ExperimentName,
-    storage: Storage = DEFAULT_STORAGE,
-    seeds: Seeds = None,
-    only: Only = None,
-    sets: Sets = None,
-    tracking_uri: TrackingUri = None,
-    address: Address = None,
-    redo: Annotated[
-        Literal["outdated", "all"] | None, typer.Option(help="Also train these finished trials again.")
-    ] = None,
-) -> None:
-    """Run the trials that are missing, each from its last checkpoint."""
-    from robust_rllib.runner.cluster import configure_ray, is_local, refuse_temporary_paths
-    from robust_rllib.runner.environment_check import cells_to_train, settled_in
-    from robust_rllib.runner.preflight import preflight
-    from robust_rllib.runner.python_warnings import WarningFilter
-    from robust_rllib.runner.study import RunCommand
-    from robust_rllib.runner.tables import print_warning
-    from robust_rllib.spec.experiment import load_experiment
-    from robust_rllib.store.redo import Scope
-    from robust_rllib.store.store import Store
-    from robust_rllib.tracking.server import Server
-
-    refuse_temporary_paths(storage, tracking_uri)
-    configure_ray(address)
-    WarningFilter(lambda warning: print_warning(console, str(warning))).catch()
-    try:
-        loaded = load_experiment(experiment, seeds=seeds, only=only or (), sets=sets or ())
-        store, scope = Store(storage), Scope(redo) if redo else None
-        preflight(loaded, store)
-        server = Server.choose(tracking_uri, store)
-        settle = settled_in(store, loaded, trains=True, redo=scope)
-        _check(loaded, cells_to_train(loaded, store, scope), settle, in_full=False, local=is_local(address))
-        command = RunCommand(store, server, address, console, scope)
-        status = 0 if command.run(loaded) else WAITING_STATUS if command.only_waits else 1
-    except KeyboardInterrupt:
-        console.print("Interrupted. The same command carries on from the last checkpoints.")
-        status = 1
-    raise typer.Exit(status)
 
 
 @app.command()

@@ -1,22 +1,17 @@
 """An experiment's finished trials as rows: `trials.csv`, and the DataFrames of `load_results`."""
 
-import os
-import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
 from robust_rllib.errors import InputError, suggest
-from robust_rllib.reporting.caveats import basis_notes, damage, few_evaluations, require_results
+from robust_rllib.reporting.caveats import basis_notes, damage, few_evaluations
 from robust_rllib.reporting.checks import alarms_of
 from robust_rllib.reporting.results import Results, marks_of, tallies
 from robust_rllib.reporting.text import listed
-from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.spec.experiment_file import MEASURES
 from robust_rllib.spec.trial import Trial
 from robust_rllib.store.plan import Plan
-from robust_rllib.store.store import Store
 
 # With a dot, which no axis has.
 MARKS = "trial.marks"
@@ -104,45 +99,9 @@ class ResultFrames:
         return labels.join(curves, how="inner").reset_index(drop=True)
 
 
-def load_results(
-    experiment: str | os.PathLike[str],
-    storage: str | os.PathLike[str] = "results",
-    *,
-    seeds: int | None = None,
-    only: Sequence[str] = (),
-    sets: Sequence[str] = (),
-) -> ResultFrames:
-    """Loads an experiment's finished trials as pandas DataFrames. It needs neither Ray nor the environments.
-
-    It warns of damaged trials, which it leaves out, and of marks that put a return in doubt.
-
-    Args:
-        experiment: The path of an experiment file, or the name of a bundled one.
-        storage: The folder or `s3://` address that the experiment was run with.
-        seeds: The number of seeds, as `--seeds` gives it. By default it is the file's.
-        only: Choices of cells, as `--only` takes them, such as `"method=DRC"`.
-        sets: Changes to the file, as `--set` takes them, such as `"env_steps=4000"`.
-
-    Returns:
-        The results. Their `trials` has a row for each trial, and their `curves()` a row for each iteration.
-
-    Raises:
-        InputError: If the experiment is not valid, or the store holds no finished trial of it.
-
-    Example:
-        After `robust-rllib run quickstart`:
-
-        >>> from robust_rllib import load_results
-        >>> results = load_results("quickstart")  # doctest: +SKIP
-        >>> results.trials.groupby("method")["return"].agg(["mean", "sem"])  # doctest: +SKIP
-        >>> results.curves("clean_return", "reward_error")  # doctest: +SKIP
-    """
-    plan = Plan(load_experiment(os.fspath(experiment), seeds=seeds, only=only, sets=sets), Store(os.fspath(storage)))
-    require_results(plan)
-    for message in damage(list(plan.damaged.values())):
-        warnings.warn(f"{message} That trial is left out.", stacklevel=2)
+def doubts_about(plan: Plan) -> list[str]:
+    """What a reader of the rows should know, and would learn from the report."""
+    doubts = [f"{message} That trial is left out." for message in damage(list(plan.damaged.values()))]
     if marks := marks_of(plan.records.values(), plan.outdated):
-        warnings.warn(f"Among these trials: {listed(tallies(marks))}. See the column {MARKS}.", stacklevel=2)
-    for note in (*alarms_of(plan), *basis_notes(Results(plan).outcomes), *few_evaluations(plan)):
-        warnings.warn(note, stacklevel=2)
-    return ResultFrames(plan)
+        doubts.append(f"Among these trials: {listed(tallies(marks))}. See the column {MARKS}.")
+    return [*doubts, *alarms_of(plan), *basis_notes(Results(plan).outcomes), *few_evaluations(plan)]

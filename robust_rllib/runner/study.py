@@ -5,18 +5,15 @@ import functools
 
 from rich.console import Console
 
-from robust_rllib.reporting.results import grouped
 from robust_rllib.reporting.text import counted, number
-from robust_rllib.runner import cluster, gpus, nodes
 from robust_rllib.runner.cost import CostModel, workload
-from robust_rllib.runner.nodes import NodeRequirements
-from robust_rllib.runner.preflight import algorithm_settings, known_spaces, resolved
+from robust_rllib.runner.preflight import resolved
 from robust_rllib.runner.progress import Interruption, RunProgress
 from robust_rllib.runner.tables import print_problems, print_questions, print_results, print_warning
+from robust_rllib.runner.trainer import Trainer
 from robust_rllib.runner.winner import store_winner, winner_path
 from robust_rllib.spec.experiment import Experiment
-from robust_rllib.spec.trial import Trial
-from robust_rllib.store.plan import Plan, representatives
+from robust_rllib.store.plan import Plan
 from robust_rllib.store.redo import Redo, Scope
 from robust_rllib.store.store import REDO_FOLDER, Store
 from robust_rllib.tracking.background import BackgroundMirror
@@ -26,78 +23,6 @@ from robust_rllib.tracking.sync import sync_summary
 
 LONG_BACKLOG = 100  # trials that MLflow has yet to hear of
 LONG_WAIT = 60  # CPU-seconds
-
-
-def _sources_first(trials: list[Trial], plan: Plan) -> list[list[Trial]]:
-    """In turns, so that none starts from a result that the same command is about to replace."""
-    prefixes = {trial.setting.start_from for trial in trials}
-    depths = {
-        prefix: max((len(record.line) for key, record in plan.records.items() if key.startswith(prefix)), default=0)
-        for prefix in filter(None, prefixes)
-    }
-    turns = grouped(trials, lambda trial: depths.get(trial.setting.start_from or "", 0))
-    return [turns[depth] for depth in sorted(turns)]
-
-
-class Trainer(contextlib.ExitStack):
-    """Serves a search and its winner alike. Leaving its block leaves Ray."""
-
-    def __init__(
-        self, experiment: Experiment, store: Store, address: str | None, console: Console, interruption: Interruption
-    ) -> None:
-        super().__init__()
-        self._experiment, self._store, self._address = experiment, store, address
-        self._console, self._interruption = console, interruption
-        self._requirements: NodeRequirements | None = None
-
-    def _start_ray(self) -> NodeRequirements:
-        if self._requirements is None:
-            self.enter_context(cluster.connected(self._address))
-            self._requirements = self.enter_context(nodes.requirements_of(self._experiment, self._store))
-            if cluster.is_local(self._address):
-                nodes.check_capacity(self._experiment.document.resources)
-            else:
-                nodes.check_nodes(self._requirements)
-                self._console.print(nodes.describe_capacity())
-            if (share := self._experiment.document.resources.gpus) != "auto" and share:
-                gpus.check_share(share, can_grow=not cluster.is_local(self._address))
-            self.enter_context(self._interruption.listening())
-        return self._requirements
-
-    def train(self, plan: Plan, redo: Redo, mirror: BackgroundMirror, progress: RunProgress) -> None:
-        requirements, document = self._start_ray(), plan.experiment.document
-        # These import Tune, which a finished grid can do without.
-        from robust_rllib.runner.actors import ActorSettings
-        from robust_rllib.runner.scheduler import Scheduler
-
-        resources, algorithms = document.resources, map(algorithm_settings, representatives(plan.experiment))
-        settings = ActorSettings(
-            requirements,
-            redo,
-            document.checkpoint_seconds,
-            document.stall_seconds,
-            document.keep_checkpoints,
-            resources,
-            seeks_gpu=resources.gpus == "auto" and any(map(gpus.gains_from_gpu, algorithms)),
-            spaces=known_spaces,
-        )
-        warn = functools.partial(print_warning, self._console)
-        scheduler = Scheduler(settings, mirror, progress, warn, self._interruption)
-        if document.search and document.search.method == "optuna":
-            from robust_rllib.runner.optuna_search import run_optuna
-
-            progress.skip({key for key, record in plan.records.items() if not redo.awaits(record)} | plan.stopped)
-            for cell in plan.experiment.cells:
-                if not self._interruption.requested:
-                    run_optuna(scheduler, plan.experiment, cell)
-            if redo.scope:  # a finished trial is replaced even if its candidate is now stopped early
-                waiting = redo.pending(Plan(plan.experiment, self._store))
-                scheduler.run_trials([trial for trial in waiting if not self._store.replacements.failure(trial.id)])
-        else:
-            trials = sorted([*plan.missing, *redo.pending(plan)], key=lambda trial: trial.seed)
-            waiting_ids = redo.waiting(plan)
-            for generation in _sources_first(trials, plan) if redo.scope else [trials]:
-                scheduler.run_trials(generation, waiting_ids)
 
 
 class RunCommand:
@@ -114,11 +39,18 @@ class RunCommand:
         self._mirrors: dict[str, Mirror | None] = {}  # by study; None where MLflow is behind
         #: Whether it ended with nothing left to do but what needs a person's answers.
         self.only_waits = False
+        #: The experiment beside the store, as `run` left it.
+        self.plan: Plan | None = None
+
+    @property
+    def was_interrupted(self) -> bool:
+        return self._interruption.requested
 
     def run(self, experiment: Experiment) -> bool:
         """Returns whether every planned trial finished."""
         with Trainer(experiment, self._store, self._address, self._console, self._interruption) as trainer:
             plan, complete = self._run_study(experiment, trainer)
+            self.plan = plan
             if experiment.document.search and self._interruption.requested:
                 return False
             if experiment.document.search:

@@ -1,13 +1,15 @@
-"""Reading YAML as people type it, within stated limits."""
+"""Reading YAML as people type it, within stated limits, and writing it so that it reads the same again."""
 
 import itertools
+import os
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
 import yaml
 
 from robust_rllib.errors import InputError
+from robust_rllib.spec.live_code import name_of
 from robust_rllib.spec.settings import (
     THOUSANDS,
     AmbiguousFloat,
@@ -166,3 +168,40 @@ def read_yaml(content: bytes | str, key_above: Path = ()) -> tuple[Any, dict[Pat
         ) from None
     except ValueError as error:
         raise InputError(f"holds a value that cannot be read ({error}). Correct it.") from None
+
+
+class _Dumper(yaml.SafeDumper):
+    """It quotes the texts that `_Loader` would read as something else."""
+
+    yaml_implicit_resolvers = _Loader.yaml_implicit_resolvers
+
+
+_Dumper.add_representer(BareWord, lambda dumper, word: dumper.represent_scalar(_TAG + "word", str(word)))
+
+
+def _plain(value: Any, path: Path, left: Iterator[int]) -> Any:
+    """A Python value as the types that a file has. `left` counts down the values that may still come."""
+    if len(path) > MAX_DEPTH:
+        raise InputError(f"is nested more than {MAX_DEPTH} levels deep. Flatten it.")
+    if next(left, None) is None:
+        raise InputError(f"holds more than {MAX_VALUES:,} values. Put bulky data in a file, and pass its path.")
+    if value is None or isinstance(value, bool | BareWord):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(inner, (*path, str(key)), left) for key, inner in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(inner, (*path, str(index)), left) for index, inner in enumerate(value)]
+    if isinstance(value, str | os.PathLike):
+        return "".join(os.fspath(value))  # `str` would give the name of an enumeration's member
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    if isinstance(value, type) or callable(value):
+        return name_of(value, path)
+    if hasattr(value, "tolist"):  # NumPy's scalars and arrays
+        return _plain(value.tolist(), path, left)
+    raise KeyProblem(path, f"{value!r:.60} is not valid. Give text, a number, a boolean, a list, a dict or a class.")
+
+
+def write_yaml(keys: Mapping[str, Any]) -> str:
+    plain = _plain(keys, (), iter(range(MAX_VALUES)))
+    return yaml.dump(plain, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)

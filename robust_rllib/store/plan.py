@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from robust_rllib.spec.experiment import Experiment, grid_candidates, sample_candidates
+from robust_rllib.spec.candidates import grid_candidates, sample_candidates
+from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.search import OBJECTIVES
 from robust_rllib.spec.trial import Setting, Trial, fingerprint

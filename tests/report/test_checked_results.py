@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from robust_rllib.cli.trained_trial import find_trial
+from robust_rllib.api.trained_trial import find_trial
 from robust_rllib.reporting import checks
 from robust_rllib.reporting.text import mean_of_estimates
 from robust_rllib.reporting.writer import write_report

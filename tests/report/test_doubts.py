@@ -11,7 +11,7 @@ from programs import program
 from rich.console import Console
 
 import robust_rllib
-from robust_rllib.cli.trained_trial import find_trial
+from robust_rllib.api.trained_trial import find_trial
 from robust_rllib.errors import InputError
 from robust_rllib.reporting import cell_tables
 from robust_rllib.reporting.comparisons import comparisons_of

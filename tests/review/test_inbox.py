@@ -2,7 +2,7 @@ import pytest
 from command import in_this_process
 
 from robust_rllib.review.inbox import Need
-from robust_rllib.spec.experiment import grid_candidates
+from robust_rllib.spec.candidates import grid_candidates
 from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.records import Failure
 

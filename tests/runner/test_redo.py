@@ -16,7 +16,8 @@ from trials import train, trial
 
 import robust_rllib
 from robust_rllib.errors import InputError
-from robust_rllib.runner.study import RunCommand, Trainer
+from robust_rllib.runner.study import RunCommand
+from robust_rllib.runner.trainer import Trainer
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.redo import Redo, Scope

@@ -14,7 +14,8 @@ from robust_rllib.errors import InputError
 from robust_rllib.runner import cluster
 from robust_rllib.runner.actors import TrialUpdate
 from robust_rllib.runner.scheduler import Scheduler
-from robust_rllib.runner.study import RunCommand, Trainer
+from robust_rllib.runner.study import RunCommand
+from robust_rllib.runner.trainer import Trainer
 from robust_rllib.spec.experiment import load_experiment
 from robust_rllib.store.checks import CheckStore
 from robust_rllib.store.plan import Plan

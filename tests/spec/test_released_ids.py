@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from robust_rllib.spec.experiment import load_experiment, sample_candidates
+from robust_rllib.spec.candidates import sample_candidates
+from robust_rllib.spec.experiment import load_experiment
 
 RELEASED = tomllib.loads(Path(__file__).with_name("released_experiments.toml").read_text("utf-8"))
 

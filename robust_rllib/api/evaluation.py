@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from robust_rllib.cli.trained_trial import TrainedTrial
+from robust_rllib.api.trained_trial import TrainedTrial
 from robust_rllib.environments.checked_env import CheckedEnv
 from robust_rllib.environments.factory import constructor_of, make_env
 from robust_rllib.environments.video import VideoRecorder

@@ -1,0 +1,95 @@
+"""Training an experiment."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Literal
+
+from robust_rllib.api.checking import print_check
+from robust_rllib.api.console import new_console
+from robust_rllib.errors import InputError, UnfinishedError, suggest
+from robust_rllib.reporting.dataframes import ResultFrames
+from robust_rllib.reporting.text import counted
+from robust_rllib.runner.cluster import configure_ray, is_local, refuse_temporary_paths
+from robust_rllib.runner.environment_check import cells_to_train, settled_in
+from robust_rllib.runner.preflight import preflight
+from robust_rllib.runner.python_warnings import WarningFilter
+from robust_rllib.runner.study import RunCommand
+from robust_rllib.runner.tables import print_warning
+from robust_rllib.spec.experiment import ExperimentLike, load_experiment
+from robust_rllib.store.plan import Plan
+from robust_rllib.store.redo import Scope
+from robust_rllib.store.store import Store
+from robust_rllib.tracking.server import Server
+
+
+def _unfinished(plan: Plan, only_waits: bool) -> UnfinishedError:
+    if only_waits:
+        command = f"robust-rllib review {plan.experiment.arguments}"
+        return UnfinishedError(f"'{plan.experiment.name}' waits for a person's answers. See `{command}`.", True)
+    message = f"'{plan.experiment.name}' is not finished."
+    if failure := next(iter(plan.failures.values()), None):
+        message += f" {counted(len(plan.failures), 'trial')} failed, the first with: {failure.message}"
+    return UnfinishedError(f"{message} The same call carries on, and load_results gives what has finished.")
+
+
+def run(
+    experiment: ExperimentLike,
+    storage: str | os.PathLike[str] = "results",
+    *,
+    seeds: int | None = None,
+    only: Sequence[str] = (),
+    sets: Sequence[str] = (),
+    tracking_uri: str | None = None,
+    address: str | None = None,
+    redo: Literal["outdated", "all"] | None = None,
+) -> ResultFrames:
+    """Trains the trials that the store lacks, each from its last checkpoint, and writes the report.
+
+    It prints its progress and a table of the results, as `robust-rllib run` does.
+
+    Args:
+        experiment: The path of an experiment file, the name of a bundled one, or a dict with a file's keys. In a dict,
+            a `type` may be the class itself.
+        storage: The folder or `s3://` address where the results are kept.
+        seeds: The number of seeds, in place of the experiment's.
+        only: Choices of cells, as `--only` takes them, such as `"method=DRC"`.
+        sets: Changes to the experiment, as `--set` takes them, such as `"env_steps=4000"`.
+        tracking_uri: Of MLflow. By default it is `MLFLOW_TRACKING_URI`, or else a database in the store.
+        address: Of a Ray cluster. By default it is `RAY_ADDRESS`, or else a Ray is started for this call.
+        redo: Which finished trials to train again.
+
+    Returns:
+        What `load_results` returns.
+
+    Raises:
+        InputError: If the experiment or an argument is not valid. Nothing has been trained then.
+        UnfinishedError: If a trial failed, was stopped, or waits for a person's answers.
+
+    Example:
+        >>> from robust_rllib import run
+        >>> study = {"name": "pole", "seeds": 3, "base": {"env": "CartPole-v1", "env_steps": 20_000}}
+        >>> run(study).trials[["seed", "return"]]  # doctest: +SKIP
+    """
+    if redo not in (None, *(scopes := [each.value for each in Scope])):
+        raise InputError(f"redo={redo!r} is not valid. {suggest(redo, scopes)}")
+    storage, console = os.fspath(storage), new_console()
+    tracking_uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+    address = address or os.environ.get("RAY_ADDRESS")
+    refuse_temporary_paths(storage, tracking_uri)
+    configure_ray(address)
+    with warnings.catch_warnings():
+        WarningFilter(lambda warning: print_warning(console, str(warning))).catch()
+        loaded = load_experiment(experiment, seeds=seeds, only=only, sets=sets)
+        store, scope = Store(storage), Scope(redo) if redo else None
+        preflight(loaded, store)
+        server = Server.choose(tracking_uri, store)
+        settle = settled_in(store, loaded, trains=True, redo=scope)
+        cells = cells_to_train(loaded, store, scope)
+        print_check(console, loaded, cells, settle, in_full=False, local=is_local(address))
+        command = RunCommand(store, server, address, console, scope)
+        complete = command.run(loaded)
+    assert command.plan
+    if not complete:
+        raise _unfinished(command.plan, command.only_waits)
+    return ResultFrames(command.plan)

@@ -1,0 +1,56 @@
+"""The command that trains."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from robust_rllib.cli.app import (
+    DEFAULT_STORAGE,
+    Address,
+    ExperimentName,
+    Only,
+    Seeds,
+    Sets,
+    Storage,
+    TrackingUri,
+    app,
+    console,
+)
+from robust_rllib.errors import UnfinishedError
+
+#: The exit status of a `run` in which nothing went wrong, and all that is left needs a person's answers.
+WAITING_STATUS = 3
+
+
+@app.command()
+def run(
+    experiment: ExperimentName,
+    storage: Storage = DEFAULT_STORAGE,
+    seeds: Seeds = None,
+    only: Only = None,
+    sets: Sets = None,
+    tracking_uri: TrackingUri = None,
+    address: Address = None,
+    redo: Annotated[
+        Literal["outdated", "all"] | None, typer.Option(help="Also train these finished trials again.")
+    ] = None,
+) -> None:
+    """Run the trials that are missing, each from its last checkpoint."""
+    from robust_rllib.api.training import run
+
+    try:
+        run(
+            experiment,
+            storage,
+            seeds=seeds,
+            only=only or (),
+            sets=sets or (),
+            tracking_uri=tracking_uri,
+            address=address,
+            redo=redo,
+        )
+    except UnfinishedError as error:  # what it says has been printed
+        raise typer.Exit(WAITING_STATUS if error.waits_for_answers else 1) from None
+    except KeyboardInterrupt:
+        console.print("Interrupted. The same command carries on from the last checkpoints.")
+        raise typer.Exit(1) from None
