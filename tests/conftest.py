@@ -17,7 +17,7 @@ for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "http_proxy", "https_proxy", 
     os.environ.pop(name, None)
 os.environ |= {
     "HOME": str(HOME),
-    "PYTHONPATH": str(Path(__file__).parent / "support"),
+    "PYTHONPATH": os.pathsep.join(map(str, (Path(__file__).parent / "support", Path(__file__).parents[1]))),
     "OMP_NUM_THREADS": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
