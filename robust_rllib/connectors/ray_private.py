@@ -1,7 +1,9 @@
 """Every use of a name that Ray keeps private. tests/test_ray_private.py fails when Ray changes one."""
 
+import contextlib
 import pickle
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -77,3 +79,31 @@ def keep_from_actors(prefix: str) -> None:
     from ray.tune.execution.class_cache import ENV_VARS_TO_PROPAGATE
 
     ENV_VARS_TO_PROPAGATE.difference_update([name for name in ENV_VARS_TO_PROPAGATE if name.startswith(prefix)])
+
+
+@contextlib.contextmanager
+def loopback_only() -> Iterator[None]:
+    """Ray reads the variable for this once, when it is imported."""
+    from ray._private import ray_constants
+
+    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    try:
+        yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = before
+
+
+def reread_variables() -> None:
+    """Ray keeps the first token and settings that it finds, even after a shutdown."""
+    from ray._private.authentication_test_utils import reset_auth_token_state
+
+    reset_auth_token_state()
+
+
+def kill_at_shutdown() -> None:
+    """`ray.shutdown` will send SIGKILL to the processes that `ray.init` started, where it would send SIGTERM."""
+    from ray._private import worker
+
+    for started in worker._global_node.all_processes.values() if worker._global_node else ():
+        for each in started:
+            each.process.terminate = each.process.kill

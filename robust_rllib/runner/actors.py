@@ -15,6 +15,7 @@ from ray.exceptions import RayActorError
 from robust_rllib.environments.watchdog import StallError, watching
 from robust_rllib.errors import InputError, NonFiniteError
 from robust_rllib.runner.gpus import NodeGpu, gains_from_gpu, kernel_problem, unusable
+from robust_rllib.runner.local_ray import outlive_sigterm
 from robust_rllib.runner.nodes import NodeRequirements
 from robust_rllib.runner.python_warnings import Caught, WarningFilter
 from robust_rllib.runner.trial.resolving import resolve
@@ -88,6 +89,7 @@ class TrainingActor(tune.Trainable):
     """State lives in the store, not in Tune's checkpoints, so a retry and a new run resume alike."""
 
     def setup(self, config: dict[str, Any], settings: ActorSettings, **given: Any) -> None:
+        outlive_sigterm()
         self._settings, self._permit = settings, given["permit"]
         self._caught: list[Caught] = []
         WarningFilter(self._caught.append).catch()

@@ -1,18 +1,14 @@
 """Starting a local Ray or joining a cluster, and what is different in a Ray job."""
 
 import contextlib
-import functools
 import logging
 import os
-import secrets
-import site
-import tempfile
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from robust_rllib.errors import InputError
-
-OBJECT_STORE_BYTES = 200_000_000  # trials keep their data to themselves
+from robust_rllib.runner import local_ray, process_state
 
 _TUNE_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -34,63 +30,59 @@ def is_local(address: str | None) -> bool:
     return not address or address == "local"
 
 
-@contextlib.contextmanager
-def _home(folder: str) -> Iterator[str]:
-    """A Ray head asks cloud metadata addresses where it is, unless its home holds a cluster file."""
-    Path(folder, "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")
-    real = str(Path.home())
-    os.environ |= {"PYTHONUSERBASE": site.getuserbase(), "HOME": folder}
+def _is_running() -> bool:
+    """Whether the user has called `ray.init`."""
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def chosen_address(given: str | None) -> str | None:
+    """A Ray that the user has started is the one to use. It counts as local if it is one node with cores."""
+    address = given or os.environ.get("RAY_ADDRESS")
+    if not _is_running():
+        return address
+    import ray
+
+    own = ray.get_runtime_context().gcs_address
+    if given not in (None, "", "auto", own):
+        raise InputError(
+            f"this process is already connected to the Ray at {own}, so it cannot use address={given!r}. "
+            "Leave the address out, or call ray.shutdown() first."
+        )
+    nodes = ray.nodes()
+    return None if is_local(address) and len(nodes) == 1 and nodes[0]["Resources"].get("CPU") else own
+
+
+def _connect(address: str | None, stack: contextlib.ExitStack) -> None:
+    import ray
+
+    quiet = {"logging_level": logging.CRITICAL, "log_to_driver": False}
     try:
-        yield real
-    finally:
-        os.environ["HOME"] = real
-
-
-@functools.cache
-def configure_ray(address: str | None) -> None:
-    """Ray reads these when it is imported, which a user's own module may do."""
-    for name, value in _TUNE_ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
-    if is_local(address):
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Ray's name for "loopback only"
-        # Ray would start a worker for each core, and wait for them. No trial can use those, which lack its variables.
-        os.environ |= {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
-        os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        if is_local(address):
+            stack.enter_context(local_ray.running(**quiet))
+        else:
+            ray.init(address, **quiet)
+            stack.callback(ray.shutdown)
+    except SystemExit:  # Ray's answer to a SIGTERM
+        raise KeyboardInterrupt from None
+    except Exception as error:  # Ray raises a bare one when it tires of waiting
+        if is_local(address):
+            advice = ". It gives up after 30 seconds, so check for a busy processor and a slow or full disk"
+            raise OSError(
+                f"Ray did not start on this machine ({_first_line(error)}){'' if type(error) is OSError else advice}"
+            ) from None
+        raise InputError(
+            f"cannot join the Ray cluster at {address} ({_first_line(error)}). "
+            "Check --address or RAY_ADDRESS, or leave both out to run on this machine."
+        ) from None
 
 
 @contextlib.contextmanager
 def connected(address: str | None) -> Iterator[None]:
-    """A local Ray listens on loopback only, behind a token that is never written down."""
-    configure_ray(address)
-    import ray
-
-    quiet = {"logging_level": logging.CRITICAL, "log_to_driver": False}
-    with contextlib.ExitStack() as stack:
-        if is_local(address):
-            home = stack.enter_context(tempfile.TemporaryDirectory(prefix="robust-rllib-"))
-            with _home(home) as real_home:
-                try:
-                    ray.init(
-                        "local",
-                        include_dashboard=False,
-                        object_store_memory=OBJECT_STORE_BYTES,
-                        runtime_env={"env_vars": {"HOME": real_home}},
-                        **quiet,
-                    )
-                except Exception as error:  # Ray raises a bare one when it tires of waiting
-                    raise OSError(
-                        f"Ray did not start on this machine ({_first_line(error)}). It gives up after 30 seconds, so "
-                        "check for a busy processor, a slow or full disk, and a RAY_TMPDIR that is too long"
-                    ) from None
-        else:
-            try:
-                ray.init(address, **quiet)
-            except Exception as error:
-                raise InputError(
-                    f"cannot join the Ray cluster at {address} ({_first_line(error)}). "
-                    "Check --address or RAY_ADDRESS, or leave both out to run on this machine."
-                ) from None
-        stack.callback(ray.shutdown)
+    """A Ray that is running already is used, and left running."""
+    with process_state.variables(_TUNE_ENVIRONMENT | os.environ), contextlib.ExitStack() as stack:
+        if not _is_running():
+            with process_state.handlers({}):
+                _connect(address, stack)
         yield
 
 

@@ -1,9 +1,10 @@
-"""A run in the terminal: its progress as a bar or as lines of a log, and stopping it without losing work."""
+"""A run's progress in a terminal, a notebook or a log, and stopping it without losing work."""
 
+import builtins
 import contextlib
 import signal
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from types import TracebackType
 from typing import Any, Self
@@ -12,10 +13,23 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from robust_rllib.reporting.text import plain
+from robust_rllib.runner import allocation, process_state
 from robust_rllib.runner.cost import CostModel
 from robust_rllib.spec.trial import Trial
 
 LOG_SECONDS = 30
+ECHO_SECONDS = 1  # a launcher may pass on a signal that its child has had too
+_STARTING = "starting workers"
+
+
+class _NotebookLine:
+    """An output of the cell that is rewritten in place. A notebook would show a bar's control codes, or every frame."""
+
+    def __init__(self) -> None:
+        self._output = vars(builtins)["display"]({"text/plain": _STARTING}, raw=True, display_id=True)
+
+    def show(self, text: str) -> None:
+        self._output.update({"text/plain": text}, raw=True)
 
 
 class RunProgress:
@@ -31,8 +45,10 @@ class RunProgress:
         self._started: float | None = None
         self._logged = time.monotonic()
         columns = BarColumn(), TextColumn("{task.description}")
-        self._bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-        self._task = self._bar.add_task("starting workers", total=seconds)
+        self._line = _NotebookLine() if type(console.file).__module__.startswith("ipykernel.") else None
+        has_bar = console.is_terminal and not self._line
+        self._bar = Progress(*columns, console=console, transient=True, disable=not has_bar)
+        self._task = self._bar.add_task(_STARTING, total=seconds)
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -40,6 +56,8 @@ class RunProgress:
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         self._bar.stop()
+        if self._line:
+            self._line.show("")
 
     def skip(self, trial_ids: Iterable[str]) -> None:
         """Trials that ended in an earlier run, and may be reported again."""
@@ -91,7 +109,9 @@ class RunProgress:
             left = max(0, self._total - self._done) * (now - self._started) / self._trained
             line += f", about {timedelta(seconds=round(left))} left"
         self._bar.update(self._task, completed=self._done, description=line)
-        if not self._console.is_terminal and now - self._logged >= LOG_SECONDS:
+        if self._line:
+            self._line.show(line)
+        elif not self._console.is_terminal and now - self._logged >= LOG_SECONDS:
             self._logged = now
             self._console.print(line)
 
@@ -101,27 +121,34 @@ class Interruption:
 
     def __init__(self, console: Console) -> None:
         self._console = console
-        self.requested = False
+        self.reason: str | None = None
+        self._signalled_at: float | None = None
+
+    @property
+    def requested(self) -> bool:
+        return self.reason is not None
+
+    @property
+    def by_signal(self) -> bool:
+        return self._signalled_at is not None
 
     def request(self, reason: str) -> None:
         if not self.requested:
-            self.requested = True
+            self.reason = reason
             self._console.print(f"Stopping: {reason}")
 
-    @contextlib.contextmanager
-    def listening(self) -> Iterator[None]:
-        """Ctrl-C or SIGTERM requests it, and a second signal ends the trials at once."""
-
-        def on_signal(number: int, frame: Any) -> None:
-            if self.requested:
-                raise KeyboardInterrupt
+    def _on_signal(self, number: int, frame: Any) -> None:
+        # Slurm repeats its SIGTERM when a time limit follows its warning, and has SIGKILL for when it means it.
+        may_hurry = not (number == signal.SIGTERM and allocation.in_slurm())
+        if self._signalled_at is None:
+            self._signalled_at = time.monotonic()
             self.request(
-                "each running trial finishes its iteration and saves a checkpoint. A second signal ends them at once."
+                "each running trial finishes its iteration and saves a checkpoint."
+                + " A second signal ends them at once." * may_hurry
             )
+        elif may_hurry and time.monotonic() - self._signalled_at > ECHO_SECONDS:
+            raise KeyboardInterrupt
 
-        previous = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+    def listening(self) -> contextlib.AbstractContextManager[None]:
+        """Ctrl-C or SIGTERM requests it, and a second signal ends the trials at once."""
+        return process_state.handlers({signal.SIGINT: self._on_signal, signal.SIGTERM: self._on_signal})

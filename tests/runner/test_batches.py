@@ -11,8 +11,6 @@ from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store
 
 IN_BATCHES_OF_TWO = """\
-from robust_rllib.runner.cluster import configure_ray
-configure_ray(None)
 from robust_rllib.runner import scheduler
 scheduler.TRIALS_PER_TUNER = 2
 from robust_rllib.cli import main

@@ -11,7 +11,6 @@ from trials import advance
 
 from robust_rllib import load_results
 from robust_rllib.errors import InputError
-from robust_rllib.runner import cluster
 from robust_rllib.runner.actors import TrialUpdate
 from robust_rllib.runner.scheduler import Scheduler
 from robust_rllib.runner.study import RunCommand
@@ -73,7 +72,6 @@ def study(write, tmp_path, capsys, monkeypatch, ray_session):
         return made
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(cluster, "configure_ray", lambda _: None)
     monkeypatch.setattr(RunCommand, "_publish", lambda *_: None)
     monkeypatch.setattr(BackgroundMirror, "_pass", lambda *_: None)
     return make
