@@ -1,36 +1,32 @@
 """Training an experiment."""
 
 import os
+import signal
+import threading
 import warnings
 from collections.abc import Sequence
 from typing import Literal
 
 from robust_rllib.api.checking import print_check
 from robust_rllib.api.console import new_console
-from robust_rllib.errors import InputError, UnfinishedError, suggest
+from robust_rllib.errors import InputError, suggest
 from robust_rllib.reporting.dataframes import ResultFrames
-from robust_rllib.reporting.text import counted
-from robust_rllib.runner.cluster import configure_ray, is_local, refuse_temporary_paths
+from robust_rllib.runner import process_state
+from robust_rllib.runner.cluster import chosen_address, is_local, refuse_temporary_paths
 from robust_rllib.runner.environment_check import cells_to_train, settled_in
 from robust_rllib.runner.preflight import preflight
 from robust_rllib.runner.python_warnings import WarningFilter
+from robust_rllib.runner.shards import Shard, refuse_optuna
 from robust_rllib.runner.study import RunCommand
 from robust_rllib.runner.tables import print_warning
 from robust_rllib.spec.experiment import ExperimentLike, load_experiment
-from robust_rllib.store.plan import Plan
 from robust_rllib.store.redo import Scope
 from robust_rllib.store.store import Store
 from robust_rllib.tracking.server import Server
 
-
-def _unfinished(plan: Plan, only_waits: bool) -> UnfinishedError:
-    if only_waits:
-        command = f"robust-rllib review {plan.experiment.arguments}"
-        return UnfinishedError(f"'{plan.experiment.name}' waits for a person's answers. See `{command}`.", True)
-    message = f"'{plan.experiment.name}' is not finished."
-    if failure := next(iter(plan.failures.values()), None):
-        message += f" {counted(len(plan.failures), 'trial')} failed, the first with: {failure.message}"
-    return UnfinishedError(f"{message} The same call carries on, and load_results gives what has finished.")
+#: What the KeyboardInterrupt says once the running trials have been saved.
+SAVED = "The running trials were saved. The same call carries on from there."
+_one_at_a_time = threading.Lock()  # a process has one Ray
 
 
 def run(
@@ -43,10 +39,12 @@ def run(
     tracking_uri: str | None = None,
     address: str | None = None,
     redo: Literal["outdated", "all"] | None = None,
+    shard: str | tuple[int, int] | None = None,
 ) -> ResultFrames:
     """Trains the trials that the store lacks, each from its last checkpoint, and writes the report.
 
-    It prints its progress and a table of the results, as `robust-rllib run` does.
+    It prints its progress and a table of the results, as `robust-rllib run` does. If you have called `ray.init`, it
+    uses that Ray and leaves it running. Calls from several threads take turns.
 
     Args:
         experiment: The path of an experiment file, the name of a bundled one, or a dict with a file's keys. In a dict,
@@ -58,13 +56,15 @@ def run(
         tracking_uri: Of MLflow. By default it is `MLFLOW_TRACKING_URI`, or else a database in the store.
         address: Of a Ray cluster. By default it is `RAY_ADDRESS`, or else a Ray is started for this call.
         redo: Which finished trials to train again.
+        shard: Which part of the grid to train, as `"I/N"` or `(I, N)`. I counts from 0.
 
     Returns:
-        What `load_results` returns.
+        What `load_results` returns. After a shard, that lacks the trials that other shards have yet to finish.
 
     Raises:
         InputError: If the experiment or an argument is not valid. Nothing has been trained then.
-        UnfinishedError: If a trial failed, was stopped, or waits for a person's answers.
+        UnfinishedError: If a trial failed or waits for a person's answers, or a fault stopped the run.
+        KeyboardInterrupt: After Ctrl-C, a notebook's interrupt or SIGTERM, once the running trials are saved.
 
     Example:
         >>> from robust_rllib import run
@@ -73,23 +73,32 @@ def run(
     """
     if redo not in (None, *(scopes := [each.value for each in Scope])):
         raise InputError(f"redo={redo!r} is not valid. {suggest(redo, scopes)}")
+    part = None if shard is None else Shard.parse(shard)
     storage, console = os.fspath(storage), new_console()
-    tracking_uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
-    address = address or os.environ.get("RAY_ADDRESS")
-    refuse_temporary_paths(storage, tracking_uri)
-    configure_ray(address)
-    with warnings.catch_warnings():
+    with (
+        _one_at_a_time,
+        process_state.variables({}),
+        process_state.log_levels(),
+        process_state.handlers({signal.SIGTERM: signal.default_int_handler}),
+        warnings.catch_warnings(),
+    ):
+        tracking_uri, address = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"), chosen_address(address)
+        refuse_temporary_paths(storage, tracking_uri)
         WarningFilter(lambda warning: print_warning(console, str(warning))).catch()
         loaded = load_experiment(experiment, seeds=seeds, only=only, sets=sets)
+        if part:
+            refuse_optuna(loaded)
         store, scope = Store(storage), Scope(redo) if redo else None
         preflight(loaded, store)
         server = Server.choose(tracking_uri, store)
         settle = settled_in(store, loaded, trains=True, redo=scope)
         cells = cells_to_train(loaded, store, scope)
         print_check(console, loaded, cells, settle, in_full=False, local=is_local(address))
-        command = RunCommand(store, server, address, console, scope)
+        command = RunCommand(store, server, address, console, scope, part)
         complete = command.run(loaded)
-    assert command.plan
+    if command.was_interrupted:
+        raise KeyboardInterrupt(SAVED)
     if not complete:
-        raise _unfinished(command.plan, command.only_waits)
+        raise command.unfinished
+    assert command.plan
     return ResultFrames(command.plan)

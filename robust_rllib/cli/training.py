@@ -34,9 +34,12 @@ def run(
     redo: Annotated[
         Literal["outdated", "all"] | None, typer.Option(help="Also train these finished trials again.")
     ] = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Train one of N parts of the grid. I counts from 0.")
+    ] = None,
 ) -> None:
     """Run the trials that are missing, each from its last checkpoint."""
-    from robust_rllib.api.training import run
+    from robust_rllib.api.training import SAVED, run
 
     try:
         run(
@@ -48,9 +51,11 @@ def run(
             tracking_uri=tracking_uri,
             address=address,
             redo=redo,
+            shard=shard,
         )
     except UnfinishedError as error:  # what it says has been printed
         raise typer.Exit(WAITING_STATUS if error.waits_for_answers else 1) from None
-    except KeyboardInterrupt:
-        console.print("Interrupted. The same command carries on from the last checkpoints.")
+    except KeyboardInterrupt as interrupt:
+        if interrupt.args != (SAVED,):  # or it has said what is left
+            console.print("Interrupted. The same command carries on from the last checkpoints.")
         raise typer.Exit(1) from None

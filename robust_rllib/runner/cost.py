@@ -31,6 +31,11 @@ def _guess(setting: dict[str, Any]) -> float:
     ) / 1e6
 
 
+def guessed_seconds(setting: Setting) -> float:
+    """By the setting alone, and so the same on every machine and at every time."""
+    return setting.env_steps * _guess(setting.to_dict())
+
+
 def _kinds(setting: dict[str, Any]) -> list[str]:
     """What a trial resembles, most closely first."""
     env, algorithm, corrector = setting["env"], setting["algorithm"], setting["corrector"] or {}

@@ -30,7 +30,8 @@ class Redo:
     carries_on: bool = False
 
     @classmethod
-    def of(cls, plan: Plan, scope: Scope | None) -> "Redo":
+    def of(cls, plan: Plan, scope: Scope | None, may_start_over: bool = True) -> "Redo":
+        """Without `may_start_over`, a request for all is carried on even if it has been met."""
         store, experiment = plan.store, plan.experiment
         if scope is None:
             return cls(store)
@@ -40,7 +41,8 @@ class Redo:
         if store.files.exists(name):
             earlier = cls(store, scope, store.files.read_as(Request, name).replaces, name, carries_on=True)
             # Another command may have met it since. Only training shows whether a search has more to do.
-            if earlier.pending(plan) or plan.missing or experiment.document.search:
+            is_open = earlier.pending(plan) or plan.missing or experiment.document.search
+            if is_open or (scope is Scope.ALL and not may_start_over):
                 return replace(earlier, replaces=earlier.replaces | replaces)
         if scope is Scope.ALL:
             replaces = {key: record.finished_at for key, record in plan.records.items()}

@@ -29,8 +29,12 @@ class BackgroundMirror:
         members: Iterable[Member],
         warn: Callable[[str], None],
         records: Mapping[str, Record] | None = None,
+        idle: bool = False,
     ) -> None:
-        """`records` are all those that the members have now, which saves reading them again."""
+        """`records` are all those that the members have now, which saves reading them again.
+
+        An `idle` one never touches MLflow.
+        """
         self._server, self._store, self._study, self._warn = server, store, study, warn
         self._members = _by_id(members)
         self._records = records
@@ -41,7 +45,7 @@ class BackgroundMirror:
         self._lock = threading.Lock()
         self.mirror: Mirror | None = None
         self.error: str | None = None
-        self._thread = threading.Thread(target=self._work, name="mlflow-mirror", daemon=True)
+        self._thread = threading.Thread(target=None if idle else self._work, name="mlflow-mirror", daemon=True)
         self._thread.start()
 
     def follow(self, members: Iterable[Member]) -> None:

@@ -71,6 +71,10 @@ class Server:
         return client
 
     @property
+    def is_sqlite(self) -> bool:
+        return self.uri.startswith("sqlite")
+
+    @property
     def _is_http(self) -> bool:
         return self.uri.lower().startswith(("http:", "https:"))
 
