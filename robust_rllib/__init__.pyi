@@ -8,6 +8,13 @@ from .algorithms.td3.algorithm import ADERConfig as ADERConfig
 from .algorithms.td3.algorithm import DDPGConfig as DDPGConfig
 from .algorithms.td3.algorithm import TD3Config as TD3Config
 from .algorithms.td3.learner import TD3Learner as TD3Learner
+from .api.checking import check as check
+from .api.evaluation import evaluate as evaluate
+from .api.exporting import export as export
+from .api.mirroring import sync as sync
+from .api.planning import plan as plan
+from .api.policies import load_policy as load_policy
+from .api.reports import report as report
 from .api.results import load_results as load_results
 from .api.training import run as run
 from .audit.dataframes import audit_log as audit_log

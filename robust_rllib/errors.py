@@ -47,6 +47,10 @@ class UnfinishedError(RuntimeError):
         self.waits_for_answers = waits_for_answers
 
 
+class ResultWarning(UserWarning):
+    """A result is outdated, or otherwise in doubt. The commands print the same words themselves."""
+
+
 class NonFiniteError(ArithmeticError):
     """A reward or a loss is NaN or infinite. The same seed would meet it again, so it is not retried."""
 

@@ -11,6 +11,7 @@ import onnxruntime
 import pytest
 from command import cli
 
+from robust_rllib import load_results
 from robust_rllib.policy.policy import Policy
 from robust_rllib.runner.preflight import preflight
 from robust_rllib.spec.experiment import load_experiment
@@ -124,3 +125,21 @@ base:
     rows = np.random.default_rng(0).normal(size=(100, 4)).astype(np.float32)
     policy = Policy.from_arrays(store.arrays("policies", wide.id))
     assert session.run(None, {"observations": rows})[0].tolist() == policy.act(rows).tolist()
+
+
+@pytest.mark.slow
+def test_the_notebook_goes_from_a_new_corrector_to_a_played_policy(tmp_path):
+    import nbformat
+    from nbclient import NotebookClient
+
+    notebook = nbformat.read(EXAMPLES / "new_corrector.ipynb", as_version=4)
+    NotebookClient(notebook, timeout=None, startup_timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    *_, training, verdict, table, figure, playing = (cell.outputs for cell in notebook.cells if "outputs" in cell)
+    assert "[9/9]" in "".join(each.get("text", "") for each in training)
+    assert "median fit" in verdict[-1].data["text/plain"]
+    assert all(f">{name}<" in table[-1].data["text/html"] for name in ("uncorrected", "DRC", "median fit"))
+    assert "image/png" in figure[-1].data
+    means = load_results("median-fit", tmp_path / "results").trials.groupby("method")[["return", "reward_error"]].mean()
+    assert means.loc["median fit", "reward_error"] < means.loc["uncorrected", "reward_error"] / 10
+    assert means.loc["median fit", "return"] > means.loc["uncorrected", "return"]
+    assert re.fullmatch(r"Trial [0-9a-f]{16} earned -\d+\.\d in one episode\.\n", playing[-1].text)

@@ -132,7 +132,7 @@ class PolicyModule(TorchRLModule):
             with evaluating(net):  # or spectral norm would take a step of its own at each reading
                 outputs, layers = net(as_tensor(rows, next(net.parameters()).device)), perceptron.arrays()
             self._require_same(outputs.numpy(force=True), policy(layers, encoder=encoder).outputs(rows))
-        return policy(layers, standard=self.standard, mask=self.mask, encoder=encoder)
+        return policy(layers, standard=self.standard, mask=self.mask, encoder=encoder, observations=self._source)
 
     def _require_same(self, trained: np.ndarray, acted: np.ndarray) -> None:
         tolerance = 0.05 if self.model_config.get("precision") == "bfloat16" else 1e-3

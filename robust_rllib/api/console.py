@@ -1,10 +1,14 @@
-"""Where the functions and the commands print."""
+"""What the functions and the commands show: no secret, and users' labels as plain text."""
 
+import contextlib
+import traceback
+from collections.abc import Iterator
 from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
+from robust_rllib.errors import InputError
 from robust_rllib.spec.secrets import scrubbed
 
 LOG_WIDTH = 200
@@ -21,3 +25,27 @@ def new_console(stderr: bool = False) -> Console:
     if not console.is_terminal:
         console.width = LOG_WIDTH
     return console
+
+
+class Shown:
+    """A function's result, which prints as the command's output."""
+
+    def show(self, console: Console) -> None:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        console = new_console()
+        with console.capture() as output:
+            self.show(console)
+        return Text.from_ansi(output.get()).plain
+
+
+@contextlib.contextmanager
+def without_secrets() -> Iterator[None]:
+    """A notebook keeps the errors that it shows, and an error often quotes the keys that it came from."""
+    try:
+        yield
+    except InputError as error:
+        if scrubbed(shown := "".join(traceback.format_exception(error))) == shown:
+            raise
+        raise InputError(scrubbed(str(error))) from None

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Sequence
 
+from robust_rllib.api.console import without_secrets
 from robust_rllib.reporting.caveats import require_results
 from robust_rllib.reporting.dataframes import ResultFrames, doubts_about
 from robust_rllib.spec.experiment import ExperimentLike
@@ -12,6 +13,7 @@ from robust_rllib.store.plan import Plan
 from robust_rllib.store.store import Store
 
 
+@without_secrets()
 def load_results(
     experiment: ExperimentLike,
     storage: str | os.PathLike[str] = "results",
@@ -25,7 +27,8 @@ def load_results(
     It warns of damaged trials, which it leaves out, and of marks that put a return in doubt.
 
     Args:
-        experiment: The path of an experiment file, or the name of a bundled one.
+        experiment: The path of an experiment file, the name of a bundled one, or a dict with a file's keys. It may
+            also be the name of a study in the store.
         storage: The folder or `s3://` address that the experiment was run with.
         seeds: The number of seeds, as `--seeds` gives it. By default it is the file's.
         only: Choices of cells, as `--only` takes them, such as `"method=DRC"`.
@@ -49,5 +52,5 @@ def load_results(
     plan = Plan(find_experiment(experiment, store, seeds, only, sets), store)
     require_results(plan)
     for doubt in doubts_about(plan):
-        warnings.warn(doubt, stacklevel=2)
+        warnings.warn(doubt, stacklevel=3)
     return ResultFrames(plan)

@@ -1,14 +1,16 @@
-"""The trained trial that a command's TRIAL names: an id's first characters, or an experiment."""
+"""The trained trial that TRIAL names: an id's first characters, or an experiment."""
 
 import contextlib
 import json
+import os
 import re
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from robust_rllib.errors import InputError
+from robust_rllib.errors import InputError, ResultWarning
 from robust_rllib.policy.policy import Policy, checked_policy
 from robust_rllib.reporting.caveats import basis_notes, require_results, why_unranked
 from robust_rllib.reporting.checks import alarms, final_words
@@ -16,9 +18,10 @@ from robust_rllib.reporting.diagnoses import estimate_text
 from robust_rllib.reporting.results import ESTIMATED, Results, task_of
 from robust_rllib.reporting.text import counted, listed, plain
 from robust_rllib.reporting.winners import best_trials, winners_of
-from robust_rllib.spec.experiment import Experiment, load_experiment
+from robust_rllib.spec.experiment import Experiment, ExperimentLike
 from robust_rllib.spec.experiment_file import bundled_experiments
 from robust_rllib.spec.trial import Setting
+from robust_rllib.store.experiments import find_experiment
 from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.plan import Plan, why_outdated_alone
 from robust_rllib.store.records import Member, Record, outdated_note, start_note
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
     import onnx
 
 MAX_LISTED = 8
+_DOUBTS = ("Warning: ", "ALARM")
 _KINDS = {False: "policies", True: "best-policies"}
 
 
@@ -36,13 +40,23 @@ class TrainedTrial:
     """`trial` has no record if it is trained, but its own evaluation has not been done."""
 
     trial: Record | Member
-    description: str
+    notes: list[str]  # which trial it is, and what to know about it
     module_folders: list[Path]  # where the user's environment may be defined
     own_setting: Setting | None = None  # where the user's experiment gives it, and not just the store
 
     @property
     def record(self) -> Record | None:
         return self.trial if isinstance(self.trial, Record) else None
+
+    @property
+    def description(self) -> str:
+        return "\n".join(self.notes)
+
+    def warn(self) -> None:
+        """A program that calls a public function may never print its result."""
+        for note in self.notes:
+            if note.startswith(_DOUBTS):
+                warnings.warn(f"{self.trial.id}: {note.removeprefix('Warning: ')}", ResultWarning, stacklevel=4)
 
     @property
     def declared(self) -> dict[str, int]:
@@ -95,19 +109,24 @@ def _warnings(record: Record, why_outdated: list[str]) -> list[str]:
     return [*declared, *(f"Warning: this trial {plain(note)}." for note in notes)]
 
 
-def find_trial(name: str, store: Store, seeds: int | None, only: Sequence[str], sets: Sequence[str]) -> TrainedTrial:
+def _is_an_id(name: str, store: Store) -> bool:
+    if not re.fullmatch(r"[0-9a-fA-F]+", name):
+        return False
+    return not (Path(name).is_file() or name in bundled_experiments() or name in store.studies())
+
+
+def find_trial(
+    trial: ExperimentLike, store: Store, seeds: int | None, only: Sequence[str], sets: Sequence[str]
+) -> TrainedTrial:
     if not (store.finished_ids() or store.trained_ids()):
         raise InputError(
             f"{store.files.path()} holds no finished trial. Run an experiment first, or give its --storage."
         )
-    is_experiment = Path(name).expanduser().is_file() or name in bundled_experiments()
-    if is_experiment or not re.fullmatch(r"[0-9a-fA-F]+", name):
-        if not is_experiment and name in store.studies():
-            raise InputError(f"'{name}' is a study in the store. Name its experiment file, or one trial's id.")
-        return _best_of(load_experiment(name, seeds=seeds, only=only, sets=sets), store)
+    if isinstance(trial, Mapping) or not _is_an_id(prefix := os.fspath(trial), store):
+        return _best_of(find_experiment(trial, store, seeds, only, sets), store)
     if seeds or only or sets:
         raise InputError("--seeds, --only and --set choose within an experiment. Leave them out with a trial id.")
-    return _by_prefix(name.lower(), store)
+    return _by_prefix(prefix.lower(), store)
 
 
 def _by_prefix(prefix: str, store: Store) -> TrainedTrial:
@@ -126,7 +145,7 @@ def _by_prefix(prefix: str, store: Store) -> TrainedTrial:
     lines = [f"Trial {trial.id}: {plain(trial.setting['env'])}, seed {trial.seed}."]
     if record:
         lines += _warnings(record, why_outdated_alone(record, store, [str(Path.cwd())]))
-    return TrainedTrial(trial, "\n".join(lines), [Path.cwd()])
+    return TrainedTrial(trial, lines, [Path.cwd()])
 
 
 def _best_of(experiment: Experiment, store: Store) -> TrainedTrial:
@@ -158,4 +177,4 @@ def _best_of(experiment: Experiment, store: Store) -> TrainedTrial:
     left_out = [f"{plain(message)} That trial was left out." for message in list(plan.damaged.values())[:MAX_LISTED]]
     folders = [Path.cwd(), experiment.source.path.parent]
     lines = [*left_out, description, *_warnings(record, plan.outdated.get(record.id, []))]
-    return TrainedTrial(record, "\n".join(lines), folders, best.cell.setting)
+    return TrainedTrial(record, lines, folders, best.cell.setting)

@@ -1,13 +1,12 @@
 """The application, its consoles and the options that commands share."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import warnings
 from typing import Annotated
 
 import typer
 
 from robust_rllib.api.console import new_console
-from robust_rllib.errors import InputError
+from robust_rllib.errors import ResultWarning
 from robust_rllib.version import VERSION
 
 app = typer.Typer(
@@ -21,17 +20,6 @@ app = typer.Typer(
 console, error_console = new_console(), new_console(stderr=True)
 
 
-@contextmanager
-def updating_mlflow(describe: Callable[[Exception], str]) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:  # MLflow raises its database's and its HTTP library's errors too
-        error_console.print(f"Error: MLflow cannot be updated ({describe(error)}). Check --tracking-uri.")
-        raise typer.Exit(1) from None
-
-
 def _print_version(asked: bool) -> None:
     if asked:
         console.print(f"robust-rllib {VERSION}")
@@ -42,7 +30,7 @@ def _print_version(asked: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    pass
+    warnings.simplefilter("ignore", ResultWarning)
 
 
 ExperimentName = Annotated[str, typer.Argument(metavar="EXPERIMENT", help="A bundled name or a YAML file.")]

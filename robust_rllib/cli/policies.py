@@ -16,9 +16,7 @@ from robust_rllib.cli.app import (
     app,
     console,
     error_console,
-    updating_mlflow,
 )
-from robust_rllib.errors import InputError
 
 TrialName = Annotated[
     str, typer.Argument(metavar="TRIAL", help="The start of a trial's id, or an EXPERIMENT for its best trial.")
@@ -56,39 +54,29 @@ def evaluate(
     sets: Sets = None,
 ) -> None:
     """Score a trained policy on the environment's own reward, or its true one."""
-    from robust_rllib.api.evaluation import Evaluation, warnings_of
-    from robust_rllib.api.trained_trial import find_trial
-    from robust_rllib.environments.video import check_video_path, prepare_headless_rendering
+    from robust_rllib.api.evaluation import evaluate
     from robust_rllib.spec.overrides import keywords_of
-    from robust_rllib.store.store import Store
 
-    if video:
-        check_video_path(video)
-        prepare_headless_rendering()
-    store, other_keys = Store(storage), keywords_of("--env-kwargs", env_kwargs or ())
-    trained = find_trial(trial, store, seeds, only or (), sets or ())
-    evaluation = Evaluation(
-        trained,
-        store,
-        best=best,
-        trust=trust,
-        env_kwargs=other_keys,
+    evaluation = evaluate(
+        trial,
+        storage,
+        episodes=episodes,
         deterministic=deterministic,
         seed=seed,
+        env_kwargs=keywords_of("--env-kwargs", env_kwargs or ()),
         max_steps=max_steps,
+        video=video,
+        trust=trust,
+        best=best,
+        seeds=seeds,
+        only=only or (),
+        sets=sets or (),
     )
-    notes = error_console if as_json else console
-    notes.print(trained.description)
-    scores = evaluation.play(episodes, video)
-    for warning in warnings_of(scores):
-        notes.print(f"Warning: {warning}")
     if as_json:
-        print(json.dumps(evaluation.figures(scores)))
-        return
-    for line in evaluation.summary(scores):
-        console.print(line)
-    if video:
-        console.print(f"Video of the first episode: {video}")
+        evaluation.show_notes(error_console)
+        print(json.dumps(evaluation.summary))
+    else:
+        evaluation.show(console)
 
 
 @app.command()
@@ -108,24 +96,16 @@ def export(
     sets: Sets = None,
 ) -> None:
     """Write a trained policy's deterministic actions as an ONNX model."""
-    from robust_rllib.api.trained_trial import find_trial
-    from robust_rllib.store.store import Store
-    from robust_rllib.tracking.model import log_policy
-    from robust_rllib.tracking.server import Server
+    from robust_rllib.api.exporting import export
 
-    store = Store(storage)
-    server = Server.choose(tracking_uri, store) if mlflow else None
-    trained = find_trial(trial, store, seeds, only or (), sets or ())
-    trial_id, model = trained.trial.id, trained.onnx_model(store, best)
-    try:
-        if output is None:
-            output = Path(f"{trial_id}{'-best' if best else ''}.onnx")
-            output.unlink(missing_ok=True)  # in a folder that was sent, it may be a link to any file
-        output.write_bytes(model.SerializeToString())
-    except OSError as error:
-        raise InputError(f"{output} cannot be written ({error.strerror}). Choose another --output.") from None
-    console.print(trained.description)
-    console.print(f"Wrote {output}. It acts as `evaluate --deterministic{' --best' if best else ''}` does.")
-    if server:
-        with updating_mlflow(server.describe):
-            console.print(f"MLflow model: {log_policy(server, store, trial_id, model, best)}")
+    export(
+        trial,
+        storage,
+        output=output,
+        mlflow=mlflow,
+        tracking_uri=tracking_uri,
+        best=best,
+        seeds=seeds,
+        only=only or (),
+        sets=sets or (),
+    ).show(console)

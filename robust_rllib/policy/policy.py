@@ -1,9 +1,10 @@
 """The one implementation of acting, used in training, evaluation and export."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+import gymnasium as gym
 import numpy as np
 
 from robust_rllib.environments.actions import ActionMap
@@ -11,6 +12,7 @@ from robust_rllib.environments.observations import allowed_in
 from robust_rllib.environments.scales import Standard
 from robust_rllib.errors import NonFiniteError, require_finite
 from robust_rllib.policy.encoder import Encoder, StoredEncoder, require_self_contained
+from robust_rllib.policy.layout import layout_of, space_of
 
 #: How the network's outputs become a choice:
 #: gaussian: the mean; `noise` is the standard deviation (PPO).
@@ -41,6 +43,7 @@ class Policy:
     standard: Standard | None = None  # of the observations
     mask: slice | None = None  # the columns of an observation that say which actions are allowed
     encoder: Encoder | None = None  # comes before `layers`
+    observations: gym.Space | None = None  # before they are flattened; format 5 did not store it
 
     @property
     def inputs(self) -> int:
@@ -90,6 +93,8 @@ class Policy:
             arrays["mask"] = np.array([self.mask.start, self.mask.stop])
         if self.encoder:
             arrays["encoder"] = np.frombuffer(self.encoder.to_onnx(), np.uint8)
+        if self.observations is not None and (layout := layout_of(self.observations)):
+            arrays["layout"] = np.array(layout)
         return arrays | units_to_arrays(self.actions, self.standard)
 
     @classmethod
@@ -100,7 +105,10 @@ class Policy:
         actions, standard = units_from_arrays(arrays)
         mask = slice(*arrays["mask"].tolist()) if "mask" in arrays else None
         encoder = StoredEncoder(arrays["encoder"].tobytes()) if "encoder" in arrays else None
-        return cls(layers, activation, head, arrays["noise"], actions, standard, mask, encoder)
+        policy = cls(layers, activation, head, arrays["noise"], actions, standard, mask, encoder)
+        if "layout" not in arrays:
+            return policy
+        return replace(policy, observations=space_of(arrays["layout"].item(), policy.inputs))
 
 
 def units_to_arrays(actions: ActionMap, standard: Standard | None) -> dict[str, np.ndarray]:
