@@ -249,3 +249,9 @@ def test_a_doubtful_result_warns_in_python(storage):
         evaluate(STUDY, storage, max_steps=7)
     with pytest.raises(InputError, match="episodes: 0 is not valid"):
         evaluate(STUDY, storage, episodes=0)
+
+
+def test_training_stores_the_layout(build):
+    config = robust_rllib.PaperPPOConfig().environment("Blackjack-v1").training(train_batch_size=100)
+    arrays = build(config).policy().to_arrays()
+    assert Policy.from_arrays(arrays).observations == gym.make("Blackjack-v1").observation_space
