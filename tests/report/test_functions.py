@@ -136,7 +136,7 @@ def test_plan_has_the_counts(storage):
 def test_report_has_its_tables_and_figures(storage):
     written = report(STUDY, storage)
     assert written.data["returns"].set_index("method")["return.mean"].to_dict() == {"steady": 11, "erratic": 7}
-    assert "11.00 ± 0.58" in written.tables["returns"].to_string()
+    assert "11.0 ± 0.6 (3)" in written.tables["returns"].to_string()
     assert written.figures["learning-curves"]._repr_png_().startswith(b"\x89PNG")
     assert written.page == str(storage / "reports/swing/index.html")
     assert len(load_results(STUDY, storage).trials) == 6
