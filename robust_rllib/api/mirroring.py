@@ -14,8 +14,12 @@ from robust_rllib.tracking.server import Server
 from robust_rllib.tracking.sync import sync_study
 
 
+def chosen_uri(tracking_uri: str | None) -> str | None:
+    return tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+
+
 def choose_server(tracking_uri: str | None, store: Store) -> Server:
-    return Server.choose(tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"), store)
+    return Server.choose(chosen_uri(tracking_uri), store)
 
 
 @contextlib.contextmanager

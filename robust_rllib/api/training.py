@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from robust_rllib.api.checking import print_check
-from robust_rllib.api.console import new_console
+from robust_rllib.api.console import new_console, without_secrets
+from robust_rllib.api.mirroring import choose_server, chosen_uri
 from robust_rllib.errors import InputError, suggest
 from robust_rllib.reporting.dataframes import ResultFrames
 from robust_rllib.runner import process_state
@@ -22,13 +23,13 @@ from robust_rllib.runner.tables import print_warning
 from robust_rllib.spec.experiment import ExperimentLike, load_experiment
 from robust_rllib.store.redo import Scope
 from robust_rllib.store.store import Store
-from robust_rllib.tracking.server import Server
 
 #: What the KeyboardInterrupt says once the running trials have been saved.
 SAVED = "The running trials were saved. The same call carries on from there."
 _one_at_a_time = threading.Lock()  # a process has one Ray
 
 
+@without_secrets()
 def run(
     experiment: ExperimentLike,
     storage: str | os.PathLike[str] = "results",
@@ -82,15 +83,15 @@ def run(
         process_state.handlers({signal.SIGTERM: signal.default_int_handler}),
         warnings.catch_warnings(),
     ):
-        tracking_uri, address = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"), chosen_address(address)
-        refuse_temporary_paths(storage, tracking_uri)
+        address = chosen_address(address)
+        refuse_temporary_paths(storage, chosen_uri(tracking_uri))
         WarningFilter(lambda warning: print_warning(console, str(warning))).catch()
         loaded = load_experiment(experiment, seeds=seeds, only=only, sets=sets)
         if part:
             refuse_optuna(loaded)
         store, scope = Store(storage), Scope(redo) if redo else None
         preflight(loaded, store)
-        server = Server.choose(tracking_uri, store)
+        server = choose_server(tracking_uri, store)
         settle = settled_in(store, loaded, trains=True, redo=scope)
         cells = cells_to_train(loaded, store, scope)
         print_check(console, loaded, cells, settle, in_full=False, local=is_local(address))

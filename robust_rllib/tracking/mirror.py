@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from filelock import SoftFileLock
+from filelock import FileLock
 
 from robust_rllib.spec.trial import fingerprint
 from robust_rllib.store.files import DamagedFile
@@ -52,10 +52,10 @@ class Mirror:
 
         It only saves work: `sync` mends both, as it must for drivers elsewhere. So a lock that fails is done without.
         """
-        name = f"robust-rllib-{os.getuid()}-{fingerprint([self._study, subject])}.lock"
+        name = f"robust-rllib-{os.getuid()}-{fingerprint([self._study, subject])[:2]}.lock"  # few files, as they stay
         with contextlib.ExitStack() as stack:
             with contextlib.suppress(OSError):
-                stack.enter_context(SoftFileLock(Path(tempfile.gettempdir(), name), LOCK_SECONDS))  # it leaves no file
+                stack.enter_context(FileLock(Path(tempfile.gettempdir(), name), LOCK_SECONDS))
             yield
 
     def _experiment(self) -> str:
