@@ -86,5 +86,5 @@ def test_an_array_with_a_cancelled_task_ends_with_one_record_and_one_run_for_eac
     table = store.files.read("reports/study/trials.csv").decode()
     assert all(key in table for key in plan.ids)
     assert len(list(tmp_path.glob("process-*"))) == 3  # each job trained on its one core
-    assert [each.name for each in scratch.iterdir()] == ["ray"]
+    assert not [each for each in scratch.iterdir() if each.is_dir()]
     assert not store.files.names("running")
