@@ -1,12 +1,14 @@
 """A short trial run of an environment under random actions, in a process of its own."""
 
 import contextlib
-import multiprocessing
+import os
+import subprocess
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 import gymnasium as gym
@@ -19,6 +21,7 @@ from robust_rllib.environments.true_rewards import follow_true_reward
 from robust_rllib.environments.vector import CheckedVectorEnv
 from robust_rllib.environments.watchdog import StallError, watching
 from robust_rllib.errors import ContractError, NonFiniteError, require_finite
+from robust_rllib.spec.live_code.parcel import Parcel
 from robust_rllib.spec.seeding import draw_seed, stream
 from robust_rllib.spec.trial import EnvironmentSettings
 
@@ -141,32 +144,48 @@ def probe(request: ProbeRequest, stall_seconds: float) -> Probe:
     return found
 
 
-def _serve(requests: Sequence[ProbeRequest], stall_seconds: float, answers: Connection) -> None:
-    with warnings.catch_warnings(action="ignore"), contextlib.suppress(KeyboardInterrupt, BrokenPipeError):
+def serve(descriptor: int) -> None:
+    """What the other process does."""
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(KeyboardInterrupt, EOFError, ConnectionError):
+        os.set_inheritable(descriptor, False)
+        parent = Connection(descriptor)
+        requests, stall_seconds, live = parent.recv()
+        live.unpack()
         for request in requests:
-            answers.send(probe(request, stall_seconds))
+            parent.send(probe(request, stall_seconds))
+
+
+def _start(connection: Connection) -> subprocess.Popen[bytes]:
+    """Not by `multiprocessing`, which would run the user's script again."""
+    descriptor = connection.fileno()
+    program = (
+        f"import sys; sys.path[:] = {list(map(str, sys.path))!a}; import {__name__} as own; own.serve({descriptor})"
+    )
+    return subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.DEVNULL, pass_fds=[descriptor])
 
 
 def probe_apart(
-    requests: Sequence[ProbeRequest], stall_seconds: float, on_slow: Callable[[str], None]
+    requests: Sequence[ProbeRequest], stall_seconds: float, on_slow: Callable[[str], None], live: Parcel
 ) -> Iterator[Probe]:
     """A probe for each. A simulator that crashes takes only that process with it, and leaves nothing in this one."""
-    context, waiting = multiprocessing.get_context("spawn"), list(requests)
+    waiting = list(requests)
     while waiting:
-        answers, theirs = context.Pipe(duplex=False)
-        process = context.Process(target=_serve, args=(waiting, stall_seconds, theirs))
-        process.start()
-        theirs.close()
+        ours, theirs = Pipe()
+        with theirs:
+            process = _start(theirs)
         try:
+            ours.send((waiting, stall_seconds, live))
             while waiting:
-                if not answers.poll(PATIENCE_SECONDS):
+                if not ours.poll(PATIENCE_SECONDS):
                     on_slow(waiting[0].settings.env)
+                yield ours.recv()
                 del waiting[0]
-                yield answers.recv()
-            process.join(PATIENCE_SECONDS)
-        except EOFError:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(PATIENCE_SECONDS)
+        except (EOFError, ConnectionError):
+            del waiting[0]
             yield Probe(fault="its process died, or hung in compiled code. Mend the environment.")
         finally:
             process.kill()
-            process.join()
-            answers.close()
+            process.wait()
+            ours.close()

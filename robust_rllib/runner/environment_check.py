@@ -33,11 +33,12 @@ from robust_rllib.reporting.text import counted
 from robust_rllib.rewards.base import Context, apply
 from robust_rllib.rewards.building import build_perturbation, fills_missing
 from robust_rllib.rewards.transitions import Transitions
-from robust_rllib.runner.preflight import algorithm_settings, choice_for, resolved
+from robust_rllib.runner.preflight import algorithm_settings, choice_for, resolved, trying
 from robust_rllib.spec.algorithms import PERCEPTRON, PPOSettings
 from robust_rllib.spec.correctors import CriticSettings
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
+from robust_rllib.spec.live_code.parcel import Parcel
 from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS, Setting, Switch
 from robust_rllib.spec.user_code import UserCode
 from robust_rllib.store.normalize_decisions import NormalizeDecisions
@@ -92,7 +93,15 @@ def check_environments(
     settle: Settle = lambda cell, checked: checked,
 ) -> dict[str, list[Finding]]:
     """The findings by environment. What every trial would fail on is an InputError. Call `preflight` first."""
-    cells = list(cells)
+    with trying(experiment, cells := list(cells)) as live:
+        probes = _probes(cells, live, experiment.document.stall_seconds, on_slow, on_this_machine)
+        return _findings(experiment, cells, probes, settle)
+
+
+def _probes(
+    cells: list[Cell], live: Parcel, stall_seconds: float, on_slow: Callable[[str], None], on_this_machine: bool
+) -> dict[str, Probe]:
+    """By `EnvironmentSettings.key`."""
     requests: dict[str, ProbeRequest] = {}
     for cell in cells:
         for settings, count in ((cell.setting.environment(), _count(cell)), (cell.setting.evaluation_environment, 1)):
@@ -100,9 +109,13 @@ def check_environments(
             missing = known.missing and _may_miss(cell.setting)
             keys = known.trusted_keys | _trusted_keys(cell.setting)
             requests[settings.key] = ProbeRequest(settings, known.several or count > 1, on_this_machine, missing, keys)
-    found = list(probe_apart(list(requests.values()), experiment.document.stall_seconds, on_slow))
-    probes = dict(zip(requests, found, strict=True))
+    found = list(probe_apart(list(requests.values()), stall_seconds, on_slow, live))
+    return dict(zip(requests, found, strict=True))
 
+
+def _findings(
+    experiment: Experiment, cells: list[Cell], probes: dict[str, Probe], settle: Settle
+) -> dict[str, list[Finding]]:
     findings: dict[str, list[Finding]] = {}
     with experiment.source.locating():
         for cell in cells:

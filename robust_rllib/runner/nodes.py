@@ -2,6 +2,8 @@
 
 import contextlib
 import importlib
+import os
+import socket
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,8 +14,10 @@ from robust_rllib.errors import InputError
 from robust_rllib.runner.cluster import as_nodes_know
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.experiment_file import Resources
-from robust_rllib.spec.user_code import FILE, find_file
-from robust_rllib.store.plan import import_folders, modules_of
+from robust_rllib.spec.live_code.names import is_live
+from robust_rllib.spec.live_code.parcel import Parcel
+from robust_rllib.spec.user_code import FILE, find_file, is_library, live_parts, start_from_path, starting_path
+from robust_rllib.store.plan import import_folders, modules_of, representatives
 from robust_rllib.store.store import Store
 from robust_rllib.version import VERSION
 
@@ -66,6 +70,10 @@ def check_capacity(resources: Resources) -> None:
         )
 
 
+def _this_python() -> tuple[str, str]:
+    return socket.gethostname(), sys.executable
+
+
 @dataclass(frozen=True)
 class NodeRequirements:
     """What a run needs of every node that trains."""
@@ -73,8 +81,12 @@ class NodeRequirements:
     store: Store
     marker: str  # a file that the driver wrote for this run, which a node's own disk cannot have
     modules: list[str]
-    import_folders: list[str]
+    import_folders: list[str]  # the driver's working folder comes first
     version: str
+    live: Parcel
+    #: The driver's machine and program, and where that looks for modules.
+    python: tuple[str, str]
+    path: list[str]
 
     @property
     def folders_here(self) -> list[str]:
@@ -82,15 +94,24 @@ class NodeRequirements:
         return [str(Path(folder).resolve()) for folder in self.import_folders]
 
     def unmet(self) -> str | None:
-        """Run on the node, where it also makes the user's modules importable."""
+        """Run on the node, where it also makes the user's modules and live parts importable."""
         import ray
 
         problem = self._code_problem() or self._store_problem()
         return problem and f"the Ray node at {ray.util.get_node_ip_address()} {problem}."
 
+    def _follow_driver(self) -> None:
+        """A Ray that the user started keeps the folder and the path of that moment, which may hold other files."""
+        if self.python == _this_python() and Path(self.import_folders[0]).is_dir():
+            os.chdir(self.import_folders[0])
+            path = [str(Path(folder).absolute()) for folder in self.path]
+            start_from_path(path)
+            sys.path[:] = dict.fromkeys([*path, *self.folders_here, *sys.path])
+
     def _code_problem(self) -> str | None:
         if self.version != VERSION:
             return f"has robust-rllib {VERSION}, and the driver has {self.version}. Install the same one on both"
+        self._follow_driver()
         folders = self.folders_here
         sys.path += [folder for folder in folders if folder not in sys.path]
         for module in self.modules:
@@ -102,6 +123,10 @@ class NodeRequirements:
                 importlib.import_module(module)
             except Exception as error:  # importing runs the user's code
                 return f"cannot import {module} ({error}). Install it there, or submit a job with --working-dir"
+        try:
+            self.live.unpack()
+        except InputError as error:
+            return f"cannot train these trials: {str(error).removesuffix('.')}"
         return None
 
     def _store_problem(self) -> str | None:
@@ -118,15 +143,21 @@ class NodeRequirements:
 @contextlib.contextmanager
 def requirements_of(experiment: Experiment, store: Store) -> Iterator[NodeRequirements]:
     folders = [as_nodes_know(folder) for folder in import_folders(experiment)]
+    path = [as_nodes_know(folder) for folder in starting_path()]
+    live = Parcel.of(name for cell in representatives(experiment) for name in live_parts(cell.setting.to_dict()))
+    modules = [name for name in modules_of(experiment) if not is_live(name)]
+    modules += sorted(name for name in live.modules.difference(modules) if not is_library(name))
     with store.files.marker() as marker:
-        yield NodeRequirements(store, marker, modules_of(experiment), folders, VERSION)
+        yield NodeRequirements(store, marker, modules, folders, VERSION, live, _this_python(), path)
 
 
 def check_nodes(requirements: NodeRequirements) -> None:
     """A node that is slow or dies now proves nothing, and is asked again if it trains."""
     from ray.exceptions import RayTaskError
 
-    for address, answer in ask_nodes(NodeRequirements.unmet, training_nodes(), TIMEOUT_SECONDS, requirements):
+    # A process that served again would still have the user's modules as they were.
+    answers = ask_nodes(NodeRequirements.unmet, training_nodes(), TIMEOUT_SECONDS, requirements, max_calls=1)
+    for address, answer in answers:
         if isinstance(answer, RayTaskError):
             cause = str(answer).strip().splitlines()[-1]
             raise InputError(f"the Ray node at {address} cannot run this package ({cause}). Install it there.")

@@ -7,10 +7,9 @@ import functools
 import itertools
 import logging
 import math
-import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import gymnasium as gym
@@ -36,10 +35,14 @@ from robust_rllib.spec.choice import Choice, Spaces
 from robust_rllib.spec.correctors import CORRECTORS, SRSettings, images_problem, is_given
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
+from robust_rllib.spec.live_code.names import added_registrations, is_gymnasiums
+from robust_rllib.spec.live_code.parcel import Parcel
 from robust_rllib.spec.part import import_class
 from robust_rllib.spec.perturbations import ConfinedSettings, TraceSettings
 from robust_rllib.spec.settings import Custom, KeyProblem, refuse_bare_words
 from robust_rllib.spec.trial import EnvironmentSettings, Setting
+from robust_rllib.spec.trials_view import as_trials_see
+from robust_rllib.spec.user_code import live_parts, user_modules
 from robust_rllib.store.plan import import_folders, representatives, why_outdated_alone
 from robust_rllib.store.sources import Source, source_of
 from robust_rllib.store.store import Store
@@ -47,13 +50,31 @@ from robust_rllib.store.store import Store
 _LOGGER = logging.getLogger("robust_rllib")
 
 
+def trying(experiment: Experiment, cells: Iterable[Cell]) -> AbstractContextManager[Parcel]:
+    """Whatever builds the user's parts in the driver does so inside this."""
+    settings = [cell.setting.to_dict() for cell in cells]
+    modules, live = ({name for each in settings for name in names(each)} for names in (user_modules, live_parts))
+    return as_trials_see(modules, live, import_folders(experiment))
+
+
+def _refuse_replaced_tasks(cells: list[Cell]) -> None:
+    """Its trials would have the ids of those on the real one, and nothing to tell them apart."""
+    replaced = set(filter(is_gymnasiums, added_registrations()))
+    for cell in cells:
+        if (env := cell.setting.env) in replaced:
+            problem = f"{env} is Gymnasium's own, and has been changed here. Register yours under an id of its own."
+            raise cell.blame(("env",), problem)
+
+
 def preflight(experiment: Experiment, store: Store | None = None) -> None:
     """Makes each environment, but neither resets nor steps one. `start_from` is checked against the `store`."""
-    sys.path += [folder for folder in import_folders(experiment) if folder not in sys.path]
+    for found in (_choices, _latest_spaces, known_spaces, _outlines, _own_algorithms, _checked_networks):
+        found.clear()  # the same keys may now stand for other code
     scoring: dict[str, bool] = {}  # by the identity of each setting that has been checked
-    sources = _Sources(experiment, store)
-    with experiment.source.locating():
-        for cell in representatives(experiment):
+    sources, cells = _Sources(experiment, store), representatives(experiment)
+    with experiment.source.locating(), trying(experiment, cells):
+        _refuse_replaced_tasks(cells)
+        for cell in cells:
             setting, source = cell.setting, sources.of(cell)
             if setting.is_recommended:
                 _choose(cell, source, experiment.document.stall_seconds)
@@ -170,7 +191,7 @@ def doubts(experiment: Experiment) -> list[str]:
                 f"a larger budget may start afresh in spite of keep_checkpoints, since the recommended learner's "
                 f"{keys} would then differ. To keep this learner, paste the lines that `robust-rllib plan` prints."
             )
-        if setting.asks_a_person and not _heeds_answers(setting):
+        if setting.asks_a_person and not _heeds_answers(experiment, cell):
             found.append(
                 "a person's checks will only measure the true return, and will not correct the rewards. To have them "
                 "do both, set `corrector: {type: auto}`."
@@ -178,9 +199,10 @@ def doubts(experiment: Experiment) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _heeds_answers(setting: Setting) -> bool:
-    if isinstance(part := setting.corrector, Custom):
-        return import_class(part.type, Corrector).heeds_answers
+def _heeds_answers(experiment: Experiment, cell: Cell) -> bool:
+    if isinstance(part := cell.setting.corrector, Custom):
+        with trying(experiment, [cell]):
+            return import_class(part.type, Corrector).heeds_answers
     return bool(part and CORRECTORS[part.type].heeds_answers)
 
 
@@ -280,11 +302,21 @@ def blaming(cell: Cell, *section: str, when: str = "") -> Iterator[None]:
         raise cell.blame((*section, "type"), text if text.endswith((".", "?")) else f"{text}.") from None
 
 
+#: As `preflight` found them, by their section.
+_own_algorithms: dict[str, Any] = {}
+
+
 def algorithm_settings(cell: Cell) -> Any:
     """For a user's subclass, its own keys beside its parent's, and its parent's name as `type`."""
     section = resolved(cell.setting).algorithm
     if not isinstance(section, Custom):
         return section
+    if (key := repr(section.model_dump())) not in _own_algorithms:
+        _own_algorithms[key] = _own_algorithm(cell, section)
+    return _own_algorithms[key]
+
+
+def _own_algorithm(cell: Cell, section: Custom) -> Any:
     from robust_rllib.runner.trial.config import algorithm_config
 
     with blaming(cell, "algorithm"):

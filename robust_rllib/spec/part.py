@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from robust_rllib.errors import InputError, suggest
+from robust_rllib.spec.live_code.names import IN_MAIN, find, why_not_found
 from robust_rllib.spec.settings import (
     CLASS_NAME,
     Ambiguous,
@@ -72,10 +73,19 @@ def parse_part(section: Any, table: Mapping[str, Part]) -> Typed:
     return parse(table[name].settings, {**section, "type": name})
 
 
+def resolve_name(name: str) -> Any:
+    """What the user names as `module:Name`."""
+    if name.startswith(IN_MAIN) and not find(name):
+        raise InputError(why_not_found(name))
+    return pkgutil.resolve_name(name)
+
+
 def import_class(name: str, base: type, parents: str = "") -> Any:
     """`parents` are the public classes to derive from, where `base` is not one."""
     try:
-        found = pkgutil.resolve_name(name)
+        found = resolve_name(name)
+    except InputError:
+        raise
     except Exception as error:  # importing runs the user's code
         raise InputError(
             f"cannot import {name} ({type(error).__name__}: {error}). "

@@ -1,7 +1,7 @@
 """The fingerprints that modules, data files and packages have today. Nothing is imported, so a report can take them.
 
 Each goes by a name: `plant.model`, `the file data/prices.csv` or `the package scipy`. A file's name with a `*`
-stands for the list of those that match it.
+stands for the list of those that match it. `live_code` has the names of what a notebook or a script defines.
 """
 
 import ast
@@ -19,6 +19,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
+from robust_rllib.spec.live_code.names import ENVIRONMENT, IN_MAIN, MAIN, is_live, live_names
+from robust_rllib.spec.live_code.parcel import live_part
 from robust_rllib.spec.revisions import Keys, sections
 from robust_rllib.spec.trial import fingerprint
 
@@ -37,7 +39,12 @@ _WHEN_RUN_AS_A_SCRIPT = "__name__ == '__main__'"
 def user_modules(setting: Keys) -> list[str]:
     """Those that it names as `module:Name`."""
     names = [setting["env"], *(str(section.get("type")) for _, section in sections(setting))]
-    return sorted({name.partition(":")[0] for name in names if ":" in name})
+    return sorted({name.partition(":")[0] for name in names if ":" in name} - {MAIN})
+
+
+def live_parts(setting: Keys) -> list[str]:
+    """The names of what it may take from a notebook or a script."""
+    return live_names(setting["env"], (section.get("type") for _, section in sections(setting)))
 
 
 def trace_files(setting: Keys) -> list[str]:
@@ -51,8 +58,28 @@ def find_file(file: str, folders: Iterable[str]) -> Path | None:
 
 
 def named_by(setting: Keys) -> list[str]:
-    """The modules and files that a trial cannot start without."""
-    return user_modules(setting) + [FILE + file for file in trace_files(setting)]
+    """The modules, files and live parts that a trial cannot start without."""
+    live = [name for name in live_parts(setting) if IN_MAIN in name]
+    return user_modules(setting) + live + [FILE + file for file in trace_files(setting)]
+
+
+def starting_path() -> list[str]:
+    """Where modules are looked for before an experiment's own folders."""
+    return [folder for folder in _STARTING_PATH if folder in sys.path]
+
+
+def start_from_path(path: list[str]) -> None:
+    """A notebook may have changed `sys.path` since it imported this package."""
+    _STARTING_PATH[:] = path
+
+
+def is_installed(file: str) -> bool:
+    return "/site-packages/" in file or "/dist-packages/" in file
+
+
+def file_of(module: str) -> str:
+    """Empty unless it has been imported from one."""
+    return str(getattr(sys.modules.get(module), "__dict__", {}).get("__file__") or "")
 
 
 def is_library(module: str) -> bool:
@@ -63,7 +90,7 @@ def subject(name: str) -> str:
     """As a sentence names it."""
     if name.startswith(FILE) and "*" in name:
         return f"the list of files {name.removeprefix(FILE)}"
-    return name if name.startswith((FILE, PACKAGE)) else f"the code of {name}"
+    return name if name.startswith((FILE, PACKAGE, ENVIRONMENT)) else f"the code of {name}"
 
 
 def _is_idle(node: Any) -> bool:
@@ -142,7 +169,7 @@ def package_fingerprint(package: str) -> str | None:
 
 
 def _find(name: str, path: Sequence[str]) -> ModuleSpec | None:
-    if is_library(name) or not all(map(str.isidentifier, name.split("."))):
+    if name == MAIN or is_library(name) or not all(map(str.isidentifier, name.split("."))):
         return None
     if not (parent := name.rpartition(".")[0]):  # an editable install may have a finder of its own
         found = (finder.find_spec(name, path if finder is PathFinder else None) for finder in sys.meta_path)
@@ -150,6 +177,11 @@ def _find(name: str, path: Sequence[str]) -> ModuleSpec | None:
     package = _find(parent, path)
     finders = map(pkgutil.get_importer, (package and package.submodule_search_locations) or [])
     return next(filter(None, (finder.find_spec(name) for finder in finders if finder)), None)
+
+
+def _module_file(name: str, path: Sequence[str]) -> Path | None:
+    spec = _find(name, path)
+    return Path(spec.origin) if spec and spec.has_location and spec.origin else None
 
 
 class UserCode:
@@ -178,13 +210,15 @@ class UserCode:
             patterns = (Path(folder, file).absolute() for folder in (".", *self.folders))
             return next((each for each in patterns if file_fingerprint(each) not in (None, fingerprint([]))), None)
         if file != name:
-            return find_file(file, [*self.folders, *_STARTING_PATH])
-        spec = _find(name, [*_STARTING_PATH, *self.folders])
-        return Path(spec.origin) if spec and spec.has_location and spec.origin else None
+            return find_file(file, [*self.folders, *starting_path()])
+        return _module_file(name, [*starting_path(), *self.folders])
 
     def _fingerprint(self, name: str) -> str | None:
         if name.startswith(PACKAGE):
             return package_fingerprint(name.removeprefix(PACKAGE))
-        if not ((path := self.path_of(name)) and (digest := file_fingerprint(path))):
+        if is_live(name):
+            return part.fingerprint if (part := live_part(name)) else None
+        path = self.path_of(name) or _module_file(name, sys.path)  # a notebook may have added its folder since
+        if not (path and (digest := file_fingerprint(path))):
             return None
         return digest if name.startswith(FILE) else module_fingerprint(name, digest)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pydantic import BaseModel, ConfigDict, Field
 
 from robust_rllib.spec.choice import Choice
+from robust_rllib.spec.live_code.description import python_of
 from robust_rllib.spec.revisions import Keys, built_in_parts, changes_since, revision_of
 from robust_rllib.spec.user_code import FILE, PACKAGE, subject
 
@@ -57,6 +58,8 @@ class Origin(BaseModel):
         for name in (name for name in self.code if self._has_changed(name, code)):
             if self.code[name] == MIXED:
                 reasons.append(f"{subject(name)} changed partway through its training")
+            elif (python := python_of(self.code[name])) and python_of(code[name]) not in (python, ""):
+                reasons.append(f"{subject(name)} may have changed, which only {python} could tell")
             else:
                 versions = f" from {self.code[name]} to {code[name]}" if name.startswith(PACKAGE) else ""
                 reasons.append(f"{subject(name)} has changed{versions}")

@@ -13,21 +13,22 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
-from robust_rllib.spec.user_code import file_fingerprint, is_library
+from robust_rllib.spec.live_code.description import origin_of
+from robust_rllib.spec.live_code.names import MAIN, namespace
+from robust_rllib.spec.user_code import file_fingerprint, file_of, is_installed, is_library
 
 #: These import what a text names, such as an entry point, on behalf of whoever is running.
 _GO_BETWEENS = ("gymnasium.envs.registration", "pkgutil")
 
 
-def is_installed(file: str) -> bool:
-    return "/site-packages/" in file or "/dist-packages/" in file
-
-
-def file_of(module: str) -> str:
-    """Empty unless it has been imported from one."""
-    return str(getattr(sys.modules.get(module), "__dict__", {}).get("__file__") or "")
+def file_running(frame: FrameType) -> str:
+    """Live code has no file, and goes by its class or function. Unlike a worker's own, it has globals to itself."""
+    names = frame.f_globals
+    is_live = names.get("__name__") == MAIN and names is not namespace()
+    return origin_of(frame.f_code) if is_live else names.get("__file__", "")
 
 
 @functools.cache
@@ -58,16 +59,18 @@ class Imports:
             if not is_library(importer.get("__name__") or ""):
                 whole = module.__name__ if level else name
                 members = getattr(module, "__all__", ()) if "*" in (fromlist or ()) else fromlist or ()
-                self._note(self._by_file[importer.get("__file__", "")], whole, *(f"{whole}.{each}" for each in members))
+                caller = sys._getframe(1)
+                file = file_running(caller) if importer is caller.f_globals else importer.get("__file__", "")
+                self._note(self._by_file[file], whole, *(f"{whole}.{each}" for each in members))
                 if len(sys.modules) != loaded:
                     self.after_each()
             return module
 
         @functools.wraps(function)
         def on_function(name: str, package: str | None = None) -> Any:
-            module, importer = function(name, package), sys._getframe(1).f_globals
-            by_text = importer.get("__name__") in _GO_BETWEENS
-            imported = self.entry_points if by_text else self._by_file[importer.get("__file__", "")]
+            module, caller = function(name, package), sys._getframe(1)
+            by_text = caller.f_globals.get("__name__") in _GO_BETWEENS
+            imported = self.entry_points if by_text else self._by_file[file_running(caller)]
             self._note(imported, importlib.util.resolve_name(name, package))
             return module
 
@@ -94,7 +97,7 @@ class Imports:
         """These, and all that they have imported in turn. What a library imports is its own affair."""
         waiting, seen = list(modules), set()
         while waiting:
-            if (module := waiting.pop()) not in seen and module in sys.modules:
+            if (module := waiting.pop()) not in seen and module in sys.modules and module != MAIN:
                 seen.add(module)
                 yield module
                 waiting.append(module.rpartition(".")[0])

@@ -19,8 +19,9 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from robust_rllib.runner.trial.imports import is_installed
-from robust_rllib.spec.user_code import file_fingerprint, folder_of, is_library
+from robust_rllib.runner.trial.imports import file_running
+from robust_rllib.spec.live_code.names import MAIN, is_live
+from robust_rllib.spec.user_code import file_fingerprint, folder_of, is_installed, is_library
 from robust_rllib.store.outdated import MIXED
 
 #: The usual functions that take a path and open it in compiled code, by module.
@@ -80,7 +81,7 @@ def _frames(frame: FrameType | None) -> list[tuple[str, str]]:
     """The module and the file of each, from the innermost."""
     found = []
     while frame and frame.f_code.co_name not in _NOT_FOR_THE_CALLER:
-        found.append((frame.f_globals.get("__name__") or "", frame.f_globals.get("__file__", "")))
+        found.append((frame.f_globals.get("__name__") or "", file_running(frame)))
         frame = frame.f_back
     return found
 
@@ -137,7 +138,7 @@ class OpenedFiles:
             frames = [frame for frame in frames if frame[0].partition("._")[0] not in _LISTERS][:1]
         elif any(module in _POOLS for module, _ in frames):
             frames += _frames(sys._current_frames().get(self._thread))
-        return {file for module, file in frames if module != "__main__" and not is_library(module)}
+        return {file for module, file in frames if is_live(file) or not (module == MAIN or is_library(module))}
 
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if not (self._listening and (event in _OPENING or event in _LISTING) and (readers := self._readers(event))):

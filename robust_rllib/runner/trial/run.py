@@ -27,7 +27,7 @@ from robust_rllib.spec.part import import_class
 from robust_rllib.spec.revisions import RECOMMENDED_PART, TABLES, sections
 from robust_rllib.spec.seeding import stream
 from robust_rllib.spec.trial import Trial
-from robust_rllib.spec.user_code import UserCode, user_modules
+from robust_rllib.spec.user_code import UserCode
 from robust_rllib.store.checkpoints import UnloadableCheckpoint
 from robust_rllib.store.normalize_decisions import NormalizeDecisions
 from robust_rllib.store.outdated import Origin
@@ -185,7 +185,7 @@ class TrialRun:
         # RLlib's loggers hold only timers here, in a form that changes from one Ray to the next.
         state: dict[str, Any] = self.algorithm.get_state()
         del state[COMPONENT_METRICS_LOGGER], state[COMPONENT_LEARNER_GROUP][COMPONENT_LEARNER][COMPONENT_METRICS_LOGGER]
-        if user_modules(self.trial.setting.to_dict()):
+        if self._usage.has_user_code:
             self.history.note_generators()
         return {"algorithm": state} | self.history.get_state(self._origin())
 

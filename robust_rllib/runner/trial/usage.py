@@ -1,4 +1,4 @@
-"""What a trial really uses: the user's modules, installed packages and data files, each with its fingerprint."""
+"""What a trial really uses: the user's modules, live parts, packages and data files, each with its fingerprint."""
 
 import functools
 import platform
@@ -9,15 +9,19 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from robust_rllib.runner.trial.imports import file_of, packages_of, watched_imports
+from robust_rllib.runner.trial.imports import packages_of, watched_imports
 from robust_rllib.runner.trial.opened_files import watch_compiled_readers, watched_files
+from robust_rllib.spec.live_code.names import MAIN
+from robust_rllib.spec.live_code.parcel import live_part
 from robust_rllib.spec.revisions import Keys, sections
 from robust_rllib.spec.user_code import (
     FILE,
     PACKAGE,
     UserCode,
+    file_of,
     find_file,
     is_library,
+    live_parts,
     module_fingerprint,
     package_fingerprint,
     trace_files,
@@ -67,7 +71,10 @@ class Usage:
         self._named, self._folders = user_modules(setting), list(folders)
         self._lookup = UserCode(self._folders)
         self._name_of = functools.cache(self._portable_name)
-        watch(bool(self._named))
+        self._live = {name: part for name in live_parts(setting) if (part := live_part(name))}
+        self._origins = {origin for part in self._live.values() for origin in part.origins}
+        self.has_user_code = bool(self._named or self._live)
+        watch(self.has_user_code)
         self._imports, self._files = watched_imports(), watched_files()
         self._imports.entry_points.clear()
         self._files.begin_trial()
@@ -99,15 +106,16 @@ class Usage:
 
     def fingerprints(self) -> dict[str, str]:
         """So far, by the names that `UserCode` knows."""
-        inputs, entry_points = self._files.inputs(), set(self._imports.entry_points)
-        found, own_files = self._code({*self._named, *entry_points})
+        inputs, first = self._files.inputs(), {*self._named, *self._imports.entry_points} - {MAIN}
+        first = first.union(*(part.modules for part in self._live.values()), *map(self._imports.made_by, self._origins))
+        found, own_files = self._code(first)
         if scripts := [str(path) for path, read in inputs if path.suffix == ".py" and read.readers & own_files]:
-            found, own_files = self._code({*self._named, *entry_points}.union(*map(self._imports.made_by, scripts)))
+            found, own_files = self._code(first.union(*map(self._imports.made_by, scripts)))
         for path, read in inputs:
             names = [FILE + text for text, named in self._in_keys.items() if named == path]
             if names or read.readers & own_files:
                 found |= dict.fromkeys(names or [self._name_of(path)], read.fingerprint)
-        return self._traces | found
+        return self._traces | found | {name: part.fingerprint for name, part in self._live.items()}
 
     def _code(self, first: set[str]) -> tuple[dict[str, str], set[str]]:
         """The fingerprints of the modules and packages that these lead to, and the files of the user's own modules.
@@ -133,7 +141,7 @@ class Usage:
                     found[module] = module_fingerprint(module, digest)
                 else:  # it was reached through a change to sys.path
                     found[self._name_of(Path(file))] = digest
-        return found, set(own.values())
+        return found, {*own.values(), *self._origins}
 
     def _is_found_as(self, name: str, path: Path) -> bool:
         found = self._lookup.path_of(name)
