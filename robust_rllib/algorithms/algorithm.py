@@ -27,7 +27,7 @@ from robust_rllib.algorithms.metrics import RewardMetrics
 from robust_rllib.algorithms.unsupported import refuse_unsupported_learner
 from robust_rllib.connectors.columns import ENVIRONMENT, EPISODE_SEEDS, TIME, TRUSTED, Batch, join, take
 from robust_rllib.connectors.perturb import PERTURBATION_STATE
-from robust_rllib.connectors.ray_private import WithoutLogFolder, is_wanted
+from robust_rllib.connectors.ray_private import ExplainsFailedRunners, WithoutLogFolder, is_wanted
 from robust_rllib.connectors.settings import reward_seed, reward_settings
 from robust_rllib.errors import InputError
 from robust_rllib.networks.devices import has_bfloat16, limit_threads
@@ -55,7 +55,7 @@ class LatestSteps:
         return self._algorithm.on_learner(lambda learner: learner.correction.transitions(batch))
 
 
-class ArrayAlgorithm(WithoutLogFolder, Algorithm):
+class ArrayAlgorithm(WithoutLogFolder, ExplainsFailedRunners, Algorithm):
     """Alternates collecting a fragment and handing it to the learner."""
 
     #: An iteration is the fewest whole rounds that reach this many steps.

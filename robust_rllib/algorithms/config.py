@@ -12,6 +12,7 @@ from ray.rllib.utils.from_config import NotProvided
 from robust_rllib.algorithms.declared_keys import RLLIBS_SETTINGS, refuse_mistaken_names, settings_class, take_declared
 from robust_rllib.algorithms.env_runner import ArrayEnvRunner
 from robust_rllib.algorithms.unsupported import refuse_unsupported_config, unsupported_defaults
+from robust_rllib.connectors.live_parts import with_live_parts
 from robust_rllib.connectors.settings import normalize_settings
 from robust_rllib.errors import InputError, suggest
 from robust_rllib.spec.algorithms import ALGORITHMS
@@ -116,7 +117,8 @@ class ArrayConfig(AlgorithmConfig):
         return self
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | ({} if type(self) is self._built_in() else {_CLASS_KEY: type(self)})
+        live = {"learner_config_dict": with_live_parts(self)}
+        return super().to_dict() | live | ({} if type(self) is self._built_in() else {_CLASS_KEY: type(self)})
 
     def update_from_dict(self, config_dict: dict[str, Any]) -> Self:
         given = dict(config_dict)
@@ -154,6 +156,7 @@ class ArrayConfig(AlgorithmConfig):
         _ = self.settings, normalize_settings(self)
         if not self.in_evaluation:  # where RLlib samples in its own way, and changes settings itself
             self.refuse_unsupported()
+        self.learner_config_dict.update(with_live_parts(self))
         super().validate()
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:

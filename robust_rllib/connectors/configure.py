@@ -10,7 +10,9 @@ from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.algorithms.sac import SACConfig
 
+from robust_rllib.connectors.live_parts import has_remote_runners, with_live_parts
 from robust_rllib.connectors.perturb import PerturbedEnvRunner
+from robust_rllib.connectors.ray_private import ExplainsFailedRunners
 from robust_rllib.connectors.settings import CONFIG_KEY
 from robust_rllib.connectors.stock import StockCorrectionHook
 from robust_rllib.errors import InputError
@@ -90,6 +92,11 @@ def with_rewards(
             _LOGGER.warning(_RANGE_FROM_REPLAY)
         learner = type(config.learner_class.__name__, (StockCorrectionHook, config.learner_class), {})
         config.learners(learner_class=learner)
+    if is_stock:  # this package's see to both themselves
+        config.learner_config_dict = with_live_parts(config)
+        own = config.algo_class
+        if has_remote_runners(config) and isinstance(own, type) and not issubclass(own, ExplainsFailedRunners):
+            config.algo_class = type(own.__name__, (ExplainsFailedRunners, own), {})
     return config
 
 

@@ -2,8 +2,11 @@
 
 import pickle
 import tempfile
+import traceback
 from pathlib import Path
 from typing import Any, TypeVar
+
+import ray
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -44,6 +47,36 @@ class WithoutLogFolder:
             super()._setup_logdir()  # type: ignore[misc]
         else:
             self._logdir = tempfile.gettempdir()
+
+
+def is_worker() -> bool:
+    """Whether Ray started this process."""
+    return bool(ray.is_initialized() and ray.get_runtime_context().worker.mode == ray.WORKER_MODE)
+
+
+def _raise_why_none_started(group: Any) -> None:
+    """Given an `EnvRunnerGroup`, of whose remote runners none may have been built."""
+    manager = getattr(group, "_worker_manager", None)
+    if manager and manager.num_actors() and not manager.num_healthy_actors():
+        try:
+            ray.get(next(iter(manager.actors().values())).ping.remote())
+        except ray.exceptions.RayActorError as error:
+            cause = str(error).strip().splitlines()[-1]
+            raise RuntimeError(f"no remote env runner could be started. The first failed with: {cause}") from error
+
+
+class ExplainsFailedRunners:
+    """Mixed into an Algorithm. RLlib would only log why its remote runners failed, and end in an IndexError."""
+
+    def setup(self, config: Any) -> None:
+        try:
+            super().setup(config)  # type: ignore[misc]
+        except IndexError as error:  # the group is not yet the algorithm's
+            for frame, _ in traceback.walk_tb(error.__traceback__):
+                _raise_why_none_started(frame.f_locals.get("self"))
+            raise
+        for name in ("env_runner_group", "eval_env_runner_group"):
+            _raise_why_none_started(getattr(self, name))
 
 
 def on_visible_gpu(learner_class: _Class) -> _Class:
