@@ -7,7 +7,7 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -20,6 +20,8 @@ from robust_rllib.spec.trial import Label, Normalize, Setting, Trial, describe
 #: Every cell is validated and stored with its own copy of each value. An ordinary cell stays within the first figure,
 #: and the second bounds what all cells together hold beyond that.
 ORDINARY_VALUES, MAX_EXTRA_VALUES = 100, 1_000_000
+#: Two of the patches that a key may be written in.
+SET, SPACE = ("--set",), ("search", "space")
 _REWARD_PARTS = ("perturbation", "corrector")
 #: Sections in which `null` undoes `base`, and leaves the defaults.
 _CLEARED_BY_NULL = {
@@ -61,11 +63,28 @@ class Assignment:
 
 
 @dataclass(frozen=True)
+class Tuning:
+    """How a search came to one cell of its confirmation. A fixed baseline had no candidates."""
+
+    values: dict[str, Label] = field(default_factory=dict)
+    candidates: int = 0
+    objective: str = ""
+    #: Why the choice may not stand. Each completes "This is provisional, since".
+    doubts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Cell:
     """One point of the grid: a trial for each seed."""
 
     labels: dict[str, Label]
     assignments: tuple[Assignment, ...]
+    tuning: Tuning | None = None
+
+    @property
+    def searched(self) -> list[str]:
+        """The keys that a search has set."""
+        return [".".join(each.path) for each in self.assignments if each.patch == SPACE]
 
     def keys(self) -> dict[str, Any]:
         """The cell as it would be written in `base`."""
@@ -94,11 +113,26 @@ class Cell:
         nearest = max(reversed(self.assignments), key=kinship, default=None)
         patch = nearest.patch if nearest and kinship(nearest) else ("base",)
         where = f" (In the cell: {describe(self.labels)}.)" if self.labels else ""
+        if self.labels.keys() - self.searched and (key := self._refused_by_a_class(path, problem)):
+            remedy = (
+                "A search takes a class of your own to have every key. If this one lacks it, name the cells to tune "
+                "beside the key's range, as in `only: {method: NAME}`."
+            )
+            return KeyProblem((*SPACE, key), f"{problem}{where} {remedy}")
         return KeyProblem((*patch, *path), problem + where)
+
+    def _refused_by_a_class(self, path: Path, problem: str) -> str | None:
+        """The searched key that the problem is about, if a user's class was given that."""
+        named = {each.path[:-1] for each in self.assignments if each.path[-1] == "type" and ":" in str(each.value)}
+        for key in self.searched:
+            own = tuple(key.split("."))
+            if own[:-1] in named and path[:1] == own[:1] and (path == own or f"argument '{own[-1]}'" in problem):
+                return key
+        return None
 
     def with_values(self, values: Mapping[str, Any]) -> "Cell":
         """This cell with more keys set, by dotted path, and labelled with them."""
-        added = (Assignment(tuple(path.split(".")), value, ("search", "space")) for path, value in values.items())
+        added = (Assignment(tuple(path.split(".")), value, SPACE) for path, value in values.items())
         labels = {path: _label(masked(value, path)) for path, value in values.items()}
         return Cell(self.labels | labels, (*self.assignments, *added))
 
@@ -164,17 +198,27 @@ class _Option:
         return sum(assignment.size for assignment in self.assignments)
 
 
+def allowed_options(document: Document, section: Any) -> dict[str, list[str]]:
+    """What an `only` allows on each axis that it names."""
+    only = {}
+    for axis, labels in require_mapping(section, "{noise: gcm}").items():
+        if axis not in document.axes:
+            raise KeyProblem((axis,), f"is not an axis. {suggest(axis, document.axes)}")
+        only[axis] = [str(each) for each in (labels if isinstance(labels, list) else [labels])]
+        for each in only[axis]:
+            if each not in document.axes[axis]:
+                raise KeyProblem((axis,), f"has no option '{each}'. {suggest(each, document.axes[axis])}")
+    return only
+
+
+def is_allowed(labels: Mapping[str, Label], only: Mapping[str, list[str]]) -> bool:
+    return all(labels[axis] in allowed for axis, allowed in only.items())
+
+
 def _option(document: Document, axis: str, label: str) -> _Option:
     keys, patch = dict(document.axes[axis][label]), ("axes", axis, label)
-    only = {}
     with under(*patch, "only"):
-        for other, labels in require_mapping(keys.pop("only", {}), "{noise: gcm}").items():
-            if other not in document.axes:
-                raise KeyProblem((other,), f"is not an axis. {suggest(other, document.axes)}")
-            only[other] = [str(each) for each in (labels if isinstance(labels, list) else [labels])]
-            for each in only[other]:
-                if each not in document.axes[other]:
-                    raise KeyProblem((other,), f"has no option '{each}'. {suggest(each, document.axes[other])}")
+        only = allowed_options(document, keys.pop("only", {}))
     return _Option(axis, label, assignments_of(keys, patch), only)
 
 
@@ -273,7 +317,7 @@ def expand(document: Document, overrides: list[Assignment]) -> list[Cell]:
     merged, count, extra = [], 0, 0
     for options in itertools.product(*axes):
         labels: dict[str, Label] = {option.axis: option.label for option in options}
-        if all(labels[axis] in allowed for option in options for axis, allowed in option.only.items()):
+        if all(is_allowed(labels, option.only) for option in options):
             assignments = _merge(base, options, overrides)
             cells = math.prod(len(assignment.sweep or [0]) for assignment in assignments)
             count += cells

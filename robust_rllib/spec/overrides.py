@@ -8,13 +8,14 @@ from typing import Any
 
 from robust_rllib.errors import InputError, suggest
 from robust_rllib.spec.experiment_file import Document
-from robust_rllib.spec.grid import Assignment, Cell, assignments_of, expand, put
+from robust_rllib.spec.grid import SET as SET
+from robust_rllib.spec.grid import SPACE, Assignment, Cell, assignments_of, expand, put
 from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.settings import KeyProblem, Path, parse, require_mapping, under, user_data
 from robust_rllib.spec.trial import Label, describe, fingerprint, merged
+from robust_rllib.spec.tuning import search_of
 from robust_rllib.spec.yaml_loader import read_yaml
 
-SET = ("--set",)
 _LOGGER = logging.getLogger("robust_rllib")
 _MOST_NAMED = 3
 
@@ -41,7 +42,7 @@ def apply_sets(keys: dict[str, Any], sets: Sequence[str]) -> list[Assignment]:
         dotted, typed = _split("--set", text, "PATH=VALUE")
         value = _typed_value("--set", text, dotted, typed)
         path = tuple(dotted.split("."))
-        if path[:2] == ("search", "space") and len(path) > 2:  # its keys hold dots themselves
+        if path[:2] == SPACE and len(path) > 2:  # its keys hold dots themselves
             path = (*path[:2], ".".join(path[2:]))
         if path[0] in Document.model_fields:
             put(keys, path, value)
@@ -205,26 +206,31 @@ def refuse_merging_sets(written: Mapping[str, Any], cells: Sequence[Cell], sets:
     )
 
 
-def refuse_merging_search(cells: Sequence[Cell], point: Mapping[str, Any]) -> None:
-    """`point` is any one candidate's values."""
-    candidates = [cell.with_values(point) for cell in cells]
+def refuse_merging_search(cells: Sequence[Cell], candidates: Sequence[Cell]) -> None:
+    """`candidates` has the first of each of these cells."""
     if not (pair := _merged_pair(candidates, lambda index: cells[index].setting.identity)):
         return
     one, other = (cells[index] for index in pair)
     lost = {".".join(prefix) for each in _differences([one], [other]) for prefix in each.prefixes}
+    searched = [path for index in pair for path in candidates[index].searched]
     raise KeyProblem(
-        ("search", "space", next((path for path in point if path in lost), next(iter(point)))),
+        (*SPACE, next((path for path in searched if path in lost), searched[0])),
         f"searching this {_the_same(one, other)}. Take it out of the search, or keep one of those options.",
     )
 
 
 def warn_of_replaced_keys(document: Document, cells: Sequence[Cell], paths: Mapping[Path, str]) -> None:
     """Only its writer knows whether a label names a key's value. `paths` has what sets each key in its place."""
-    chosen = {label for cell in cells for label in cell.labels.items()}
+    given = {each.path for cell in cells for each in cell.assignments if each.patch == SET}
+    reaching: dict[tuple[str, Label], set[Path]] = defaultdict(given.copy)  # the cells of each label
+    for cell in cells:
+        searched = search_of(document, cell).space if document.search else ()
+        for chosen in cell.labels.items():
+            reaching[chosen].update(tuple(path.split(".")) for path in searched)
     replaced = defaultdict(list)
     for axis, options in document.axes.items():
         for label, patch in options.items():
-            for path in _replaced(patch, paths) if (axis, label) in chosen else ():
+            for path in _replaced(patch, paths.keys() & reaching.get((axis, label), set())):
                 replaced[path].append(f"'{label}'")
     for path, labels in list(replaced.items())[:_MOST_NAMED]:
         _LOGGER.warning(
@@ -233,7 +239,7 @@ def warn_of_replaced_keys(document: Document, cells: Sequence[Cell], paths: Mapp
         )
 
 
-def _replaced(patch: Mapping[str, Any], paths: Mapping[Path, str], above: Path = ()) -> list[Path]:
+def _replaced(patch: Mapping[str, Any], paths: set[Path], above: Path = ()) -> list[Path]:
     found = []
     for key, value in patch.items():
         if (path := (*above, key)) in paths:

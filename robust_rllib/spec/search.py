@@ -23,12 +23,14 @@ OBJECTIVES = {"return": 1, "observed_return": 1, "corrected_return": 1, "estimat
 
 
 class Range(Settings):
-    """The values that one key may take. Exactly one field is set."""
+    """The values that one key may take. Exactly one of the first four fields is set."""
 
     grid: Annotated[tuple[Untyped, ...], Field(min_length=1)] | None = None
     uniform: Ends[Number] | None = None
     log_uniform: Ends[Number] | None = None
     integer: Ends[Whole] | None = None
+    #: The options of each axis whose cells this key tunes.
+    only: Untyped = None
 
     @property
     def ends(self) -> tuple[Any, ...]:
@@ -45,7 +47,7 @@ class Range(Settings):
 
     @model_validator(mode="after")
     def _one_kind(self) -> "Range":
-        if sum(value is not None for value in vars(self).values()) != 1:
+        if sum(value is not None for value in (self.grid, self.uniform, self.log_uniform, self.integer)) != 1:
             raise ValueError("give exactly one of grid, uniform, log_uniform and integer")
         if self.log_uniform and self.log_uniform[0] <= 0:
             raise ValueError("a log_uniform range must be positive. Raise its low end above 0")
@@ -71,6 +73,8 @@ class Search(Settings):
     candidates: Annotated[Count, Field(le=2000)] | None = None
     early_stopping: EarlyStopping | None = None
     confirm_seeds: Annotated[Count, Field(ge=2, le=1000)] = 5
+    #: The options of each axis whose cells are tuned.
+    only: Untyped = None
 
     def holds(self, values: dict[str, Any]) -> bool:
         return values.keys() == self.space.keys() and all(self.space[path].holds(values[path]) for path in values)
