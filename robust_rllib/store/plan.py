@@ -11,18 +11,19 @@ from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.search import OBJECTIVES
 from robust_rllib.spec.trial import Setting, Trial, fingerprint
+from robust_rllib.spec.tuning import is_tuned, search_of
 from robust_rllib.spec.user_code import UserCode, is_library, named_by
 from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.ranking import search_bases
 from robust_rllib.store.records import LARGEST, MISSING_METRIC, MOST_MISSING, Failure, Record, Waiting
+from robust_rllib.store.searches import Choice, Searches, lucks_of, note_search
 from robust_rllib.store.store import Store
 from robust_rllib.store.trials import TrialStore
 
 
 def search_id(experiment: Experiment, cell: Cell) -> str:
     """Names one cell's Optuna search by all that steers it. Allowing more candidates continues it."""
-    search = experiment.document.search
-    assert search
+    search = search_of(experiment.document, cell)
     steering = search.model_dump(mode="json", exclude={"candidates", "confirm_seeds"}, exclude_defaults=True)
     return fingerprint([cell.setting.identity, experiment.seeds, steering])
 
@@ -33,9 +34,10 @@ def import_folders(experiment: Experiment) -> list[str]:
 
 
 def representatives(experiment: Experiment) -> list[Cell]:
-    """The cells; in a search, enough candidates to meet every value."""
-    search = experiment.document.search
-    return [each for cell in experiment.cells for each in (sample_candidates(cell, search) if search else [cell])]
+    """The cells; in place of one that is tuned, enough candidates to meet every value."""
+    if not (document := experiment.document).search:
+        return list(experiment.cells)
+    return [each for cell in experiment.cells for each in sample_candidates(cell, search_of(document, cell))]
 
 
 def modules_of(experiment: Experiment) -> list[str]:
@@ -44,10 +46,10 @@ def modules_of(experiment: Experiment) -> list[str]:
 
 
 def candidates_of(experiment: Experiment, cell: Cell, store: Store) -> list[Cell]:
-    """A cell's candidates: the cell itself without a search, and with Optuna those tried so far."""
-    search = experiment.document.search
-    if search is None:
+    """A cell's candidates: the cell itself if it is not tuned, and with Optuna those tried so far."""
+    if not is_tuned(experiment.document, cell):
         return [cell]
+    search = search_of(experiment.document, cell)
     if search.method == "grid":
         return grid_candidates(cell, search)
     tried = store.candidates(name := search_id(experiment, cell))[: search.candidates]
@@ -73,19 +75,32 @@ class Ranked:
 
 
 class Plan:
-    """A snapshot. Two cells that resolve to the same setting share their trials."""
+    """A snapshot. Two cells that resolve to the same setting share their trials.
+
+    In a search, its trials are the candidates'. The fixed baselines train only in the confirmation, which is an
+    experiment of its own.
+    """
 
     def __init__(self, experiment: Experiment, store: Store) -> None:
         self.experiment, self.store = experiment, store
-        self.candidates = [candidates_of(experiment, cell, store) for cell in experiment.cells]
+        search = experiment.document.search
+        self.own_cells: list[Cell] = []  # the experiment's, less its baselines
+        self.baselines: list[Cell] = []
+        for cell in experiment.cells:
+            (self.baselines if search and not is_tuned(experiment.document, cell) else self.own_cells).append(cell)
+        self.fresh_seeds = tuple(search.fresh_seeds(experiment.seeds)) if search else ()
+        self.candidates = [candidates_of(experiment, cell, store) for cell in self.own_cells]
         self.cells: list[Cell] = [candidate for candidates in self.candidates for candidate in candidates]
         #: Every cell's trials, in the file's order.
         self.trials: list[Trial] = [trial for cell in self.cells for trial in cell.trials(experiment.seeds)]
         self.ids = {trial.id for trial in self.trials}
         self.records, self.damaged = store.records(self.ids)
+        if self.records and not search and (searches := Searches(store)).notes:
+            flattered = searches.flattered(lucks_of(self.cells, experiment.seeds))
+            for key in flattered.keys() & self.records.keys():
+                self.records[key] = self.records[key].model_copy(update={"searched_in": flattered[key]})
         self._withdrawn, self._at_hand = store.withdrawn(), UserCode(import_folders(experiment))
         ended = store.failures(self.ids - self.records.keys())
-        search = experiment.document.search
         stoppable = bool(search and search.early_stopping)  # to any other experiment, such a trial is just missing
         self.stopped = {key for key, failure in ended.items() if failure.stopped_early and stoppable}
         self.failures: dict[str, Failure] = {
@@ -199,3 +214,18 @@ class Plan:
                     ranked.append(Ranked(candidate, sum(values) / len(values)))
             rankings.append(sorted(ranked, key=lambda entry: -OBJECTIVES[search.objective] * entry.mean))
         return rankings
+
+    def note_search(self) -> None:
+        """Tells the store which trials its search chooses among, if it has one."""
+        experiment, search = self.experiment, self.experiment.document.search
+        if not (search and self.cells):
+            return
+        choices = [
+            Choice(
+                candidates=[lucks_of([each], experiment.seeds) for each in candidates],
+                winners=[place for place, each in enumerate(candidates) if ranking and each is ranking[0].candidate],
+            )
+            for candidates, ranking in zip(self.candidates, self.rankings(), strict=True)
+        ]
+        name = repr([search.candidates, *(search_id(experiment, cell) for cell in self.own_cells)])
+        note_search(self.store, experiment.name, name, choices)

@@ -22,7 +22,7 @@ LARGEST = 1e150  # of a stored figure, so that its square is finite too
 OUTDATED, NEVER_TRAINED, UNPERTURBED = "outdated", "never trained", "unperturbed"
 CONTRADICTED, PARTLY_ESTIMATED, TOO_MUCH_MISSING = "contradicted by checks", "partly estimated", "too much missing"
 ALARMED, UNANSWERED = "under alarm", "awaiting answers"
-STARTED = "started from another trial"
+STARTED, SEARCHED = "started from another trial", "used in a search"
 #: The one mark that counts rewards, and not trials.
 TRUSTED = "trusted rewards"
 NONE_TRUSTED_NOTE = "got no trusted reward. Check the key that trusted.info names, or raise trusted.rate"
@@ -70,6 +70,13 @@ def start_note(start: Start) -> str:
     trusted = f" and {start.trusted:,} trusted reward{'s' * (start.trusted > 1)}" if start.trusted else ""
     note = f"began with {had} of trial {start.id[:8]}, and so with {start.env_steps:,} earlier steps{trusted}"
     return note + ". The release that trained that one kept no critic, so any began afresh" * start.policy_only
+
+
+def searched_note(study: str | None) -> str:
+    return (
+        f"ran on a seed by which the search '{study}' chose among its candidates, which flatters the one that it "
+        "chose. To compare fairly, give `seeds` a list of seeds that no search has used"
+    )
 
 
 def outdated_note(reason: str) -> str:
@@ -241,6 +248,8 @@ class Record(Stored):
     #: that. The store fills both in whenever it reads this record.
     source: "Record | None" = Field(None, exclude=True)
     is_source_withdrawn: bool = Field(False, exclude=True)
+    #: The search whose choice flatters it. That depends on what it is shown beside, so a `Plan` fills it in.
+    searched_in: str | None = Field(None, exclude=True)
 
     @property
     def line(self) -> list["Record"]:
@@ -283,6 +292,7 @@ class Record(Stored):
         applies = {
             OUTDATED: outdated,
             STARTED: self.origin.start,
+            SEARCHED: self.searched_in,
             NEVER_TRAINED: self.never_trained,
             UNPERTURBED: self.unperturbed,
             CONTRADICTED: self._is_score_contradicted,
@@ -343,6 +353,7 @@ class Record(Stored):
     def warnings(self) -> list[str]:
         """The notes that put the score itself in doubt."""
         applies = {
+            searched_note(self.searched_in): self.searched_in,
             NEVER_TRAINED_NOTE: self.never_trained,
             UNPERTURBED_NOTE: self.unperturbed,
             NONE_TRUSTED_NOTE: self.trusted and not (self.trusted.count or self.checks),
@@ -404,6 +415,7 @@ class Member(Stored):
     setting: dict[str, Any]
     code: dict[str, str] = {}  # the fingerprints of the user's modules, as last seen
     withdrawn: float | None = None  # see `Store.withdrawn`
+    searched_in: str | None = None  # as in a `Record`
 
     @property
     def name(self) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.records import Member, Record
+from robust_rllib.store.searches import with_search_marks
 from robust_rllib.store.store import Store
 from robust_rllib.tracking.mirror import Mirror
 from robust_rllib.tracking.server import Server
@@ -32,7 +33,7 @@ class BackgroundMirror:
     ) -> None:
         """`records` are all those that the members have now, which saves reading them again."""
         self._server, self._store, self._study, self._warn = server, store, study, warn
-        self._members = _by_id(members)
+        self._members = _by_id(with_search_marks(store, study, members))
         self._records = records
         self._changed: set[str] = set()
         self._taken: set[str] = set()  # the changed trials that the thread is working through
@@ -45,8 +46,8 @@ class BackgroundMirror:
         self._thread.start()
 
     def follow(self, members: Iterable[Member]) -> None:
+        followed = _by_id(with_search_marks(self._store, self._study, members))
         with self._lock:
-            followed = _by_id(members)
             self._members = self._members | followed  # a new one, since the thread may be reading the old
         self.changed(followed)
 

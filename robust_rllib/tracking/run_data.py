@@ -83,6 +83,7 @@ def tags(member: Member, record: Record | None, failure: Failure | None) -> dict
     if failure:
         found["error"] = failure.message
     if record:
+        record = record.model_copy(update={"searched_in": member.searched_in})
         reasons = record.why_outdated(member.setting, member.code, member.withdrawn)
         if marks := record.marks(outdated=bool(reasons)):
             found["marks"] = ", ".join(marks)

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from robust_rllib.store.files import DamagedFile
+from robust_rllib.store.searches import with_search_marks
 from robust_rllib.store.store import Store, report_folder
 from robust_rllib.tracking.artifacts import delete_folder
 from robust_rllib.tracking.database import erase_secrets
@@ -19,7 +20,8 @@ _FILES = ("index.html", "summary.md", "trials.csv", "resolved.yaml")
 
 def sync_study(server: Server, store: Store, study: str) -> tuple[int, list[str]]:
     """Returns how many runs were updated, and a message for each trial that could not be read."""
-    mirror, members = Mirror(server, store, study), {member.id: member for member in store.members(study)}
+    members = {member.id: member for member in with_search_marks(store, study, store.members(study))}
+    mirror = Mirror(server, store, study)
     if server.home:
         erase_secrets(server.home, members.values())
     differing, updated, damaged = mirror.differing(members), 0, []
