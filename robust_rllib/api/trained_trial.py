@@ -12,6 +12,7 @@ from robust_rllib.errors import InputError
 from robust_rllib.policy.policy import Policy, checked_policy
 from robust_rllib.reporting.caveats import basis_notes, require_results, why_unranked
 from robust_rllib.reporting.checks import alarms, final_words
+from robust_rllib.reporting.confirmation import reported
 from robust_rllib.reporting.diagnoses import estimate_text
 from robust_rllib.reporting.results import ESTIMATED, Results, task_of
 from robust_rllib.reporting.text import counted, listed, plain
@@ -130,7 +131,7 @@ def _by_prefix(prefix: str, store: Store) -> TrainedTrial:
 
 
 def _best_of(experiment: Experiment, store: Store) -> TrainedTrial:
-    plan = Plan(experiment, store)
+    plan = reported(Plan(experiment, store))
     require_results(plan)
     results = Results(plan)
     winners = winners_of(results)

@@ -7,31 +7,16 @@ from robust_rllib.errors import InputError
 from robust_rllib.reporting.checks import command_for, question_notes
 from robust_rllib.reporting.descriptions import library_versions
 from robust_rllib.reporting.learners import shared_source_notes
+from robust_rllib.reporting.left_out import LeftOut
 from robust_rllib.reporting.results import ESTIMATED, Outcome, Results, grouped, task_of, why_unfinished
-from robust_rllib.reporting.text import counted, listed, plain, some
+from robust_rllib.reporting.text import MAX_NAMED, at_most, counted, listed, plain, some
 from robust_rllib.spec.trial import UNLIMITED_EPISODE_STEPS
 from robust_rllib.spec.user_code import subject, user_modules
-from robust_rllib.store.files import DamagedFile
 from robust_rllib.store.plan import Plan
-from robust_rllib.store.records import MOST_MISSING, OUTDATED, TRUSTED, UNANSWERED, outdated_note
+from robust_rllib.store.records import MOST_MISSING, OUTDATED, SEARCHED, TRUSTED, UNANSWERED, outdated_note
 
 MAX_DAMAGED = MAX_NOTES = 10
 _LOST = ("failed", "damaged")
-
-
-def coverage(plan: Plan) -> list[str]:
-    """Whether the study has finished trials that this plan leaves out."""
-    try:
-        enrolled = {member.id for member in plan.store.members(plan.experiment.name)}
-    except DamagedFile as error:
-        return [f"{error} So the study may have trials that these options do not cover."]
-    outside = len((enrolled & plan.store.finished_ids()) - plan.ids)
-    if not outside:
-        return []
-    return [
-        f"The store holds {counted(outside, 'finished trial')} of this study that the file and these options do not "
-        "cover. To include them, give the --seeds, --only and --set that they were run with."
-    ]
 
 
 def damage(messages: list[str]) -> list[str]:
@@ -40,9 +25,11 @@ def damage(messages: list[str]) -> list[str]:
 
 
 def require_results(plan: Plan) -> None:
-    if plan.records:
+    baselines = (trial.id for cell in plan.baselines for trial in cell.trials(plan.fresh_seeds))
+    if plan.records or plan.store.records(baselines)[0]:
         return
-    problems = [*damage(list(plan.damaged.values())), *coverage(plan)]
+    left_out = LeftOut(plan)
+    problems = [*damage(list(plan.damaged.values())), *(left_out.missed or left_out.superseded), *left_out.by_options]
     problems += question_notes(plan, plan.waiting)
     if plan.failures:
         problems.append(f"Failed trials: {len(plan.failures):,}. `robust-rllib plan` shows why.")
@@ -66,7 +53,7 @@ def outdated_notes(plan: Plan) -> list[str]:
             f"{unwatched:,} of {trials} came from a release that noted your code, but not the data files and packages "
             "that it used. If one of those has changed since, train them again with --redo all."
         )
-    return notes
+    return notes + LeftOut(plan).missed
 
 
 def few_evaluations(plan: Plan) -> list[str]:
@@ -116,6 +103,7 @@ def provisos(outcomes: list[Outcome]) -> str:
     for count, state in ((damaged, "damaged"), (outdated, "outdated"), (unanswered, UNANSWERED)):
         clauses += [f"{counted(count, 'trial')} {'is' if count == 1 else 'are'} {state}"] * bool(count)
     for clause, chosen in {
+        "{} ran on seeds that a search chose by": [each for each in outcomes if each.marks[SEARCHED]],
         "the seeds of {} were normalised differently": [each for each in outcomes if each.mixes_normalisation],
         "too many rewards are missing to rank {}": [each for each in outcomes if _too_incomplete(each)],
         "the trusted rewards of {} were not tested for being a random sample": [
@@ -126,6 +114,8 @@ def provisos(outcomes: list[Outcome]) -> str:
         ],
     }.items():
         clauses += [clause.format(some(each.method for each in chosen))] if chosen else []
+    doubts = dict.fromkeys(doubt for each in outcomes if each.cell.tuning for doubt in each.cell.tuning.doubts)
+    clauses += at_most(MAX_NAMED, list(doubts), "other searches are in doubt")
     return listed(clauses) if clauses else ""
 
 
@@ -172,7 +162,7 @@ def caveats_of(results: Results) -> list[str]:
         *_progress(results),
         *question_notes(plan, plan.waiting),
         *damage(list(plan.damaged.values())),
-        *coverage(plan),
+        *LeftOut(plan).by_options,
         *_unlike_conditions(results),
         *trial_notes(plan),
         *_unlike_seeds(results),

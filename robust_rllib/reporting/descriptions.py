@@ -10,11 +10,11 @@ from typing import Any
 
 import yaml
 
-from robust_rllib.reporting.results import Results, grouped, name_of, scored_by
+from robust_rllib.reporting.results import Outcome, Results, grouped, name_of, scored_by
 from robust_rllib.reporting.text import at_most, counted, plain, some
 from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.correctors import CORRECTORS
-from robust_rllib.spec.grid import Cell
+from robust_rllib.spec.grid import Cell, Tuning
 from robust_rllib.spec.perturbations import PERTURBATIONS, steps_of
 from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.settings import Typed, dotted
@@ -93,7 +93,33 @@ def setup_of(results: Results) -> str:
     where = tasks[0] if len(tasks) == 1 else some(setting.env for setting in settings)
     budgets = _either(_value(setting.env_steps) for setting in settings)
     learners = re.sub("^the ", "The ", _either(map(_acronym, settings)))
-    return plain(f"{learners} on {where} for {budgets} steps. Noise: {noise_words(settings)}.")
+    setup = plain(f"{learners} on {where} for {budgets} steps. Noise: {noise_words(settings)}.")
+    return f"{setup} {tuning_words(results)}".strip()
+
+
+def tuning_words(results: Results) -> str:
+    """In a search's confirmation: which methods were tuned, over how many candidates, and which were not."""
+    tunings = [(outcome, tuning) for outcome in results.outcomes if (tuning := outcome.cell.tuning)]
+    kinds = {method: {bool(t.candidates) for _, t in own} for method, own in grouped(tunings, _method_of).items()}
+
+    def name(pair: tuple[Outcome, Tuning]) -> str:
+        """A method that was tuned in some settings only is named with each."""
+        return results.name(pair[0].cell.labels.items()) if len(kinds[_method_of(pair)]) > 1 else _method_of(pair)
+
+    sentences = []
+    for method, own in grouped((pair for pair in tunings if pair[1].candidates), name).items():
+        counts, tuning = _either(_value(each.candidates) for _, each in own), own[0][1]
+        which = f" ({results.name(tuning.values.items())})" if len(own) == 1 else " in each setting"
+        candidates = "1 candidate" if counts == "1" else f"{counts} candidates"
+        sentences.append(f"{method}{which}, the best of {candidates} by {tuning.objective} on other seeds")
+    words = [f"Tuned: {'; '.join(at_most(MAX_VALUES, sentences))}."] if sentences else []
+    if fixed := [name(pair) for pair in tunings if not pair[1].candidates]:
+        words.append(f"Not tuned: {some(fixed, MAX_VALUES)}.")
+    return " ".join(words)
+
+
+def _method_of(pair: tuple[Outcome, Tuning]) -> str:
+    return pair[0].method
 
 
 def return_words(results: Results) -> str:
@@ -196,10 +222,10 @@ def resolved_experiment(plan: Plan) -> str:
     return yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
 
 
-def library_versions(plan: Plan) -> dict[str, Counter[str]]:
+def library_versions(*plans: Plan) -> dict[str, Counter[str]]:
     """For each library, how many finished trials ran on each version."""
     versions: dict[str, Counter[str]] = defaultdict(Counter)
-    for record in plan.records.values():
+    for record in (record for plan in plans for record in plan.records.values()):
         for library, version in record.versions.items():
             versions[plain(library)][plain(version)] += 1
     return versions

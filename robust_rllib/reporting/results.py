@@ -192,7 +192,7 @@ class Results:
     def _method_keys(self, cell: Cell) -> list[str]:
         """The compared key, and the keys that its own option sweeps."""
         if self.document.search:
-            return list(self.document.search.space)
+            return cell.searched
         own = {".".join(each.path) for each in cell.assignments if each.patch[:2] == ("axes", self.compare)}
         own -= self.document.axes.keys()
         return [key for key in cell.labels if key == self.compare or key in own]
@@ -203,9 +203,7 @@ class Results:
             " + ".join(part.type for part in (setting.algorithm, setting.corrector) if part)
         )
         condition = tuple((key, label) for key, label in cell.labels.items() if key not in keys)
-        ids = [trial.id for trial in cell.trials(self.experiment.seeds)]
-        unfinished = Counter(why_unfinished(plan, each) for each in ids if each not in plan.records)
-        records = [plan.records[each] for each in ids if each in plan.records]
+        records, unfinished = plan.records_of(cell), unfinished_of(plan, cell)
         return Outcome(cell, method, condition, records, unfinished, marks_of(records, plan.outdated), plan.value_of)
 
     def _with_bases(self, outcomes: list[Outcome]) -> list[Outcome]:
@@ -264,6 +262,11 @@ class Results:
     def condition_cells(self, condition: Condition) -> list[str]:
         labels: Mapping[str, Label] = dict(condition)
         return [plain(labels.get(key, "")) for key in self.condition_keys]
+
+
+def unfinished_of(plan: Plan, cell: Cell) -> Counter[str]:
+    trials = cell.trials(plan.experiment.seeds)
+    return Counter(why_unfinished(plan, trial.id) for trial in trials if trial.id not in plan.records)
 
 
 def why_unfinished(plan: Plan, trial_id: str) -> str:

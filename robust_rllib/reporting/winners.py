@@ -1,15 +1,15 @@
 """What came first: each search's winner, and the trial on each task whose policy `evaluate` and `export` take."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from robust_rllib.reporting.caveats import provisos
 from robust_rllib.reporting.checks import final_words
 from robust_rllib.reporting.diagnoses import estimate_text
-from robust_rllib.reporting.results import ESTIMATED, Outcome, Results, grouped, marks_of, task_of
+from robust_rllib.reporting.results import ESTIMATED, Outcome, Results, grouped, marks_of, task_of, unfinished_of
 from robust_rllib.reporting.text import number
-from robust_rllib.store.plan import search_id
+from robust_rllib.spec.grid import Cell
+from robust_rllib.store.plan import Plan, search_id
 from robust_rllib.store.ranking import basis_of
 from robust_rllib.store.records import Record
 
@@ -18,6 +18,7 @@ MAX_TASKS = 12
 
 @dataclass(frozen=True)
 class Winner:
+    cell: Cell  # the one that was tuned
     ranking: list[Outcome]  # on the search's seeds: the candidates that can be ranked on all of them, best first
     confirmation: Outcome  # the first of them, on seeds that the search never saw
     settled: bool  # whether no other candidate is still to come
@@ -28,23 +29,20 @@ def winners_of(results: Results) -> list[Winner]:
     search, plan = results.document.search, results.plan
     if search is None:
         return []
-    fresh_seeds = search.fresh_seeds(results.experiment.seeds)
+    document, rankings = (
+        results.document.model_copy(update={"seeds": plan.fresh_seeds, "search": None}),
+        plan.rankings(),
+    )
+    chosen = [ranked[0].candidate for ranked in rankings if ranked]
+    fresh = Plan(replace(results.experiment, document=document, cells=chosen), plan.store)
     outcome_of = {id(outcome.cell): outcome for outcome in results.outcomes}
     winners = []
-    for cell, ranked in zip(results.experiment.cells, plan.rankings(), strict=True):
+    for cell, ranked in zip(plan.own_cells, rankings, strict=True):
         if not ranked:
             continue
         ranking = [outcome_of[id(entry.candidate)] for entry in ranked]
-        ids = [trial.id for trial in ranking[0].cell.trials(fresh_seeds)]
-        records, damaged = plan.store.records(ids)
-        failed = plan.store.failures(ids)
-        unfinished = Counter(
-            "damaged" if each in damaged else "failed" if each in failed else "missing"
-            for each in ids
-            if each not in records
-        )
-        finished = list(records.values())
-        marks = marks_of(finished, plan.why_outdated(ranking[0].setting, finished))
+        finished, unfinished = fresh.records_of(ranking[0].cell), unfinished_of(fresh, ranking[0].cell)
+        marks = marks_of(finished, fresh.outdated)
         basis = basis_of(finished, in_doubt=ranking[0].basis.is_in_doubt)
         confirmation = replace(ranking[0], records=finished, unfinished=unfinished, marks=marks, basis=basis)
         all_tried = (
@@ -52,7 +50,7 @@ def winners_of(results: Results) -> list[Winner]:
             or len(plan.store.candidates(search_id(results.experiment, cell))) >= search.candidates
         )
         all_ended = all(each.unfinished.keys() <= {"stopped"} for each in results.conditions[ranking[0].condition])
-        winners.append(Winner(ranking, confirmation, all_tried and all_ended and not plan.open_questions))
+        winners.append(Winner(cell, ranking, confirmation, all_tried and all_ended and not plan.open_questions))
     return winners
 
 

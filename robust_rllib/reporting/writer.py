@@ -11,12 +11,14 @@ from robust_rllib.reporting.aggregate_tables import aggregate_tables
 from robust_rllib.reporting.caveats import basis_notes, caveats_of, damage, marked, require_results
 from robust_rllib.reporting.collapses import collapse_notes
 from robust_rllib.reporting.comparisons import Comparison, comparisons_of
+from robust_rllib.reporting.confirmation import Stages
 from robust_rllib.reporting.dataframes import trial_columns, trial_rows
 from robust_rllib.reporting.descriptions import legend_of, library_versions, resolved_experiment, return_words, setup_of
 from robust_rllib.reporting.figures import correction, returns, training
 from robust_rllib.reporting.figures.hyperparameters import objective_landscape
 from robust_rllib.reporting.figures.plotting import Chart, Plotter, styled
 from robust_rllib.reporting.learners import recorded_choices
+from robust_rllib.reporting.left_out import LeftOut
 from robust_rllib.reporting.markup import Strong, Table, markdown_text, templates, to_csv, to_markdown
 from robust_rllib.reporting.results import Results
 from robust_rllib.reporting.text import number
@@ -54,8 +56,11 @@ class Report:
         return [item for items in self.sections.values() for item in items if isinstance(item, Table)]
 
 
-def _sections(plotter: Plotter, comparisons: list[Comparison], winners: list[Winner]) -> Sections:
-    """The tables and figures in their order. Each function yields nothing where the experiment lacks its data."""
+def _sections(plotter: Plotter, comparisons: list[Comparison], winners: list[Winner], brief: bool) -> Sections:
+    """The tables and figures in their order. Each function yields nothing where the experiment lacks its data.
+
+    `brief` leaves out those about training and correction.
+    """
     results = plotter.results
     sections: Sections
     if results.document.search:
@@ -81,6 +86,9 @@ def _sections(plotter: Plotter, comparisons: list[Comparison], winners: list[Win
         suffix = f"-{place}" if place > 1 else ""
         sections["Aggregates"] += returns.aggregates(plotter, comparison, suffix)
         sections["Aggregates"] += aggregate_tables(comparison, suffix)
+    problems: Sections = {"Problems": [*cell_tables.problems_table(results)]}
+    if brief:
+        return sections | problems
     sections["Training of the best candidates" if results.document.search else "Training"] = [
         *training.learning_curves(plotter),
         *training.ader(plotter),
@@ -94,11 +102,39 @@ def _sections(plotter: Plotter, comparisons: list[Comparison], winners: list[Win
         *correction.gdrc(plotter),
         *correction.per_bin(plotter),
     ]
-    sections["Problems"] = [*cell_tables.problems_table(results)]
-    return sections
+    return sections | problems
+
+
+def _beside(main: Report, other: Report, stage: str) -> Report:
+    """One stage of a search with the other below it, whose files get the name of that `stage` where theirs is taken."""
+    sections, taken = dict(main.sections), {item.name for items in main.sections.values() for item in items}
+    for title, items in other.sections.items():
+        named = [replace(item, name=f"{stage}-{item.name}") if item.name in taken else item for item in items]
+        sections[f"{title} of the {stage}" if title in sections else title] = named
+    return replace(
+        main,
+        alarms=list(dict.fromkeys(main.alarms + other.alarms)),
+        findings=main.findings + other.findings,
+        caveats=main.caveats + [f"In the {stage}: {each}" for each in other.caveats if each not in main.caveats],
+        sections=sections,
+    )
 
 
 def build_report(plan: Plan) -> Report:
+    stages = Stages(plan)
+    if not (stages.confirmation and stages.compares):
+        return _report_of(plan)
+    if not stages.confirmation.records:
+        report = _report_of(plan)
+        note = "The methods are compared on fresh seeds, and none of those trials is finished. `run` trains them."
+        return replace(report, caveats=[note, *report.caveats])
+    fair = _report_of(stages.confirmation, brief=not stages.has_baseline)
+    if not stages.has_baseline:
+        return _beside(_report_of(plan), fair, "confirmation")
+    return _beside(fair, _report_of(plan, brief=True), "search") if plan.cells else fair
+
+
+def _report_of(plan: Plan, brief: bool = False) -> Report:
     results = Results(plan)
     comparisons, winners = comparisons_of(results), winners_of(results)
     marks = marked([*results.outcomes, *(winner.confirmation for winner in winners)])
@@ -109,7 +145,7 @@ def build_report(plan: Plan) -> Report:
     leaders = [outcome for winner in winners for outcome in winner.ranking[:CANDIDATES_DRAWN]]
     plotter = Plotter(results, leaders if results.document.search else results.outcomes, footnote)
     with styled():
-        sections = _sections(plotter, comparisons, winners)
+        sections = _sections(plotter, comparisons, winners, brief)
 
     def standing_alone(item: Table | Chart) -> Table | Chart:
         """A table is used without the page, so it repeats the settings and the marks. A chart has them drawn in."""
@@ -140,7 +176,9 @@ def _sources(plan: Plan) -> bytes:
     experiment, finished = plan.experiment, {key: record.finished_at for key, record in plan.records.items()}
     asked = [experiment.arguments, repr(experiment.document.report), resolved_experiment(plan)]
     answers = {key: record.checks.model_dump() for key, record in plan.records.items() if record.checks}
-    state = [finished, plan.outdated, plan.absent_modules, answers, plan.open_questions]
+    searched = {key: record.searched_in for key, record in plan.records.items() if record.searched_in}
+    tunings = [repr(cell.tuning) for cell in plan.cells if cell.tuning]
+    state = [finished, plan.outdated, plan.absent_modules, answers, plan.open_questions, searched, tunings]
     return fingerprint([VERSION, FORMAT_VERSION, asked, *state]).encode()
 
 
@@ -157,20 +195,24 @@ def refresh_report(plan: Plan) -> str:
 def write_report(plan: Plan) -> tuple[str, Report]:
     """Returns where the page is, and what it says."""
     require_results(plan)
-    report = build_report(plan)
+    report, stages = build_report(plan), Stages(plan)
     written = {
-        "trials.csv": to_csv(trial_rows(plan), trial_columns(plan)).encode(),
-        "resolved.yaml": resolved_experiment(plan).encode(),
+        "trials.csv": _trials_csv(stages.main),
+        "resolved.yaml": resolved_experiment(stages.main if stages.main.records else plan).encode(),
         "summary.md": _summary(report).encode(),
     }
+    for stage, each in {"search": stages.search, "confirmation": stages.confirmation}.items():
+        if each and each is not stages.main:
+            written[f"tables/{stage}-trials.csv"] = _trials_csv(each)
     for item in itertools.chain(*report.sections.values()):
         written |= item.files()
-    written["index.html"] = _page(plan, report, written).encode()
+    written["index.html"] = _page(plan, stages, report, written).encode()
 
     files, folder = plan.store.files, report_folder(plan.experiment.name)
     try:
         files.delete(f"{folder}/{_STAMP}")  # written last, so that half a report never passes for current
         plan.store.note_code(plan.code)  # so that `sync` marks the same trials as the report does
+        plan.note_search()
         for name, content in written.items():
             files.write(f"{folder}/{name}", content)
         for name in plan.store.report_parts(plan.experiment.name):
@@ -182,6 +224,10 @@ def write_report(plan: Plan) -> tuple[str, Report]:
             f"cannot write to {files.path(folder)} ({error}). Copy the store to a writable place."
         ) from None
     return files.path(f"{folder}/index.html"), report
+
+
+def _trials_csv(plan: Plan) -> bytes:
+    return to_csv(trial_rows(plan), trial_columns(plan)).encode()
 
 
 def _summary(report: Report) -> str:
@@ -198,11 +244,12 @@ def _summary(report: Report) -> str:
     return "\n\n".join([*paragraphs, legend, to_markdown(report.tables[0])])
 
 
-def _page(plan: Plan, report: Report, files: dict[str, bytes]) -> str:
+def _page(plan: Plan, stages: Stages, report: Report, files: dict[str, bytes]) -> str:
     """It holds the other `files` too, so that it can be sent alone."""
     pages = templates()
     pages.tests["chart"] = lambda item: isinstance(item, Chart)
-    records = plan.records.values()
+    plans = [plan, *filter(None, [stages.confirmation])] if stages.has_baseline else [plan]
+    records = [record for each in plans for record in each.records.values()]
     return pages.get_template("page.html.jinja").render(
         name=plan.experiment.name,
         report=report,
@@ -210,7 +257,8 @@ def _page(plan: Plan, report: Report, files: dict[str, bytes]) -> str:
         cpu_hours=number(sum(record.cpu_seconds for record in records) / 3600),
         last_finished=time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(max(record.finished_at for record in records))),
         command=f"robust-rllib run {plan.experiment.arguments}",
-        versions=library_versions(plan),
+        versions=library_versions(*plans),
+        superseded=LeftOut(plan).superseded,
         writer_version=VERSION,
         files=files,
     )

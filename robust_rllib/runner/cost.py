@@ -90,7 +90,7 @@ def workload(plan: Plan, cost: CostModel) -> Workload:
     experiment, search = plan.experiment, plan.experiment.document.search
     count, seconds = len(plan.missing), sum(cost.seconds(trial.setting) for trial in plan.missing)
     if search and search.candidates:  # Optuna has yet to choose the rest
-        for cell in experiment.cells:
+        for cell in plan.own_cells:
             untried = max(0, search.candidates - len(plan.store.candidates(search_id(experiment, cell))))
             count += untried * len(experiment.seeds)
             seconds += untried * len(experiment.seeds) * cost.seconds(cell.setting)

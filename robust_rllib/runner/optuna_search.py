@@ -15,6 +15,7 @@ from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.search import OBJECTIVES, Range, Search
 from robust_rllib.spec.trial import Trial, fingerprint
+from robust_rllib.spec.tuning import search_of
 from robust_rllib.store.plan import search_id
 from robust_rllib.store.ranking import basis_of
 from robust_rllib.store.records import Candidate, Failure
@@ -155,8 +156,8 @@ class _SearchCallback(TrialCallback):
 
 
 def run_optuna(scheduler: Scheduler, experiment: Experiment, cell: Cell) -> None:
-    search = experiment.document.search
-    assert search and search.candidates
+    search = search_of(experiment.document, cell)
+    assert search.candidates
     callback = _SearchCallback(scheduler, experiment, cell, search)
     history = list(callback.candidates)
     optuna.logging.set_verbosity(optuna.logging.ERROR)

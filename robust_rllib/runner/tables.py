@@ -1,6 +1,6 @@
 """Results and problems, as the terminal shows them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 
 from rich import box
@@ -8,13 +8,16 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from robust_rllib.reporting import checks, diagnoses
-from robust_rllib.reporting.caveats import basis_notes, provisos, trial_notes
+from robust_rllib.reporting.caveats import basis_notes, outdated_notes, provisos, trial_notes
 from robust_rllib.reporting.collapses import collapse_notes
-from robust_rllib.reporting.results import Results, marks_of, measure_words, scored_by, tallies
-from robust_rllib.reporting.text import mean_and_error, plain
+from robust_rllib.reporting.confirmation import Stages
+from robust_rllib.reporting.descriptions import tuning_words
+from robust_rllib.reporting.results import Results, grouped, marks_of, measure_words, scored_by, tallies
+from robust_rllib.reporting.text import counted, listed, mean_and_error, number, plain, some
 from robust_rllib.spec.grid import Cell
-from robust_rllib.spec.trial import describe
-from robust_rllib.store.plan import Plan
+from robust_rllib.spec.trial import Setting, describe
+from robust_rllib.spec.tuning import search_of
+from robust_rllib.store.plan import Plan, candidates_of
 from robust_rllib.store.ranking import FINAL
 from robust_rllib.store.records import Failure, Waiting
 from robust_rllib.store.store import REDO_FOLDER
@@ -27,7 +30,41 @@ def print_warning(console: Console, text: str) -> None:
     console.print(plain(f"Warning: {text}"))
 
 
+def search_lines(plan: Plan) -> list[str]:
+    """Which cells a search tunes and which are fixed, and what follows it. Empty without a search."""
+    document, fresh = plan.experiment.document, plan.fresh_seeds
+    if not (search := document.search):
+        return []
+    lines = []
+    for keys, cells in grouped(plan.own_cells, lambda cell: tuple(search_of(document, cell).space)).items():
+        names = some((describe(cell.labels) or "the one cell" for cell in cells), MAX_CANDIDATES)
+        count = counted(search.candidates or len(candidates_of(plan.experiment, cells[0], plan.store)), "candidate")
+        lines.append(f"Tuned: {names}, over {count} for {listed(keys)}.")
+    then = f"Each winner is then confirmed on {len(fresh)} fresh seeds, {fresh[0]} to {fresh[-1]}."
+    if plan.baselines:
+        lines.append(f"Fixed: {some((describe(cell.labels) for cell in plan.baselines), MAX_CANDIDATES)}.")
+        then += " The fixed cells train on those seeds only."
+    return [*map(plain, lines), then]
+
+
+def confirmation_lines(plan: Plan, seconds: Callable[[Setting], float]) -> list[str]:
+    """For `plan`: how far a search's confirmation has come. `seconds` estimates a trial's cost."""
+    if not (fresh := Stages(plan).confirmation):
+        return []
+    chosen = {repr(cell.labels) for cell in fresh.cells}
+    left = [trial.setting for trial in fresh.missing]
+    left += [cell.setting for cell in plan.own_cells if repr(cell.labels) not in chosen for _ in plan.fresh_seeds]
+    trials, outdated = len(fresh.records) + len(left), f" ({len(fresh.outdated):,} outdated)" * bool(fresh.outdated)
+    return [
+        f"That confirmation has {counted(trials, 'more trial')}: {len(fresh.records):,} finished{outdated}, "
+        f"{len(left):,} remaining, for about {number(sum(map(seconds, left)) / 3600)} CPU-hours.",
+        *(f"Note: In the confirmation, {note}" for note in outdated_notes(fresh) if note not in outdated_notes(plan)),
+    ]
+
+
 def print_results(console: Console, plan: Plan) -> None:
+    if not plan.cells:  # as in a search of which --only chose the baselines
+        return
     search, seeds = plan.experiment.document.search, len(plan.experiment.seeds)
     results = Results(plan)
     outcomes = results.outcomes
@@ -63,6 +100,8 @@ def print_results(console: Console, plan: Plan) -> None:
         console.print(f"\nThe best candidates by {' or '.join(names)}, which choosing them flatters:")
     console.print(table)
     console.print(f"Mean ± standard error over seeds. Return: {scored_by(plan)}.")
+    if tuning := tuning_words(results):
+        console.print(tuning)
     if checks.final_estimate(checked):
         console.print(f"Final {checks.final_name(checked)}: by the checks. {checks.FINAL_NOTE}")
     for note in basis_notes(outcomes):

@@ -5,12 +5,13 @@ import functools
 
 from rich.console import Console
 
+from robust_rllib.reporting.left_out import LeftOut
 from robust_rllib.reporting.results import grouped
 from robust_rllib.runner import cluster, gpus, nodes
 from robust_rllib.runner.nodes import NodeRequirements
 from robust_rllib.runner.preflight import algorithm_settings, known_spaces
 from robust_rllib.runner.progress import Interruption, RunProgress
-from robust_rllib.runner.tables import print_warning
+from robust_rllib.runner.tables import print_warning, search_lines
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.trial import Trial
 from robust_rllib.store.plan import Plan, representatives
@@ -55,7 +56,24 @@ class Trainer(contextlib.ExitStack):
             self.enter_context(self._interruption.listening())
         return self._requirements
 
+    def _introduce(self, plan: Plan) -> None:
+        """Before the first trial: once a changed cell has been trained, its earlier results are no longer mentioned."""
+        own = plan if plan.experiment is self._experiment else Plan(self._experiment, self._store)
+        for line in (*search_lines(own), *(f"Note: {note}" for note in LeftOut(own).missed)):
+            self._console.print(line)
+
     def train(self, plan: Plan, redo: Redo, mirror: BackgroundMirror, progress: RunProgress) -> None:
+        if self._requirements is None:
+            self._introduce(plan)
+        plan.note_search()
+        try:
+            self._train(plan, redo, mirror, progress)
+        finally:
+            if plan.experiment.document.search:  # now with the candidates that Optuna has drawn, and the leaders
+                with contextlib.suppress(OSError):  # the store may be full
+                    Plan(plan.experiment, self._store).note_search()
+
+    def _train(self, plan: Plan, redo: Redo, mirror: BackgroundMirror, progress: RunProgress) -> None:
         requirements, document = self._start_ray(), plan.experiment.document
         # These import Tune, which a finished grid can do without.
         from robust_rllib.runner.actors import ActorSettings
@@ -78,7 +96,7 @@ class Trainer(contextlib.ExitStack):
             from robust_rllib.runner.optuna_search import run_optuna
 
             progress.skip({key for key, record in plan.records.items() if not redo.awaits(record)} | plan.stopped)
-            for cell in plan.experiment.cells:
+            for cell in plan.own_cells:
                 if not self._interruption.requested:
                     run_optuna(scheduler, plan.experiment, cell)
             if redo.scope:  # a finished trial is replaced even if its candidate is now stopped early

@@ -1,19 +1,20 @@
-"""A search's winners, as an experiment that confirms them on fresh seeds."""
+"""A search's winners and baselines, as an experiment file that runs them on fresh seeds."""
 
-import json
 import shlex
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
-
 from robust_rllib.reporting.caveats import provisos
+from robust_rllib.reporting.confirmation import Stages
 from robust_rllib.reporting.results import Results
 from robust_rllib.spec.experiment import Experiment, load_experiment
+from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.trial import describe
+from robust_rllib.spec.yaml_loader import write_yaml
+from robust_rllib.store import searches
 from robust_rllib.store.plan import Plan
 
 _HEADER = """\
@@ -27,31 +28,35 @@ class WinnerFile(NamedTuple):
     whole: str  # with any secret that the search's own file holds
 
 
-def _as_yaml(keys: dict[str, Any]) -> str:
-    plain = json.loads(json.dumps(keys))  # YAML cannot write a BareWord
-    return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True, default_flow_style=None)
-
-
-def winner_name(experiment: Experiment) -> str:
-    return f"{experiment.name[:93]}-winner"
-
-
 def winner_path(experiment: Experiment) -> str:
-    return f"winners/{winner_name(experiment)}.yaml"
+    return searches.winner_path(experiment.name)
+
+
+def _axes(stages: Stages, fresh: Experiment) -> dict[str, Any]:
+    """The search's own axis, if it has just the one that is compared. Else a winner may differ in every cell."""
+    document, axis = fresh.document, next(iter(fresh.document.axes), "")
+    if not (stages.compares and all(list(cell.labels) == [axis] for cell in fresh.cells)):
+        return {"axes": {"winner": {_label(cell): cell.keys() for cell in fresh.cells}}}
+    options = {cell.labels[axis]: cell.keys() for cell in fresh.cells}
+    baseline = {"baseline": document.report.baseline} if document.report.baseline in options else {}
+    return {"axes": {axis: options}, "report": {"compare": axis} | baseline}
+
+
+def _label(cell: Cell) -> str:
+    return describe(cell.labels | (cell.tuning.values if cell.tuning else {}))
 
 
 def winner_file(plan: Plan) -> WinnerFile | None:
-    """None if no cell has a candidate that can be ranked."""
-    experiment, document = plan.experiment, plan.experiment.document
-    assert document.search
-    winners = [ranking[0].candidate for ranking in plan.rankings() if ranking]
-    if not winners:
+    """None if cells are tuned, and none has a candidate that can be ranked."""
+    if plan.own_cells and not any(plan.rankings()):
         return None
+    experiment, stages = plan.experiment, Stages(plan)
+    assert stages.confirmation
     keys: dict[str, Any] = {
-        "name": winner_name(experiment),
-        "seeds": list(document.search.fresh_seeds(experiment.seeds)),
-        "axes": {"winner": {describe(winner.labels): winner.keys() for winner in winners}},
-        **document.model_dump(
+        "name": searches.winner_name(experiment.name),
+        "seeds": list(plan.fresh_seeds),
+        **_axes(stages, stages.confirmation.experiment),
+        **experiment.document.model_dump(
             include={"resources", "checkpoint_seconds", "stall_seconds", "keep_checkpoints"}, exclude_defaults=True
         ),
     }
@@ -60,19 +65,28 @@ def winner_file(plan: Plan) -> WinnerFile | None:
         name=experiment.name, objective=" or ".join(results.objectives), seeds=list(experiment.seeds)
     )
     header += f"# The choice is provisional, since {amiss}.\n" if (amiss := provisos(results.outcomes)) else ""
-    return WinnerFile(header + _as_yaml(masked(keys)), header + _as_yaml(keys))
+    return WinnerFile(header + write_yaml(masked(keys)), header + write_yaml(keys))
 
 
 def store_winner(plan: Plan) -> Experiment | None:
-    """Writes that file into the store. Its `arguments` name it there."""
-    text = winner_file(plan)
-    if text is None:
+    """Writes that file into the store, and returns its trials as an experiment that knows how they were tuned.
+
+    Where methods are compared, that has the search's own axes and labels.
+    """
+    if (text := winner_file(plan)) is None:
         return None
-    files, name = plan.store.files, winner_path(plan.experiment)
+    plan.note_search()
+    files, name, stages = plan.store.files, winner_path(plan.experiment), Stages(plan)
     files.write(name, text.masked.encode())
     with tempfile.TemporaryDirectory() as folder:  # the store need not be a local folder
         copy = Path(folder, Path(name).name)
         copy.write_text(text.whole, "utf-8")
         winner = load_experiment(str(copy))
-    beside_the_search = replace(winner.source, path=plan.experiment.source.path)  # where its modules are
-    return replace(winner, source=beside_the_search, arguments=shlex.quote(files.path(name)))
+    winner = replace(winner, source=replace(winner.source, path=plan.experiment.source.path))  # where its modules are
+    assert stages.confirmation
+    fresh = stages.confirmation.experiment
+    if stages.compares:
+        document = fresh.document.model_copy(update={"name": winner.name})
+        return replace(winner, document=document, cells=fresh.cells, arguments=fresh.arguments)
+    cells = [replace(cell, tuning=own.tuning) for cell, own in zip(winner.cells, fresh.cells, strict=True)]
+    return replace(winner, cells=cells, arguments=shlex.quote(files.path(name)))

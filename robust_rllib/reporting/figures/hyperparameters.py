@@ -1,6 +1,5 @@
 """The objective over searched or swept values."""
 
-import itertools
 import statistics
 from collections.abc import Iterator
 
@@ -31,7 +30,9 @@ def _name(results: Results, objective: str) -> str:
 def objective_landscape(plotter: Plotter, winners: list[Winner]) -> Iterator[Chart]:
     results, best = plotter.results, {winner.ranking[0] for winner in winners}
     search = results.document.search
-    if search and (search.method != "grid" or len(search.space) != 2):
+    if search and (
+        search.method != "grid" or {len(cell.searched) for cell in results.plan.cells} != {2} or len(search.space) != 2
+    ):
         yield from _scatter(plotter, best)
     elif search:
         yield _heat_map(plotter, list(search.space), search.objective, best)
@@ -77,7 +78,7 @@ def _scatter(plotter: Plotter, best: set[Outcome]) -> Iterator[Chart]:
     results, search = plotter.results, plotter.results.document.search
     assert search
     rows = [[each for each in row if np.isfinite(_mean(each, search.objective))] for row in results.conditions.values()]
-    shown, note = sample(list(itertools.product(filter(None, rows), search.space)), "panels")
+    shown, note = sample([(row, key) for row in rows if row for key in row[0].cell.searched], "panels")
     if not shown:
         return
     objective = _name(results, search.objective)
