@@ -13,7 +13,7 @@ from robust_rllib.reporting.learners import choice_texts
 from robust_rllib.reporting.text import counted, number
 from robust_rllib.runner.cost import CostModel, workload
 from robust_rllib.runner.preflight import choice_for, doubts, preflight, resolved
-from robust_rllib.runner.tables import print_problems, print_questions, print_warning
+from robust_rllib.runner.tables import confirmation_lines, print_problems, print_questions, print_warning, search_lines
 from robust_rllib.spec.experiment import ExperimentLike, load_experiment
 from robust_rllib.store.plan import Plan, representatives
 from robust_rllib.store.store import Store
@@ -29,7 +29,8 @@ class Planned(Shown):
     def __init__(self, state: Plan) -> None:
         experiment = state.experiment
         self._state, self._doubts = state, doubts(experiment)
-        self._counts = workload(state, CostModel(state.records, state.store, resolved))
+        self._counts = workload(state, cost := CostModel(state.records, state.store, resolved))
+        self._search_lines = [*search_lines(state), *confirmation_lines(state, cost.seconds)]
         self._chosen = [(cell, choice) for cell in representatives(experiment) if (choice := choice_for(cell.setting))]
         errors = {key: failure.message for key, failure in state.failures.items()} | state.damaged
         self.summary: dict[str, Any] = {"name": experiment.name, **asdict(self._counts), "errors": errors}
@@ -46,8 +47,8 @@ class Planned(Shown):
             f"{counts.remaining:,} remaining, of which {counts.begun:,} have a checkpoint and {counts.failed:,} failed."
         )
         console.print(f"About {number(counts.cpu_hours)} CPU-hours remain, going by {counts.estimated_from}.")
-        if search := state.experiment.document.search:
-            console.print(f"Each winner is then confirmed on {search.confirm_seeds} fresh seeds.")
+        for line in self._search_lines:
+            console.print(line)
         for text in choice_texts((cell.setting, choice) for cell, choice in self._chosen):
             console.print(text)
         for note in outdated_notes(state):
