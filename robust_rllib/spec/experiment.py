@@ -1,12 +1,14 @@
 """Loading an experiment: a file, with the command line's options, as validated cells."""
 
 import copy
+import json
 import math
 import os
+import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,7 @@ from robust_rllib.spec.overrides import (
     select,
     warn_of_replaced_keys,
 )
-from robust_rllib.spec.secrets import has_mask, masked, scrubbed
+from robust_rllib.spec.secrets import has_mask, masked
 from robust_rllib.spec.settings import KeyProblem, parse, require_mapping
 from robust_rllib.spec.yaml_loader import MAX_BYTES, read_yaml, write_yaml
 
@@ -30,15 +32,18 @@ from robust_rllib.spec.yaml_loader import MAX_BYTES, read_yaml, write_yaml
 ExperimentLike = str | os.PathLike[str] | Mapping[str, Any]
 #: The name of a dict that gives none.
 UNNAMED = "study"
+#: The name of the copy of an experiment that a store keeps, with a fingerprint of its text.
+STORED_FILE = "as-run-{}.yaml"
 
 
 @dataclass(frozen=True)
 class Source:
     """Where an experiment was read from."""
 
-    path: Path
+    path: Path  # the user's modules are looked for beside it, so it is never in a store
     shown_as: str
     lines: dict[tuple[str, ...], int]
+    is_file: bool = True
 
     @contextmanager
     def locating(self) -> Iterator[None]:
@@ -54,11 +59,53 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Options:
+    """The command line's `--seeds`, `--only` and `--set`."""
+
+    seeds: int | None = None
+    only: tuple[str, ...] = ()
+    sets: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, seeds: int | None, only: Sequence[str], sets: Sequence[str]) -> "Options":
+        return cls(seeds, *((texts,) if isinstance(texts, str) else tuple(texts) for texts in (only, sets)))
+
+    def masked(self) -> "Options":
+        return replace(self, sets=tuple(with_set_value(text, masked) for text in self.sets))
+
+    def words(self) -> list[str]:
+        """As they are typed, with any secret masked."""
+        words = [] if self.seeds is None else ["--seeds", str(self.seeds)]
+        for flag, texts in (("--only", self.only), ("--set", self.masked().sets)):
+            words += [word for text in texts for word in (flag, text)]
+        return words
+
+
+def with_set_value(text: str, change: Callable[[Any, str], Any]) -> str:
+    """A `--set` with `change(value, path)` in place of its value."""
+    path, _, typed = (part.strip() for part in text.partition("="))
+    try:
+        value = read_yaml(typed, tuple(path.split(".")))[0]
+    except InputError:  # `apply_sets` says what is wrong with it
+        value = typed
+    changed = change(value, path)
+    return text if changed == value else f"{path}={json.dumps(changed, ensure_ascii=False)}"
+
+
+@dataclass(frozen=True)
 class Experiment:
     document: Document
     cells: list[Cell]
     source: Source
     arguments: str  # EXPERIMENT and the options that select the same trials again
+    written: Mapping[str, Any]  # its keys before the options, secrets included. Empty if no file of it is known
+    options: Options
+    #: Whether a store names its environments and classes, and not the user. Nothing may then be imported for it.
+    from_store: bool = False
+
+    def called(self, name: str) -> "Experiment":
+        """With another EXPERIMENT in its `arguments`."""
+        return replace(self, arguments=shlex.join([name, *self.options.words()]))
 
     @property
     def name(self) -> str:
@@ -75,13 +122,26 @@ def _find(experiment: str) -> Path:
         return path
     if experiment in bundled:
         return bundled[experiment]
-    raise InputError(f"'{experiment}' is neither a file nor a bundled experiment. {suggest(path.stem, bundled)}")
+    raise unknown_experiment(experiment)
+
+
+def unknown_experiment(name: str, stored: Iterable[str] = ()) -> InputError:
+    """`stored` are the names of the studies in a store."""
+    stored = list(stored)
+    kinds = "a file, a study in the store" if stored else "a file"
+    remedy = suggest(Path(name).stem, [*stored, *bundled_experiments()])
+    return InputError(f"'{name}' is neither {kinds} nor a bundled experiment. {remedy}")
+
+
+def in_working_folder(shown_as: str, lines: dict[tuple[str, ...], int], is_file: bool = True) -> Source:
+    """Of an experiment that has no folder of the user's."""
+    return Source(Path.cwd() / f"{UNNAMED}.yaml", shown_as, lines, is_file)
 
 
 def _read(experiment: ExperimentLike) -> tuple[Any, Source]:
     """A dict is read as the file that it would be, so that both have the same limits, errors and trial ids."""
     if isinstance(experiment, Mapping):
-        source = Source(Path.cwd() / f"{UNNAMED}.yaml", "the experiment", {})
+        source = in_working_folder("the experiment", {}, is_file=False)
         try:
             return read_yaml(write_yaml(experiment))[0], source
         except InputError as error:
@@ -92,6 +152,8 @@ def _read(experiment: ExperimentLike) -> tuple[Any, Source]:
             keys, lines = read_yaml(file.read(MAX_BYTES + 1))
     except (InputError, OSError) as error:
         raise InputError(f"{name}: {error}") from None
+    if re.fullmatch(STORED_FILE.format("[0-9a-f]+"), path.name):
+        return keys, in_working_folder(name, lines)
     return keys, Source(path.resolve(), name, lines)
 
 
@@ -99,13 +161,17 @@ def load_experiment(
     experiment: ExperimentLike, *, seeds: int | None = None, only: Sequence[str] = (), sets: Sequence[str] = ()
 ) -> Experiment:
     """`seeds`, `only` and `sets` are the command line's options."""
-    only, sets = ([texts] if isinstance(texts, str) else texts for texts in (only, sets))
-    keys, source = _read(experiment)
+    return experiment_of(*_read(experiment), Options.of(seeds, only, sets))
+
+
+def experiment_of(keys: Any, source: Source, options: Options, from_store: bool = False) -> Experiment:
+    """Only a store's keys may hold masks."""
+    seeds, only, sets = options.seeds, options.only, options.sets
     with source.locating():
         if keys is None:
             raise KeyProblem((), "is empty. Start from a bundled experiment; `robust-rllib list` names them.")
-        keys = {"name": source.path.stem, **require_mapping(keys, "`base: {env: Hopper-v5, ...}`")}
-        written = copy.deepcopy(keys)
+        written = {"name": source.path.stem, **require_mapping(keys, "`base: {env: Hopper-v5, ...}`")}
+        keys = copy.deepcopy(written)
         overrides = apply_sets(keys, sets)
         masked([keys, *({".".join(each.path): each.value} for each in overrides)])  # so that no message quotes one
         document = parse(Document, keys if seeds is None else keys | {"seeds": seeds})
@@ -115,7 +181,8 @@ def load_experiment(
         cells = select(cells, only)
         for cell in cells:
             _ = cell.setting
-            _refuse_masks(cell)
+            if not from_store:
+                _refuse_masks(cell)
         _check_last_evaluations(document, cells)
         refuse_merging_sets(written, cells, sets)
         replacing = {each.path: "--set" for each in overrides if not each.is_empty}
@@ -123,11 +190,8 @@ def load_experiment(
             check_search(document, document.search, cells)
             replacing |= {tuple(path.split(".")): "The search" for path in document.search.space}
         warn_of_replaced_keys(document, cells, replacing)
-    options = [] if seeds is None else ["--seeds", str(seeds)]
-    sets = [scrubbed(text, shortest=1) for text in sets]
-    options += [word for flag, texts in (("--only", only), ("--set", sets)) for text in texts for word in (flag, text)]
-    named = document.name if isinstance(experiment, Mapping) else source.shown_as
-    return Experiment(document, cells, source, shlex.join([named, *options]))
+    loaded = Experiment(document, cells, source, "", written, options, from_store)
+    return loaded.called(source.shown_as if source.is_file else document.name)
 
 
 def _refuse_masks(cell: Cell) -> None:

@@ -17,15 +17,17 @@ _SECRET_KEY = re.compile(
     r"|(api|access|auth|licen[cs]e|private|secret)_?(key|token))s?$"
 )
 _LANGUAGE_TOKEN = re.compile(r"(^|_)(bos|cls|end|eos|mask|max|pad|sep|special|start|stop|unk)_tokens?$")
+URI_PASSWORD = re.compile(r"\w://[^\s/:@]*:(?!\d+/)(\S+)@")
+ISSUED_TOKEN = re.compile(r"\b((?:sk-|hf_|gh[pousr]_|xox[abp]-)[\w-]{20,}|AKIA[0-9A-Z]{16})")  # as services issue them
 #: Under any key. The secret is the last group.
 _SECRET_TEXTS = (
-    re.compile(r"\w://[^\s/:@]*:(?!\d+/)(\S+)@"),  # a URI's password
+    URI_PASSWORD,
     re.compile(r"(?i)\b\w*(?:token|secret|password|pwd|api_?key|signature)=([^\s&;]+)"),
     re.compile(r"\b(?:Bearer|Basic) ([\w.+/=~-]{8,})"),
-    re.compile(r"\b((?:sk-|hf_|gh[pousr]_|xox[abp]-)[\w-]{20,}|AKIA[0-9A-Z]{16})"),  # as services issue them
+    ISSUED_TOKEN,
 )
 #: In free text, a shorter one would also match ordinary words.
-_SHORTEST_IN_TEXT = 6
+SHORTEST_IN_TEXT = 6
 #: A smaller number under such a key, or one under `tokens`, is likelier to be a count.
 _LEAST_CODE = 10_000
 #: Each secret that this process has met, and what stands for it.
@@ -39,7 +41,7 @@ def _mask(secret: str) -> str:
     return stand_ins.setdefault(secret, f"{MASK}{hashlib.sha256(secret.encode(errors='replace')).hexdigest()[:4]}")
 
 
-def _names_a_secret(key: str) -> bool:
+def names_a_secret(key: str) -> bool:
     words = re.sub(r"\W|(?<=[a-z])(?=[A-Z])", "_", key).lower()
     return bool(_SECRET_KEY.search(words)) and not _LANGUAGE_TOKEN.search(words)
 
@@ -58,7 +60,7 @@ def masked(value: Any, key: str = "") -> Any:
         return [masked(inner, key) for inner in value]
     is_whole = isinstance(value, int) and not isinstance(value, bool)
     is_code = is_whole and ("pass" in key.lower() or (value >= _LEAST_CODE and not key.endswith("s")))
-    if (isinstance(value, str) or is_code) and _names_a_secret(key):
+    if (isinstance(value, str) or is_code) and names_a_secret(key):
         return _mask(str(value))
     for pattern in _SECRET_TEXTS if isinstance(value, str) else ():
         for secret in pattern.findall(value):
@@ -68,6 +70,14 @@ def masked(value: Any, key: str = "") -> Any:
 
 def has_mask(value: Any) -> bool:
     return bool(_MASK.search(json.dumps(value)))
+
+
+def variables_in(value: Any) -> set[str]:
+    """The NAME of each `{from_env: NAME}`."""
+    if _is_reference(value):
+        return {value[FROM_ENV]}
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return set().union(*map(variables_in, inner))
 
 
 def revealed(value: Any) -> Any:
@@ -82,7 +92,7 @@ def revealed(value: Any) -> Any:
     return [revealed(inner) for inner in value] if isinstance(value, list) else value
 
 
-def scrubbed(text: str, shortest: int = _SHORTEST_IN_TEXT) -> str:
+def scrubbed(text: str, shortest: int = SHORTEST_IN_TEXT) -> str:
     """Without the secrets that this process has met. An error often quotes the keys that it came from."""
     for secret in sorted(stand_ins, key=len, reverse=True):
         if len(secret) >= shortest:

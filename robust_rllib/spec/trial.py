@@ -23,7 +23,7 @@ from robust_rllib.spec.algorithms import ALGORITHMS
 from robust_rllib.spec.correctors import CORRECTORS, CorrectorSection, is_given
 from robust_rllib.spec.part import parse_part
 from robust_rllib.spec.perturbations import PERTURBATIONS, ChainSettings, PerturbationSection, bins_of
-from robust_rllib.spec.secrets import masked
+from robust_rllib.spec.secrets import has_mask, masked
 from robust_rllib.spec.settings import (
     Budget,
     Count,
@@ -49,6 +49,8 @@ MAX_CHECKS = 5000  # in a budget; a random `rate` suits more
 #: Stands for an `algorithm` that was left out, until the environment's spaces are known.
 RECOMMENDED = Typed(type="recommended")
 _BOOLEAN = TypeAdapter(bool)
+#: The identities of settings that hold a mask, by what they would be without `Setting.stand_for`.
+_identities_behind_masks: dict[str, str] = {}
 
 Label = str | int | float | bool
 #: A function is `auto` with a last word: it gets what the first values say, and returns what to do.
@@ -362,7 +364,20 @@ class Setting(EnvironmentSettings, RewardSettings):
     def identity_at_any_budget(self) -> str:
         return self._identity_without("env_steps")
 
+    def stand_for(self, identity: str, identity_at_any_budget: str) -> None:
+        """From now on, settings with these keys have the identities that they had before a value was masked.
+
+        No setting that holds a mask is ever trained, so this changes only which stored results are found.
+        """
+        if has_mask(self.model_dump(mode="json")):
+            _identities_behind_masks[self._fingerprint_without()] = identity
+            _identities_behind_masks[self._fingerprint_without("env_steps")] = identity_at_any_budget
+
     def _identity_without(self, *keys: str) -> str:
+        own = self._fingerprint_without(*keys)
+        return _identities_behind_masks.get(own, own)
+
+    def _fingerprint_without(self, *keys: str) -> str:
         """Defaults are left out, so that a key added in a later release changes no existing id."""
         decisive = self.model_dump(mode="json", exclude_defaults=True, exclude=set(keys))
         written = decisive.pop("evaluation", {})

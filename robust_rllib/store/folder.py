@@ -30,7 +30,7 @@ class Folder:
     def __init__(self, location: str) -> None:
         self.folder = Path(location).expanduser().resolve()
         if self.folder.exists() and not self.folder.is_dir():
-            raise InputError(f"--storage {location} is a file. Give a folder.")
+            raise InputError(f"--storage {location} is a file. Give a folder. If it is a bundle, unpack it first.")
         self.root = self.folder.as_posix()
 
     def _within(self, name: str) -> Path:

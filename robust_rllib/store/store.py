@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from robust_rllib.spec.secrets import masked
-from robust_rllib.spec.trial import Label, Trial, fingerprint
+from robust_rllib.spec.secrets import has_mask, masked
+from robust_rllib.spec.settings import KeyProblem, parse
+from robust_rllib.spec.trial import Label, Setting, Trial, fingerprint
 from robust_rllib.store import upgrade
 from robust_rllib.store.checkpoints import Checkpoints
 from robust_rllib.store.checks import CheckStore
@@ -54,6 +55,8 @@ class _EnrolledCell(Stored):
     labels: Annotated[dict[str, Label], AfterValidator(masked)]
     setting: StoredSetting
     trials: list[_Enrolled]
+    #: Where the setting holds a mask: its identity without that, and the same at any budget.
+    identities: tuple[TrialId, TrialId] | None = None
 
 
 class _Manifest(Stored):
@@ -69,13 +72,19 @@ def report_folder(study: str) -> str:
     return f"reports/{study}"
 
 
+def _cell_of(setting: Setting, labels: dict[str, Label]) -> dict[str, Any]:
+    keys = setting.to_dict()
+    hidden = {"identities": [setting.identity, setting.identity_at_any_budget]} if has_mask(keys) else {}
+    return {"labels": labels, "setting": keys, "trials": [], **hidden}
+
+
 def _cells_of(trials: list[Trial]) -> list[dict[str, Any]]:
     """Trials grouped by cell, so that a setting is written once however many seeds it has."""
     cells: dict[tuple[str, str], dict[str, Any]] = {}
     for trial in trials:
         key = trial.setting.identity, repr(trial.labels)
         if key not in cells:
-            cells[key] = {"labels": trial.labels, "setting": trial.setting.to_dict(), "trials": []}
+            cells[key] = _cell_of(trial.setting, trial.labels)
         cells[key]["trials"].append({"id": trial.id, "seed": trial.seed})
     return list(cells.values())
 
@@ -162,9 +171,23 @@ class Store(TrialStore):
 
     def enrol(self, study: str, trials: list[Trial]) -> list[Member]:
         """Notes that a study has these trials. Each call adds a file, so drivers cannot overwrite each other."""
-        cells = _cells_of(trials)
-        self.files.write_json(f"studies/{study}/{fingerprint(cells)}.json", {"cells": cells, "at": time.time()})
+        self._write_manifest(study, cells := _cells_of(trials))
         return self._members_in(cells)
+
+    def _write_manifest(self, study: str, cells: list[dict[str, Any]]) -> None:
+        self.files.write_json(f"studies/{study}/{fingerprint(cells)}.json", {"cells": cells, "at": time.time()})
+
+    def note_identities(self, study: str, settings: Iterable[Setting]) -> None:
+        """`enrol` does so for its trials. A search's own cells have none, and yet they name its candidates' file."""
+        if cells := [cell for each in settings if "identities" in (cell := _cell_of(each, {}))]:
+            self._write_manifest(study, cells)
+
+    def recall_identities(self, study: str) -> None:
+        """Gives the study's settings the identities that they had before their secrets were masked."""
+        for cell in (cell for manifest in reversed(self._latest_first(study)) for cell in manifest.cells):
+            if cell.identities:
+                with contextlib.suppress(KeyProblem):  # no experiment that loads has such a setting
+                    parse(Setting, cell.setting).stand_for(*cell.identities)
 
     def _members_in(self, cells: list[dict[str, Any]]) -> list[Member]:
         code, withdrawn = self.noted_code(), self.withdrawn()
@@ -179,6 +202,10 @@ class Store(TrialStore):
     def _manifests(self, study: str) -> list[str]:
         return [f"studies/{study}/{name}" for name in self.files.names(f"studies/{study}", rf"{ID}\.json")]
 
+    def _latest_first(self, study: str) -> list[_Manifest]:
+        manifests = [self.files.read_as(_Manifest, name, upgrade.manifest) for name in self._manifests(study)]
+        return sorted(manifests, key=lambda each: -each.at)
+
     def studies(self) -> list[str]:
         return [study for study in self.files.folders("studies") if self._manifests(study)]
 
@@ -189,8 +216,7 @@ class Store(TrialStore):
 
     def members(self, study: str) -> list[Member]:
         """Every trial that was ever planned under this name, once, with the labels that it was given last."""
-        manifests = [self.files.read_as(_Manifest, name, upgrade.manifest) for name in self._manifests(study)]
-        latest_first = sorted(manifests, key=lambda each: -each.at)
+        latest_first = self._latest_first(study)
         members: dict[str, Member] = {}
         for member in self._members_in([cell.model_dump() for each in latest_first for cell in each.cells]):
             members.setdefault(member.id, member)
