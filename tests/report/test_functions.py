@@ -136,7 +136,7 @@ def test_plan_has_the_counts(storage):
 def test_report_has_its_tables_and_figures(storage):
     written = report(STUDY, storage)
     assert written.data["returns"].set_index("method")["return.mean"].to_dict() == {"steady": 11, "erratic": 7}
-    assert "11.00 ± 0.58" in written.tables["returns"].to_string()
+    assert "11.0 ± 0.6 (3)" in written.tables["returns"].to_string()
     assert written.figures["learning-curves"]._repr_png_().startswith(b"\x89PNG")
     assert written.page == str(storage / "reports/swing/index.html")
     assert len(load_results(STUDY, storage).trials) == 6
@@ -249,3 +249,9 @@ def test_a_doubtful_result_warns_in_python(storage):
         evaluate(STUDY, storage, max_steps=7)
     with pytest.raises(InputError, match="episodes: 0 is not valid"):
         evaluate(STUDY, storage, episodes=0)
+
+
+def test_training_stores_the_layout(build):
+    config = robust_rllib.PaperPPOConfig().environment("Blackjack-v1").training(train_batch_size=100)
+    arrays = build(config).policy().to_arrays()
+    assert Policy.from_arrays(arrays).observations == gym.make("Blackjack-v1").observation_space
