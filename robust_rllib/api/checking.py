@@ -11,8 +11,9 @@ from robust_rllib.reporting.text import plain
 from robust_rllib.runner.environment_check import Settle, check_environments, settled_in
 from robust_rllib.runner.preflight import doubts, preflight
 from robust_rllib.runner.tables import print_warning
-from robust_rllib.spec.experiment import Experiment, ExperimentLike, load_experiment
+from robust_rllib.spec.experiment import Experiment, ExperimentLike
 from robust_rllib.spec.grid import Cell
+from robust_rllib.store.experiments import trusted_experiment
 from robust_rllib.store.plan import representatives
 from robust_rllib.store.store import Store
 
@@ -58,8 +59,8 @@ def check(
         >>> from robust_rllib import check
         >>> check({"base": {"env": "Pendulum-v1", "env_steps": 20_000}})  # doctest: +SKIP
     """
-    loaded = load_experiment(experiment, seeds=seeds, only=only, sets=sets)
-    preflight(loaded, store := Store(os.fspath(storage)))
+    store = Store(os.fspath(storage))
+    preflight(loaded := trusted_experiment(experiment, store, seeds, only, sets), store)
     settle = settled_in(store, loaded, trains=False)
     if not print_check(new_console(), loaded, representatives(loaded), settle, in_full=True):
         raise InputError("an environment failed its check. The problem is above.")

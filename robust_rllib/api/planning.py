@@ -14,7 +14,8 @@ from robust_rllib.reporting.text import counted, number
 from robust_rllib.runner.cost import CostModel, workload
 from robust_rllib.runner.preflight import choice_for, doubts, preflight, resolved
 from robust_rllib.runner.tables import confirmation_lines, print_problems, print_questions, print_warning, search_lines
-from robust_rllib.spec.experiment import ExperimentLike, load_experiment
+from robust_rllib.spec.experiment import ExperimentLike
+from robust_rllib.store.experiments import trusted_experiment
 from robust_rllib.store.plan import Plan, representatives
 from robust_rllib.store.store import Store
 
@@ -88,6 +89,6 @@ def plan(
         >>> plan({"seeds": 3, "base": {"env": "CartPole-v1", "env_steps": 20_000}}).summary["remaining"]
         3
     """
-    loaded = load_experiment(experiment, seeds=seeds, only=only, sets=sets)
-    preflight(loaded, store := Store(os.fspath(storage)))
+    store = Store(os.fspath(storage))
+    preflight(loaded := trusted_experiment(experiment, store, seeds, only, sets), store)
     return Planned(Plan(loaded, store))

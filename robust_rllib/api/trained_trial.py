@@ -178,4 +178,4 @@ def _best_of(experiment: Experiment, store: Store) -> TrainedTrial:
     left_out = [f"{plain(message)} That trial was left out." for message in list(plan.damaged.values())[:MAX_LISTED]]
     folders = [Path.cwd(), experiment.source.path.parent]
     lines = [*left_out, description, *_warnings(record, plan.outdated.get(record.id, []))]
-    return TrainedTrial(record, lines, folders, best.cell.setting)
+    return TrainedTrial(record, lines, folders, None if experiment.from_store else best.cell.setting)

@@ -20,7 +20,8 @@ from robust_rllib.runner.python_warnings import WarningFilter
 from robust_rllib.runner.shards import Shard, refuse_optuna
 from robust_rllib.runner.study import RunCommand
 from robust_rllib.runner.tables import print_warning
-from robust_rllib.spec.experiment import ExperimentLike, load_experiment
+from robust_rllib.spec.experiment import ExperimentLike
+from robust_rllib.store.experiments import keep_experiment, trusted_experiment
 from robust_rllib.store.redo import Scope
 from robust_rllib.store.store import Store
 
@@ -86,17 +87,17 @@ def run(
         address = chosen_address(address)
         refuse_temporary_paths(storage, chosen_uri(tracking_uri))
         WarningFilter(lambda warning: print_warning(console, str(warning))).catch()
-        loaded = load_experiment(experiment, seeds=seeds, only=only, sets=sets)
+        store, scope = Store(storage), Scope(redo) if redo else None
+        loaded = trusted_experiment(experiment, store, seeds, only, sets)
         if part:
             refuse_optuna(loaded)
-        store, scope = Store(storage), Scope(redo) if redo else None
         preflight(loaded, store)
         server = choose_server(tracking_uri, store)
         settle = settled_in(store, loaded, trains=True, redo=scope)
         cells = cells_to_train(loaded, store, scope)
         print_check(console, loaded, cells, settle, in_full=False, local=is_local(address))
         command = RunCommand(store, server, address, console, scope, part)
-        complete = command.run(loaded)
+        complete = command.run(keep_experiment(loaded, store))
     if command.was_interrupted:
         raise KeyboardInterrupt(SAVED)
     if not complete:

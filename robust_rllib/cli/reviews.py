@@ -44,15 +44,15 @@ def review(
     from robust_rllib.review.inbox import Inbox
     from robust_rllib.review.server import serve
     from robust_rllib.review.sheets import export_questions, import_answers
-    from robust_rllib.spec.experiment import load_experiment
+    from robust_rllib.store.experiments import trusted_experiment
     from robust_rllib.store.plan import import_folders
     from robust_rllib.store.store import Store
 
     if port is not None and (export or answers):
         raise InputError("--port is the page's, and --export and --answers serve no page. Leave it out.")
-    loaded = load_experiment(experiment, seeds=seeds, only=only or (), sets=sets or ())
+    loaded = trusted_experiment(experiment, store := Store(storage), seeds, only or (), sets or ())
     sys.path += [folder for folder in import_folders(loaded) if folder not in sys.path]
-    inbox, reviewer = Inbox(loaded, Store(storage), storage), reviewer or _login_name()
+    inbox, reviewer = Inbox(loaded, store, storage), reviewer or _login_name()
 
     def say(*lines: str) -> None:
         console.print("\n".join(map(plain, lines)))

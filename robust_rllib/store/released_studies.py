@@ -47,7 +47,9 @@ class _Listed:
     def axes(self) -> list[str]:
         """Its other labels are swept keys."""
         labels = self.labels.items()
-        return [key for key, label in labels if "." not in key and isinstance(label, str) and label != self.keys.get(key)]
+        return [
+            key for key, label in labels if "." not in key and isinstance(label, str) and label != self.keys.get(key)
+        ]
 
 
 def _cells_of(members: list[Member]) -> list[_Listed]:
