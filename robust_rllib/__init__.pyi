@@ -8,6 +8,7 @@ from .algorithms.td3.algorithm import ADERConfig as ADERConfig
 from .algorithms.td3.algorithm import DDPGConfig as DDPGConfig
 from .algorithms.td3.algorithm import TD3Config as TD3Config
 from .algorithms.td3.learner import TD3Learner as TD3Learner
+from .api.bundles import bundle as bundle
 from .api.checking import check as check
 from .api.evaluation import evaluate as evaluate
 from .api.exporting import export as export

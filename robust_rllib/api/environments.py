@@ -9,7 +9,7 @@ from pathlib import Path
 import gymnasium as gym
 
 from robust_rllib.environments.checked_env import CheckedEnv
-from robust_rllib.environments.factory import make_env, outline
+from robust_rllib.environments.factory import make_env_as_trials_do, outline
 from robust_rllib.errors import InputError
 from robust_rllib.policy.policy import Policy
 from robust_rllib.reporting.text import plain
@@ -70,9 +70,10 @@ def safe_environment(stored: Setting, store: Store, on_trust: bool) -> Environme
     )
 
 
-def make_for(policy: Policy, settings: EnvironmentSettings) -> CheckedEnv:
+def make_for(policy: Policy, settings: EnvironmentSettings, folders: list[str]) -> CheckedEnv:
+    """The user's modules are also looked for in `folders`."""
     try:
-        env = make_env(settings)
+        env = make_env_as_trials_do(settings, folders)
     except InputError as error:
         raise InputError(f"'{settings.env}': {error}") from None
     except Exception as error:  # making an environment runs the user's code

@@ -1,7 +1,6 @@
 """Scoring a stored policy, and wording the result."""
 
 import os
-import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -43,15 +42,13 @@ class _Options(Settings):
 
 
 def _conditions(trained: TrainedTrial, setting: Setting, store: Store, options: _Options) -> EnvironmentSettings:
-    """The environment to play in, whose modules can then be imported."""
+    """The environment to play in."""
     is_own = trained.own_setting is not None
     scored_in = setting.evaluation_environment if is_own else safe_environment(setting, store, options.trust)
     conditions = scored_in.environment(options.env_kwargs)
     if has_mask(keys := conditions.model_dump(mode="json")):
         raise InputError("the store holds a secret of this trial only masked. Give it with --env-kwargs KEY=VALUE.")
     masked(keys)  # so that no message quotes one
-    if any(":" in name for name in (conditions.env, *(each.type for each in conditions.wrappers))):
-        sys.path += [folder for folder in map(str, trained.module_folders) if folder not in sys.path]
     return conditions
 
 
@@ -79,7 +76,8 @@ class Evaluation(Shown):
 
     def _play(self, policy: Policy, setting: Setting, conditions: EnvironmentSettings) -> Scores:
         """Scores the episodes, and then films the first of them again."""
-        options = self._options
+        options, names = self._options, (conditions.env, *(each.type for each in conditions.wrappers))
+        folders = list(map(str, self._trained.module_folders)) if any(":" in name for name in names) else []
         play = partial(
             evaluation.evaluate,
             policy,
@@ -89,12 +87,12 @@ class Evaluation(Shown):
             missing=not setting.true_reward and setting.corrector is not None,  # so that none need be imported
         )
         try:
-            with make_for(policy, conditions) as env:
+            with make_for(policy, conditions, folders) as env:
                 with under("--env-kwargs"):
                     refuse_bare_words(options.env_kwargs, constructor_of(env))
                 scores = play(env, episodes=options.episodes or setting.evaluation.episodes)
             if options.video:
-                env = make_for(policy, conditions.environment({"render_mode": "rgb_array"}))
+                env = make_for(policy, conditions.environment({"render_mode": "rgb_array"}), folders)
                 with env, VideoRecorder(env, options.video) as film:
                     play(env, episodes=1, after_step=film.add_frame)
         except NonFiniteError as error:

@@ -34,6 +34,9 @@ def _options(
 
 
 ExperimentName = Annotated[str, typer.Argument(metavar="EXPERIMENT", help="A bundled name or a YAML file.")]
+StudyName = Annotated[
+    str, typer.Argument(metavar="EXPERIMENT", help="A YAML file, the name of a study in the store, or a bundled name.")
+]
 Storage = Annotated[str, typer.Option(metavar="DIR|URI", help="Where results are kept.")]
 Seeds = Annotated[int | None, typer.Option(metavar="N", min=1, help="Use seeds 0 to N-1 instead of the file's.")]
 Only = Annotated[list[str] | None, typer.Option(metavar="AXIS=LABEL", help="Keep part of the grid. Repeatable.")]

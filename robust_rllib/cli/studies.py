@@ -1,7 +1,8 @@
-"""The commands that check, plan, report and mirror experiments."""
+"""The commands that check, plan, report, bundle and mirror experiments."""
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,6 +14,7 @@ from robust_rllib.cli.app import (
     Seeds,
     Sets,
     Storage,
+    StudyName,
     TrackingUri,
     app,
     console,
@@ -79,7 +81,7 @@ def plan(
 
 @app.command()
 def report(
-    experiment: ExperimentName,
+    experiment: StudyName,
     storage: Storage = DEFAULT_STORAGE,
     seeds: Seeds = None,
     only: Only = None,
@@ -89,6 +91,23 @@ def report(
     from robust_rllib.api.reports import report
 
     report(experiment, storage, seeds=seeds, only=only or (), sets=sets or ()).show(console)
+
+
+@app.command()
+def bundle(
+    experiment: StudyName,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="A zip file. By default, NAME.zip here.")
+    ] = None,
+    storage: Storage = DEFAULT_STORAGE,
+    seeds: Seeds = None,
+    only: Only = None,
+    sets: Sets = None,
+) -> None:
+    """Write one file with which someone else can read the results, and train them again."""
+    from robust_rllib.api.bundles import bundle
+
+    bundle(experiment, storage, output=output, seeds=seeds, only=only or (), sets=sets or ()).show(console)
 
 
 @app.command()

@@ -93,12 +93,12 @@ class ResultFrames:
     @cached_property
     def search(self) -> "ResultFrames | None":
         """The candidates on the search's own seeds, which flatter the winners. None without a search."""
-        return self._stages.search and ResultFrames(self._stages.search, self._stages)
+        return ResultFrames(self._stages.search, self._stages) if self._stages.search else None
 
     @cached_property
     def confirmation(self) -> "ResultFrames | None":
         """The winners and any baselines on fresh seeds. None without a search."""
-        return self._stages.confirmation and ResultFrames(self._stages.confirmation, self._stages)
+        return ResultFrames(self._stages.confirmation, self._stages) if self._stages.confirmation else None
 
     def curves(self, *metrics: str) -> pd.DataFrame:
         """Reads the training curves of the finished trials.

@@ -38,7 +38,7 @@ def _own_modules() -> dict[str, Path]:
 
 def _reached(modules: Iterable[str]) -> dict[str, Path]:
     """The user's modules that these may lead to. One that a file so much as mentions counts."""
-    own, found = _own_modules(), {}
+    own, found = _own_modules(), dict[str, Path]()
     packages = set(map(_package, modules))
     while more := {name: path for name, path in own.items() if _package(name) in packages and name not in found}:
         found |= more

@@ -30,7 +30,7 @@ MAX_HASHED_BYTES = 10**9
 MAX_LISTED_FILES = 1_000_000
 #: What every trial runs on. A record notes their versions, and an upgrade outdates nothing.
 _LIBRARIES = {"robust_rllib", "ray", "torch", "numpy", "gymnasium", *sys.stdlib_module_names}
-_SYSTEM_FOLDERS = ("/dev/", "/etc/", "/proc/", "/sys/", "/usr/share/")
+SYSTEM_FOLDERS = ("/dev/", "/etc/", "/proc/", "/sys/", "/usr/share/")
 #: Before any of the user's modules changed it. A fingerprint must not depend on whether they have been imported.
 _STARTING_PATH = list(sys.path)
 _WHEN_RUN_AS_A_SCRIPT = "__name__ == '__main__'"
@@ -143,7 +143,7 @@ def file_fingerprint(path: Path) -> str | None:
     try:
         if "*" in str(path):
             return fingerprint(_matches_of(path.absolute()))
-        if not path.is_file() or os.path.realpath(path).startswith(_SYSTEM_FOLDERS):
+        if not path.is_file() or os.path.realpath(path).startswith(SYSTEM_FOLDERS):
             return None
         status = path.stat()
         return _digest(path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)

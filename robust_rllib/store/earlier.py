@@ -67,7 +67,7 @@ def _present_cells(plan: Plan, finished: set[str]) -> Iterator[_Present]:
 
 def _outside(plan: Plan, finished: set[str]) -> list[list[Member]]:
     """By cell. A search's winners are among them only if their candidates are."""
-    name, members = plan.experiment.name, {}
+    name, members = plan.experiment.name, dict[str, Member]()
     for study in (winner_name(name), name) if plan.experiment.document.search else (name,):
         members |= {member.id: member for member in plan.store.members(study)}
     confirming = {trial.id for cell in (*plan.cells, *plan.baselines) for trial in cell.trials(plan.fresh_seeds)}

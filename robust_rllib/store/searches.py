@@ -29,6 +29,8 @@ class Choice(Stored):
 class _Note(Stored):
     study: str
     choices: list[Choice]
+    #: In a bundle, which lacks the search's other trials: those of its own that the choice flatters.
+    flatters: list[TrialId] = []
 
 
 def winner_name(study: str) -> str:
@@ -109,6 +111,13 @@ def note_search(store: Store, study: str, search: str, choices: list[Choice]) ->
     store.files.write_json(_name(study, search), _Note(study=study, choices=choices).model_dump())
 
 
+def note_flattered(store: Store, studies: Mapping[str, str]) -> None:
+    """For a bundle's store. `studies` has the search that flatters each of some trials."""
+    for study in set(studies.values()):
+        note = _Note(study=study, choices=[], flatters=sorted(key for key in studies if studies[key] == study))
+        store.files.write_json(_name(study, "bundled"), note.model_dump())
+
+
 def _notes(store: Store) -> Iterator[_Note]:
     files, names = store.files, _noted(store)
     noted, damaged = files.each(lambda name: files.read_as(_Note, f"{FOLDER}/{name}"), names)
@@ -133,7 +142,7 @@ class Searches:
 
         Where several of a search's candidates are shown, that is only its winner. Where all are, nothing is hidden.
         """
-        lucks, found = set(shown.values()), {}
+        lucks, found = set(shown.values()), {key: note.study for note in self.notes for key in note.flatters}
         choices = [
             (note.study, choice)
             for note in self.notes
@@ -150,7 +159,7 @@ class Searches:
             chosen = held.intersection(choice.winners) if len(held) > 1 and choice.winners else held
             for place in chosen:
                 found |= {name: study for key, luck in tried[place].items() if key in started for name in (key, luck)}
-        return {key: study for key, luck in shown.items() if (study := found.get(key) or found.get(luck))}
+        return {key: named for key, luck in shown.items() if (named := found.get(key) or found.get(luck))}
 
 
 def with_search_marks(store: Store, study: str, members: Iterable[Member]) -> list[Member]:

@@ -196,6 +196,12 @@ class TrialStore:
         for kind in _SHOWN_EARLY:
             self.files.delete(self._name(kind, trial_id, unfinished=True))
 
+    def copy_files(self, trial_id: str, kinds: Iterable[str], target: "TrialStore", unfinished: bool = False) -> None:
+        """Those of these kinds that the trial has, byte for byte."""
+        for kind in kinds:
+            with contextlib.suppress(FileNotFoundError):
+                target.files.write(target._name(kind, trial_id, unfinished), self._read(kind, trial_id)[0])
+
     def failure(self, trial_id: str) -> Failure | None:
         try:
             failure = self.files.read_as(Failure, self._name("failures", trial_id))
