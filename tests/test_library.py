@@ -3,11 +3,14 @@
 import doctest
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import robust_rllib
@@ -21,6 +24,24 @@ from robust_rllib import AutoCorrector, CorrectedEnv
 
 right = CorrectedEnv(gym.make("Pendulum-v1"), AutoCorrector())
 wrong = CorrectedEnv("Pendulum-v1", AutoCorrector())
+"""
+HALVED = """\
+from robust_rllib import Corrector
+
+
+class Halved(Corrector):
+    def update(self, fresh):
+        return {}
+
+    def correct(self, batch):
+        return batch.rewards.clip(max=batch.rewards.mean()) / 2
+"""
+STUDY = """\
+seeds: 2
+base: {env: "water_tank:WaterTank-v0", env_steps: 2000, algorithm: {type: ppo, train_batch_size: 1000}}
+axes:
+  method: {halved: {corrector: {type: "halved:Halved"}}, plain: {}}
+report: {compare: method, baseline: plain}
 """
 
 
@@ -46,9 +67,9 @@ def as_a_user(tmp_path_factory):
         else:
             shutil.copy(ROOT / name, source)
 
-    def python(*arguments, check=True):
+    def python(*arguments, check=True, cwd=work):
         command, variables = [sys.executable, *map(str, arguments)], os.environ | {"PYTHONPATH": str(site)}
-        done = subprocess.run(command, cwd=work, env=variables, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True)
         assert not (check and done.returncode), done.stdout + done.stderr
         return done.stdout
 
@@ -79,3 +100,29 @@ def test_mypy_sees_every_public_name_and_reports_a_wrong_argument(as_a_user):
     assert "CorrectedEnv" in errors["7"] and '"str"' in errors["7"]
     revealed = dict(zip(names, re.findall(r'Revealed type is "(.*)"', output), strict=True))
     assert [name for name, kind in revealed.items() if kind == "Any" or kind.endswith("-> Any")] == []
+
+
+@pytest.mark.slow
+def test_a_bundle_gives_the_same_tables_and_the_same_return_beside_the_wheel_alone(as_a_user, tmp_path):
+    python, _ = as_a_user
+    (author := tmp_path / "author").mkdir()
+    shutil.copy(ROOT / "examples/water_tank.py", author)
+    (author / "halved.py").write_text(HALVED)
+    (author / "study.yaml").write_text(STUDY)
+    python("-m", "robust_rllib", "run", "study.yaml", cwd=author)
+    python("-m", "robust_rllib", "bundle", "study.yaml", "--output", tmp_path / "sent.zip", cwd=author)
+
+    def tables(folder):
+        report = folder / "results/reports/study"
+        return {each.name: each.read_text() for each in (report / "trials.csv", *report.glob("tables/*"))}
+
+    expected, returns = tables(author), pd.read_csv(author / "results/reports/study/trials.csv", index_col=0)["return"]
+    shutil.rmtree(author)
+    zipfile.ZipFile(tmp_path / "sent.zip").extractall(reader := tmp_path / "reader")
+    shutil.rmtree(reader / "results/reports")
+    read, train, _ = map(shlex.split, re.findall(r"^    robust-rllib (.*)", (reader / "README.md").read_text(), re.M))
+    python("-m", "robust_rllib", *read, cwd=reader)
+    assert tables(reader) == expected and len(expected) > 3
+    python("-m", "robust_rllib", *train, cwd=reader / "experiment")
+    again = pd.read_csv(reader / "experiment/results/reports/study/trials.csv", index_col=0)["return"]
+    assert len(again) == 1 and again.equals(returns[again.index]) and returns.is_unique

@@ -62,7 +62,7 @@ def test_only_the_cells_that_have_a_key_are_tuned(write, tmp_path):
     assert [cell.labels for cell in state.cells] == [{"method": "own", "corrector.k": k} for k in (5, 25)]
     assert [cell.labels["method"] for cell in state.baselines] == ["PPO", "DRC"]
     shown = repr(plan(path, tmp_path / "results"))
-    assert "Fixed: method=PPO and method=DRC" in shown and "confirmation has 9 more trials" in shown
+    assert "Fixed: PPO and DRC" in shown and "confirmation has 9 more trials" in shown
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_the_final_table_has_every_method_on_fresh_seeds_alone(search):
     assert results.trials.groupby("method")["return"].mean().to_dict() == {"PPO": 13, "DRC": 13, "own": 18}
     written = report(path)
     assert next(iter(written.tables)) == "returns" and "18.0" in written.tables["returns"].to_csv()
-    assert "Tuned: own (corrector.k = 25), the best of 2 candidates" in " ".join(repr(written).split())
+    assert "Tuned: own (corrector.k=25), the best of 2 candidates" in " ".join(repr(written).split())
     assert "Not tuned: PPO and DRC." in repr(written)
 
 
@@ -117,7 +117,7 @@ def test_a_searchs_own_seeds_are_marked_in_another_files_comparison(search, fill
 def test_results_that_a_changed_key_leaves_behind_are_named_until_they_are_replaced(search, fill, write):
     fill("results", path := write(BASE + METHODS), score, curves=False)
     write(BASE + METHODS.replace(':Own"', ':Own", k: 15'))
-    note = "Left out: 1 earlier result of this study (method=own), since their keys differ from today's: corrector.k"
+    note = "Left out: 1 earlier result of this study (own), since their keys differ from today's: corrector.k"
     assert note in repr(plan(path)) and note in repr(report(path))
     fill("results", path, score, curves=False)
     assert "Left out" not in repr(plan(path))

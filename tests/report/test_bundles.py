@@ -94,7 +94,7 @@ def project(tmp_path, monkeypatch):
         sys.modules.pop(name, None)
 
 
-def test_a_bundle_of_a_users_plant_holds_no_secret_and_no_path_and_runs_nothing(project, tmp_path):
+def test_a_bundle_of_a_users_plant_holds_no_secret_and_no_path_and_runs_nothing(project, tmp_path, ray_session):
     (data := tmp_path / "data").mkdir()
     (data / "offsets.txt").write_text("1 2\n")
     own = {"sent_plant.py": PLANT, "sent_units.py": "GAIN = 2", "own.csv": "3", "login.txt": "read-from-a-file"}
@@ -102,7 +102,7 @@ def test_a_bundle_of_a_users_plant_holds_no_secret_and_no_path_and_runs_nothing(
         Path(name).write_text(text)
     preflight(experiment := load_experiment("study.yaml"))
     [trial] = Plan(experiment, store := Store("results")).trials
-    record = train(trial, store, import_folders=[str(project)])
+    record = train(trial, store, folders=[str(project)])
     report("study.yaml")
 
     made = bundle("study.yaml")
@@ -114,7 +114,7 @@ def test_a_bundle_of_a_users_plant_holds_no_secret_and_no_path_and_runs_nothing(
     with unpacked(made) as folder:
         assert list(load_results("study").trials["return"]) == [record.score]
         report("study")
-        assert tables_in("results")["returns.csv"] == tables_in(project / "results")["returns.csv"]
+        assert tables_in("results")["trials.csv"] == tables_in(project / "results")["trials.csv"]
         assert load_policy("study").act(np.zeros(4, np.float32)) in (0, 1)
         for name in ("study", record.id):
             with pytest.raises(InputError, match="add --trust"):

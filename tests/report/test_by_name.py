@@ -1,6 +1,5 @@
 """Reading a study by its name, from the store alone."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -86,7 +85,7 @@ def test_nothing_is_imported_on_a_stores_word(ran, tmp_path):
     report("study")
     with pytest.raises(InputError, match=r"not run by its name.*results/studies/study/as-run-\w+\.yaml"):
         plan("study")
-    assert "sprung" not in os.listdir()
+    assert not Path("sprung").exists()
 
 
 def test_a_misspelt_name_is_given_the_stores(ran):
