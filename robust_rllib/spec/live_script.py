@@ -107,6 +107,8 @@ class _Script:
         elif defined(name) and name in self._written:
             self._defined.add(name)
             self._quote(self._written[name])
+        elif defined(name) and value.__name__ == name:
+            raise NoSource(f"the source of {name} is not available")
         elif home := self._home(value):
             self._imports.add(f"from {home} import {value.__name__}" + f" as {name}" * (name != value.__name__))
         else:

@@ -84,6 +84,9 @@ def _why_unused(path: str, search: Search, cells: Sequence[Cell], is_restricted:
     if not (asked := [each for cell in cells for each in _parts_along(cell.setting, path, search.space) if each[0]]):
         return f"no cell has a {path.partition('.')[0]}, so this would tune nothing. Set its type, or remove the key."
     if path.startswith("algorithm.") and all(cell.setting.is_recommended for cell in cells):
-        return "needs an algorithm.type. To tune the recommended learner, paste the lines that `plan` prints for it."
+        return (
+            "needs an algorithm.type in the cells to tune. To tune the recommended learner, run `robust-rllib plan` "
+            "without the search, and paste the lines that it prints."
+        )
     known = dict.fromkeys(key for part, _ in asked if part for key in type(part).model_fields)
     return f"unknown key in every cell, so it would tune nothing. {suggest(path.rpartition('.')[2], known)}"

@@ -103,7 +103,7 @@ def test_a_trial_that_cannot_be_told_is_named(use, command, plan, tmp_path):
         ([shared], f"'{shared}' begins the ids of"),
         (["abcdef0"], "trial 'abcdef0' has not finished"),
         (["quikstart"], "Did you mean 'quickstart'?"),
-        (["study"], "Name its experiment file"),
+        (["study"], "Choose one task with --only"),
         ([plan.experiment.source.path], "Choose one task with --only"),
         ([ids[0], "--only", "task=pendulum"], "Leave them out with a trial id"),
     ]:

@@ -277,7 +277,7 @@ def test_a_store_filled_under_other_options_says_so(fill, write, command, tmp_pa
     fill(tmp_path, write(SMALL), lambda trial: 1, sets=["env_steps=4000"])
     status, printed = command("report", write(SMALL), "--storage", tmp_path)
     assert status == 2
-    assert "2 finished trials of this study that the file and these options do not cover" in printed
+    assert "Left out: 2 earlier results of this study" in printed and "env_steps was 4000" in printed
 
 
 def test_results_and_curves_come_as_data_frames(fill, write, tmp_path):

@@ -184,15 +184,16 @@ def test_cost_gpus_and_doubts_go_by_the_choice(write, tmp_path, rule):
     assert preflight.doubts(experiment)[0].startswith("sac will never train in 1,200 steps")
 
 
-def test_choosing_makes_no_further_environment_and_respects_one_that_must_be_alone(write, rule, monkeypatch):
-    made = []
+def test_choosing_makes_no_further_environment_and_respects_one_that_must_be_alone(write, rule, monkeypatch, tmp_path):
+    made = tmp_path / "made"
 
     class Machine(gym.Env):
         metadata = {"instances_coexist": False}
         observation_space = action_space = Box(-1, 1, (1,))
 
         def __init__(self):
-            made.append(self)
+            with made.open("a") as file:
+                file.write("once")
 
     monkeypatch.setitem(gym.registry, "Machine-v0", gym.envs.registration.EnvSpec("Machine-v0", Machine))
     rule(num_envs=8)
@@ -200,7 +201,7 @@ def test_choosing_makes_no_further_environment_and_respects_one_that_must_be_alo
     for cell in experiment.cells:
         setting = cell.setting
         assert resolve(setting, spaces=preflight.known_spaces[setting.key]).setting.algorithm.num_envs == 1
-    assert len(made) == 1
+    assert made.read_text() == "once"
 
 
 def test_the_report_and_mlflow_show_what_was_trained(write, tmp_path, rule, capsys, ray_session):

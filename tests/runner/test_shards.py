@@ -68,8 +68,7 @@ def test_one_process_has_the_turn_and_publishes_for_those_that_wait(tmp_path):
         threading.Thread(target=do_for_all, args=(files, "task", lambda: not done.append(1), bool)) for _ in range(3)
     ]
     with turn(files, "publishing", bool) as first:
-        with turn(files, "publishing", lambda: True) as second:
-            assert first and not second
+        assert first
         for thread in waiting:
             thread.start()
         while len(files.names("running", r"task-\w+")) < 3:

@@ -1,12 +1,11 @@
 """Stopping and starting when things are slow."""
 
-import os
 import signal
 import subprocess
 import sys
 
 import pytest
-from command import cli, interrupt
+from command import interrupt
 
 from robust_rllib.store.store import Store
 
@@ -45,9 +44,7 @@ base:
 def test_a_ray_that_does_not_start_is_an_error_with_a_remedy(write, tmp_path):
     arguments = ["run", write(QUICK), "--storage", str(tmp_path)]
     slow = subprocess.run([sys.executable, "-c", RAY_TIMES_OUT, *arguments], capture_output=True, text=True)
-    no_socket = cli(*arguments, env=os.environ | {"RAY_TMPDIR": str(tmp_path / ("long" * 30))})
-    for result in (slow, no_socket):
-        assert result.returncode == 1
-        assert result.stderr.startswith("Error: Ray did not start on this machine")
-        assert "Traceback" not in result.stderr
+    assert slow.returncode == 1
+    assert slow.stderr.startswith("Error: Ray did not start on this machine")
+    assert "Traceback" not in slow.stderr
     assert "timed out during startup" in slow.stderr

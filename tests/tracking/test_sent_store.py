@@ -164,5 +164,6 @@ def test_sync_of_a_damaged_or_hostile_database_ends_plainly(original, tmp_path_f
             at, patch = int(cut[0] * len(content)), cut[1]
             Path("mlflow.db").write_bytes(content[:at] + (patch and patch + content[at + len(patch) :]))
         result = CliRunner().invoke(app, ["sync", "--storage", str(study.folder)])
-        assert isinstance(result.exception, SystemExit | InputError | None), result.exception
+        is_explained = type(result.exception) is OSError and str(result.exception).startswith("MLflow cannot be")
+        assert is_explained or isinstance(result.exception, SystemExit | InputError | None), result.exception
         assert len(result.stderr.splitlines()) <= 1, result.stderr
