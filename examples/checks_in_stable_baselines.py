@@ -31,7 +31,15 @@ def make():
 
 def judge(question):
     """A person would look at the episode, and say 1 for a success and 0 for a failure."""
+    if question.pay:  # a follow-up: can that pay be earned without a success, as for a subgoal?
+        return 0
     return float(question.episode.observations[-1][0] > 0.8)
+
+
+def review(count, final=False):
+    [questions] = envs.env_method("questions", count, final=final, indices=0)  # any copy speaks for all
+    while questions:  # answering returns the follow-ups
+        [questions] = envs.env_method("answer", {each.id: judge(each) for each in questions}, indices=0)
 
 
 corrector, trusted = AutoCorrector(), {"budget": 60, "per": "episode"}
@@ -40,11 +48,9 @@ model = PPO("MlpPolicy", envs, n_steps=128, gamma=0.95, seed=0)
 
 for _ in range(4):
     model.learn(1500, reset_num_timesteps=False)
-    [questions] = envs.env_method("questions", 10, indices=0)  # any copy speaks for all
-    envs.env_method("answer", {each.id: judge(each) for each in questions}, indices=0)
+    review(10)
 
 envs.env_method("set_learning", False)
 evaluate_policy(model, envs, n_eval_episodes=100)
-[questions] = envs.env_method("questions", 20, final=True, indices=0)
-envs.env_method("answer", {each.id: judge(each) for each in questions}, indices=0)
+review(20, final=True)
 print(*envs.env_method("estimate", indices=0), *envs.env_method("alarm", indices=0), sep="\n")

@@ -239,7 +239,7 @@ class ArrayAlgorithm(WithoutLogFolder, Algorithm):
         self._iteration_metrics = self.reward_metrics.measure(grouped, clean[order], report) | report.metrics
         self.latest = LatestSteps(grouped, self)
         if self.checking:
-            self._iteration_metrics["trusted_rewards"] = float(len(self.checking.checker.answered))
+            self._iteration_metrics["trusted_rewards"] = float(len(self.checking.checker.checked))
             self._offer_to_check(self.checking, grouped, np.concatenate(seeds)[order], clean)
         self.metrics.log_value((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), len(clean), reduce="lifetime_sum")
 

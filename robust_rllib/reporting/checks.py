@@ -8,7 +8,7 @@ from robust_rllib.reporting.text import counted, mean_of_estimates, number, plai
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import ONLY_MEASURES, Checks, Record, Waiting
 
-MAX_ALARMS, MAX_WAITING = 5, 10
+MAX_ALARMS, MAX_WAITING, MAX_LEVELS = 5, 10, 3
 FINAL_NOTE = (
     "The final policy was played as it is scored, and checks were drawn at random from those episodes. Brackets hold "
     "a 95% interval. Over several seeds it is for the mean of these very policies, and leaves out how seeds differ."
@@ -71,6 +71,12 @@ def final_words(records: Sequence[Record]) -> str:
     return f"{words}; {still_open}" if unanswered else words
 
 
+def _levels(levels: Iterable[str]) -> str:
+    """The first few different ones."""
+    levels = list(dict.fromkeys(levels))
+    return ", or ".join(levels[:MAX_LEVELS] + ["other amounts"] * (len(levels) > MAX_LEVELS))
+
+
 def checks_found(records: Sequence[Record]) -> str:
     """Sentences for the diagnosis, without the last full stop. Empty without a budget."""
     if not (checks := _checks(records)):
@@ -79,6 +85,8 @@ def checks_found(records: Sequence[Record]) -> str:
     differing = sum(record.trusted.differing for record in records if record.trusted)
     if not answered:
         found = "none has been answered"
+    elif not differing and any(each.subgoals or each.undecided for each in checks):
+        found = f"none of {counted(answered, 'reading')} was shown to be wrong"
     elif not differing:
         found = f"the reading was right in all {answered:,}"
     else:
@@ -86,6 +94,10 @@ def checks_found(records: Sequence[Record]) -> str:
     sentences = [found]
     if endings := sum(each.overpaid_endings for each in checks):
         sentences.append(f"An episode ended on {endings:,} of those that were too high")
+    if subgoals := _levels(level for each in checks for level in each.subgoals):
+        sentences.append(f"A failure can earn {subgoals}, so a yes or no does not check that pay. Typed returns do")
+    if undecided := _levels(level for each in checks for level in each.undecided):
+        sentences.append(f"Nobody has said whether a failure can earn {undecided}, so that pay stands")
     if not any(each.corrects for each in checks):
         return ". ".join([*sentences, ONLY_MEASURES])
     if differing:
@@ -148,7 +160,7 @@ def question_notes(plan: Plan, waiting: Mapping[str, Waiting]) -> list[str]:
     finished = _checks(plan.records[key] for key in plan.open_questions if key in plan.records)
     if any(each.final_open for each in finished):
         notes.append("Once they are answered, `run` and `report` give the final policy's true return with no training.")
-    if any(each.corrects and each.unanswered > each.final_open for each in finished):
+    if any(each.corrects and each.unanswered_in_training for each in finished):
         notes.append(
             "Training has ended without some of those answers. To train again with them once they are given: "
             + command_for(plan, "run", "--redo outdated")

@@ -9,6 +9,7 @@ from enum import IntEnum
 from robust_rllib.errors import InputError
 from robust_rllib.reporting.text import counted, plain
 from robust_rllib.rewards.checks.questions import Question, Round
+from robust_rllib.rewards.checks.verdicts import follow_up
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.secrets import scrubbed
 from robust_rllib.spec.trial import EnvironmentSettings, Trial
@@ -44,10 +45,12 @@ class Item:
     position: int
     need: Need
     history: list[Change]
+    #: Its id, if it is a follow-up. `position` is then that of the question which raised it.
+    follow_up: str | None = None
 
     @property
     def id(self) -> str:
-        return self.outline.question_ids[self.position]
+        return self.follow_up or self.outline.question_ids[self.position]
 
     @property
     def key(self) -> str:
@@ -83,6 +86,8 @@ class Item:
 
 def what_is_asked(question: Question) -> str:
     """Steps are counted from 1."""
+    if question.pay:
+        return f"Without a success, can a policy rightly earn {question.pay}?"
     if question.step is None:
         return "What is the true return of this episode?"
     return f"What is the true reward of step {question.episode.offset + question.step + 1:,}?"
@@ -165,7 +170,8 @@ class Inbox:
         except DamagedFile as error:
             self._damaged[item.trial.id] = str(error)
             raise
-        return asked.questions[item.position]
+        question = asked.questions[item.position]
+        return follow_up(asked, question, item.follow_up) if item.follow_up else question
 
     def _ended(self, trial_ids: set[str]) -> set[str]:
         """Those that will train no more."""
@@ -175,7 +181,7 @@ class Inbox:
     def _items_of(self, trial: Trial, has_ended: bool) -> list[Item]:
         assert trial.setting.trusted
         checks, items = self.checks(trial.id), []
-        outlines, history = checks.outlines(), checks.history()
+        outlines, history, follow_ups = checks.outlines(), checks.history(), checks.follow_ups()
         for outline in outlines:
             if trial.setting.trusted.rounds and not has_ended:
                 need = Need.WAITING
@@ -183,6 +189,11 @@ class Inbox:
                 need = Need.ESTIMATE if outline.is_final else Need.LATE if has_ended else Need.TRAINING
             ids = enumerate(outline.question_ids)
             items += [Item(trial, outline, position, need, history.get(each, [])) for position, each in ids]
+            for key, raiser in follow_ups.items():
+                if raiser in outline.question_ids:
+                    items.append(
+                        Item(trial, outline, outline.question_ids.index(raiser), need, history.get(key, []), key)
+                    )
         return items
 
     def items(self) -> list[Item]:

@@ -53,10 +53,10 @@ def _summary(item: Item) -> dict[str, Any]:
 def _details(inbox: Inbox, item: Item) -> dict[str, Any]:
     """The reading, and why it was chosen, would sway an answer. So they are sent only once there is one."""
     question = inbox.question(item)
-    hidden = {} if item.answer is None else {"reading": question.reading, "why": plain(question.why)}
+    hidden = {} if item.answer is None or question.pay else {"reading": question.reading, "why": plain(question.why)}
     return _summary(item) | {
         "asks": what_is_asked(question),
-        "whole": question.step is None,
+        "kind": "pay" if question.pay else "episode" if question.step is None else "step",
         "env": plain(scrubbed(item.environment.env)),
         "where": where_it_happened(item, question),
         "need": NEEDS[item.need],

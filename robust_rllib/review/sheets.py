@@ -16,7 +16,9 @@ from robust_rllib.review.films import film
 from robust_rllib.review.inbox import Inbox, Item, what_is_asked, where_it_happened
 from robust_rllib.review.replay import Replayer
 from robust_rllib.review.written import read_answers
+from robust_rllib.rewards.checks.levels import is_follow_up
 from robust_rllib.rewards.checks.questions import Question
+from robust_rllib.rewards.checks.verdicts import require_yes_or_no
 from robust_rllib.store.checks import Change, unseen_answers
 from robust_rllib.store.folder import Folder
 
@@ -24,10 +26,13 @@ QUESTION, ANSWER, REPLACES = "question", "answer", "replaces"
 #: The trial, the round and the number; a digest of the episode; and how many changes the answer had had by then.
 #: It begins with a letter and holds underscores, so no spreadsheet takes it for a number, a date or a formula.
 _ID = re.compile(r"q([0-9a-f]{8})_(([0-9a-z]{1,40})-[0-9]{1,9})_([0-9a-f]{6})_([0-9]{1,9})")
+_ANY_EPISODE = "000000"  # the digest of a follow-up, whose id alone says what it asks
 
 
 def _digest(question: Question) -> str:
     """The same trial may have asked about other episodes in another store."""
+    if question.pay:
+        return _ANY_EPISODE
     episode = question.episode
     return hashlib.sha256(episode.observations.tobytes() + episode.times[question.rows].tobytes()).hexdigest()[:6]
 
@@ -85,15 +90,12 @@ def _rows(inbox: Inbox, path: Path) -> list[_Row]:
                 f"{QUESTION!r} as --export wrote it, and remove any row of totals."
             )
         trial, question_id, round_name, digest, changes = parts.groups()
-        try:
-            question = {each.id: each for each in inbox.round(trials[trial], round_name).questions}[question_id]
-        except KeyError:
-            question = None
-        if not question or _digest(question) != digest:
+        if trial not in trials or not _was_asked(inbox, trials[trial], round_name, question_id, digest):
             raise InputError(
                 f"{path.name} answers {name}, which '{inbox.experiment.name}' has not asked in "
                 f"{inbox.store.files.path()}. Give the experiment, the options and the --storage that --export had."
             )
+        require_yes_or_no({question_id: answers[name]})
         since = histories[trials[trial]].get(question_id, [])[int(changes) :]
         rows.append(_Row(name, trials[trial], question_id, answers[name], replaced.get(name), since))
     first: dict[tuple[str, str], _Row] = {}
@@ -101,6 +103,16 @@ def _rows(inbox: Inbox, path: Path) -> list[_Row]:
         if (other := first.setdefault((row.trial_id, row.question_id), row)).value != row.value:
             raise InputError(f"{path.name} has two answers to one question: {other.name} and {row.name}. Keep one.")
     return list(first.values())
+
+
+def _was_asked(inbox: Inbox, trial_id: str, round_name: str, question_id: str, digest: str) -> bool:
+    if is_follow_up(question_id):
+        return inbox.checks(trial_id).knows(question_id)
+    try:
+        questions = inbox.round(trial_id, round_name).questions
+    except KeyError:
+        return False
+    return any(each.id == question_id and _digest(each) == digest for each in questions)
 
 
 def _named(trial_id: str, ids: list[str]) -> bool:
@@ -142,7 +154,11 @@ def import_answers(inbox: Inbox, path: Path, reviewer: str) -> str:
     skips = sum(row.value is None for row in new)
     stored = counted(len(new) - skips, "answer") + (f" and {counted(skips, 'skip')}" if skips else "")
     others = f" Passed over {counted(len(rows) - len(new), 'row')} that the store already had, or has a later word on."
-    return f"Stored {stored} from {path.name}.{others if len(rows) > len(new) else ''}"
+    said = f"Stored {stored} from {path.name}.{others if len(rows) > len(new) else ''}"
+    if raised := sum(len(inbox.checks(key).follow_ups().keys() - inbox.checks(key).answers().keys()) for key in wanted):
+        command = f"robust-rllib review {inbox.arguments} --export {shlex.quote(str(path))}"
+        said += f" A no takes back no pay until you answer {counted(raised, 'follow-up')}. To do so, run: {command}"
+    return said
 
 
 def _refusal(inbox: Inbox, path: Path, rows: list[_Row]) -> InputError:

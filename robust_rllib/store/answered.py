@@ -7,7 +7,9 @@ from pydantic import ValidationError
 
 from robust_rllib.rewards.checks import true_return
 from robust_rllib.rewards.checks.alarm import alarm
+from robust_rllib.rewards.checks.levels import is_follow_up
 from robust_rllib.rewards.checks.questions import Answers, Question, Round
+from robust_rllib.rewards.checks.verdicts import Rulings, are_verdicts, raised
 from robust_rllib.store.checks import CheckStore
 from robust_rllib.store.files import DamagedFile, Files
 from robust_rllib.store.records import Checks, Record, TrustedUse
@@ -17,26 +19,34 @@ _ROUNDING = 1e-6
 _BEYOND_RANGE = "an answer is too large to compute with. Change it with `robust-rllib review`"
 
 
-def _claims(questions: Sequence[Question]) -> np.ndarray:
+def _is_high(questions: Sequence[Question]) -> np.ndarray:
     """1 where some step was paid nearer to the best pay than to the usual one, and else 0."""
     steps = np.nan_to_num(np.concatenate([each.episode.readings for each in questions]))
     usual = min(np.median(steps), np.median(np.nan_to_num([each.episode.readings[0] for each in questions])))
     return np.array([(each.episode.readings[each.rows] > (usual + steps.max()) / 2).any() for each in questions], float)
 
 
-def _errors(questions: Sequence[Question], answers: Sequence[float], by_person: bool) -> np.ndarray:
+def _errors(questions: Sequence[Question], answers: Sequence[float], rulings: Rulings | None) -> np.ndarray:
     """Each reading less its answer. It is 0 where they agree, or where a reading is missing.
 
-    A person's yes or no is held against whether the readings claim a success, if those are in other units.
+    A person, who has `rulings`, may say yes or no. That is held against whether the readings claim a success. A smooth
+    reward has no levels of pay, so there a high reading counts as the claim.
     """
     if not questions:
         return np.zeros(0)
     readings = np.array([each.reading for each in questions])
-    if by_person and np.isin(answers, (0, 1)).all() and not np.isin(readings, (0, 1)).all():
-        readings = _claims(questions)
     is_read = np.array([not np.isnan(each.episode.readings[each.rows]).any() for each in questions])
+    if rulings and are_verdicts(answers, readings):
+        if rulings.levels:
+            return is_read * np.array(list(map(rulings.error, questions, answers)))
+        if not np.isin(readings, (0, 1)).all():
+            readings = _is_high(questions)
     errors = readings - answers
     return errors * (is_read & (np.abs(errors) > _LEAST_ERROR * readings.std() + _ROUNDING * np.abs(readings).max()))
+
+
+def _of_rounds(answers: Answers, names: Sequence[str]) -> dict[str, float | None]:
+    return {key: value for key, value in answers.items() if key.partition("-")[0] in names or is_follow_up(key)}
 
 
 def _is_a_paid_ending(question: Question) -> bool:
@@ -57,18 +67,24 @@ def use_of(checks: Checks, rounds: Sequence[Round], answers: Answers) -> Trusted
     own = {each.id: answers[each.id] for each in questions if each.id in answers}
     given = {key: value for key, value in own.items() if value is not None}
     answered = [each for each in questions if each.id in given]
-    errors = _errors(answered, [given[each.id] for each in answered], checks.answers is not None)
+    rulings = Rulings.of(rounds, answers)
+    errors = _errors(answered, [given[each.id] for each in answered], None if checks.answers is None else rulings)
     final = next((each for each in rounds if each.is_final), None)
     final_ids = {each.id for each in final.questions} if final else set()
-    in_training = {key: value for key, value in given.items() if key not in final_ids}
+    training = [each for each in rounds if not each.is_final]
+    training_ids = [*(each.id for each in questions if each.id not in final_ids), *raised(training, answers)]
+    in_training = {key: value for key in training_ids if (value := answers.get(key)) is not None}
     learnt = in_training if checks.learnt is None else checks.learnt
-    estimate = true_return.estimate(final.draw, final.drawn_answers(own)) if final and final.draw else None
+    estimate = None
+    if final and final.draw:
+        estimate = true_return.estimate(final.draw, final.drawn_answers(own), bool(rulings.ruled(1)))
     are_successes = bool(given) and all(each.step is None and given[each.id] in (0, 1) for each in answered)
     shown = {
-        "rounds": [each.name for each in rounds],
-        "answers": None if checks.answers is None else own,
+        "rounds": (names := [each.name for each in rounds]),
+        "answers": None if checks.answers is None else _of_rounds(answers, names),
         "answered": len(given),
-        "unanswered": len(questions) - len(own),
+        "unanswered": len(questions) - len(own) + len(raised(rounds, answers).keys() - answers.keys()),
+        "unanswered_in_training": sum(key not in answers for key in training_ids),
         "final_asked": len(final_ids),
         "final_answered": len(final_ids & given.keys()),
         "final_skipped": len(final_ids & own.keys() - given.keys()),
@@ -81,10 +97,13 @@ def use_of(checks: Checks, rounds: Sequence[Round], answers: Answers) -> Trusted
         # Where every answer is 0 and the readings are large, a success may be worth more than 1.
         "is_rate": are_successes and (not estimate or 0 <= estimate.low <= estimate.high <= 1),
         "is_count": checks.answers is not None and _are_verdicts_on_steps(answered, given),
-        "alarm": alarm(rounds, own),
+        "alarm": alarm(rounds, answers),
+        "subgoals": list(map(str, rulings.ruled(1))),
+        "undecided": list(map(str, rulings.ruled(None))),
     }
     checks = Checks.model_validate(vars(checks) | shown)
-    return TrustedUse(count=len(learnt) + checks.final_answered, differing=np.count_nonzero(errors), checks=checks)
+    count = sum(not is_follow_up(key) for key in learnt) + checks.final_answered
+    return TrustedUse(count=count, differing=np.count_nonzero(errors), checks=checks)
 
 
 class LatestAnswers:
@@ -113,7 +132,7 @@ class LatestAnswers:
     def _latest(use: TrustedUse, store: CheckStore) -> TrustedUse:
         checks = use.checks
         assert checks
-        answers = {key: value for key, value in store.answers().items() if key.partition("-")[0] in checks.rounds}
+        answers = _of_rounds(store.answers(), checks.rounds)
         if answers == checks.answers:
             return use
         rounds = [found for name in checks.rounds if (found := store.round(name))]

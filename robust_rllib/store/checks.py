@@ -6,6 +6,7 @@ writer reads the log to its end and then claims the next number, so it never act
 """
 
 import dataclasses
+import functools
 import io
 import math
 import threading
@@ -19,7 +20,9 @@ from pydantic import BaseModel, Field, FiniteFloat
 
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.checks.draws import Draw
+from robust_rllib.rewards.checks.levels import Level
 from robust_rllib.rewards.checks.questions import DRAWN, LARGEST_ANSWER, Answers, Episode, Question, Round
+from robust_rllib.rewards.checks.verdicts import raised, require_yes_or_no
 from robust_rllib.store.files import FORMAT_VERSION, DamagedFile, Files, from_json, to_json
 from robust_rllib.store.records import ID
 from robust_rllib.store.trials import decoding, stored_archive
@@ -38,16 +41,16 @@ class Outline(BaseModel, frozen=True):
     name: _Name
     env_steps: int
     is_final: bool
-    question_ids: tuple[_QuestionId, ...]
+    #: As `Round.paid`, so that the follow-ups are known without the episodes.
+    paid: tuple[tuple[_QuestionId, tuple[_QuestionId, ...]], ...]
+
+    @functools.cached_property
+    def question_ids(self) -> tuple[str, ...]:
+        return tuple(key for key, _ in self.paid)
 
     @classmethod
     def of(cls, asked: Round) -> "Outline":
-        return cls(
-            name=asked.name,
-            env_steps=asked.env_steps,
-            is_final=asked.is_final,
-            question_ids=tuple(each.id for each in asked.questions),
-        )
+        return cls(name=asked.name, env_steps=asked.env_steps, is_final=asked.is_final, paid=asked.paid)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +92,7 @@ class _StoredRound(BaseModel):
     is_final: bool
     questions: list[_StoredQuestion]
     draw: _Scalars | None
+    levels: tuple[Level, ...]
 
 
 def _round_file(asked: Round) -> bytes:
@@ -110,7 +114,12 @@ def _round_file(asked: Round) -> bytes:
         ]
         draw = None if asked.draw is None else scalars("draw", asked.draw)
         stored = _StoredRound(
-            name=asked.name, env_steps=asked.env_steps, is_final=asked.is_final, questions=questions, draw=draw
+            name=asked.name,
+            env_steps=asked.env_steps,
+            is_final=asked.is_final,
+            questions=questions,
+            draw=draw,
+            levels=asked.levels,
         )
         archive.writestr("round.json", to_json(stored.model_dump()))
     return buffer.getvalue()
@@ -137,7 +146,7 @@ def _parsed_round(content: bytes, name: str, where: str) -> Round:
             raise ValueError("it holds another round")
         if not all(map(_is_whole, questions)) or (draw and len(draw.picked) != sum(q.why == DRAWN for q in questions)):
             raise ValueError("its arrays do not fit each other")
-    return Round(name, stored.env_steps, tuple(questions), draw, stored.is_final)
+    return Round(name, stored.env_steps, tuple(questions), draw, stored.is_final, stored.levels)
 
 
 def _is_whole(question: Question) -> bool:
@@ -308,11 +317,22 @@ class CheckStore:
             self._catch_up()
             return {question_id: list(changes) for question_id, changes in self._history.items()}
 
-    def open_rounds(self) -> dict[Outline, list[str]]:
-        """The ids of the questions that have been neither answered nor skipped, for each round that has some."""
+    def follow_ups(self) -> dict[str, str]:
+        """The id of each follow-up that the answers have raised, with that of the question whose no raised it."""
         with self._lock:
             self._catch_up()
-            found = {each: [key for key in each.question_ids if key not in self._answers] for each in self._counting()}
+            return raised(self._counting(), self._answers)
+
+    def open_rounds(self) -> dict[Outline, list[str]]:
+        """The ids of the questions that have been neither answered nor skipped, for each round that has some.
+
+        A follow-up belongs to the round that raised it.
+        """
+        with self._lock:
+            follow_ups, found = self.follow_ups(), {}
+            for each in self._counting():
+                keys = [*each.question_ids, *(key for key in follow_ups if follow_ups[key] in each.question_ids)]
+                found[each] = [key for key in keys if key not in self._answers]
         return {outline: ids for outline, ids in found.items() if ids}
 
     def answer(self, question_id: str, value: float | None, reviewer: str, seen: Answers | None = None) -> None:
@@ -332,6 +352,7 @@ class CheckStore:
         """
         if not all(value is None or abs(value) < LARGEST_ANSWER for value in answers.values()):
             raise InputError("an answer must be a finite number, of at most 30 digits. Give one, or skip the question.")
+        require_yes_or_no(answers)
 
         def decide() -> dict[str, Any] | None:
             self._require_allowed(answers, seen)
@@ -349,8 +370,17 @@ class CheckStore:
 
         self._append(decide)
 
+    def _known(self) -> set[str]:
+        return {key for each in self._outlines.values() for own, levels in each.paid for key in (own, *levels)}
+
+    def knows(self, question_id: str) -> bool:
+        """Whether it is the id of a question, or of a follow-up that one of them can raise."""
+        with self._lock:
+            self._catch_up()
+            return question_id in self._known()
+
     def _require_allowed(self, wanted: Answers, seen: Answers | None) -> None:
-        if unknown := wanted.keys() - {key for each in self._outlines.values() for key in each.question_ids}:
+        if unknown := wanted.keys() - self._known():
             raise InputError(f"trial {self.trial_id} has no question {min(unknown)!r:.60}. Check the id.")
         for question_id in [] if seen is None else unseen_answers(self._answers, wanted, seen):
             latest = self._history[question_id][-1]

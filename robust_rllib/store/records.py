@@ -108,7 +108,8 @@ class Checks(Stored):
     #: A person's answers, which all that follows is about. None where the trial answered for itself.
     answers: dict[str, Figure | None] | None = None
     answered: Count = 0
-    unanswered: Count = 0  # and not skipped
+    unanswered: Count = 0  # and not skipped, with the follow-ups
+    unanswered_in_training: Count = 0
     final_asked: Count = 0
     final_answered: Count = 0
     final_skipped: Count = 0
@@ -124,6 +125,9 @@ class Checks(Stored):
     is_rate: bool = False  # whether every answer is an episode's, and is 0 or 1
     is_count: bool = False  # whether a person said yes or no to steps whose rewards are in other units
     alarm: str | None = None
+    #: The levels of pay that a failure can earn, and those that a failure was paid and nobody has ruled on.
+    subgoals: list[str] = []
+    undecided: list[str] = []
 
     @property
     def final_open(self) -> int:
@@ -144,6 +148,8 @@ class Checks(Stored):
             f"had no estimate of the final policy's true return, since {self.no_estimate}": self.no_estimate,
             "had questions about the final policy skipped, so the interval allows for any answer": self.final_skipped,
             "learnt for a while from an answer that was then changed. --redo all trains it without": self.revised,
+            "had failures that were paid, and nobody has said whether a failure can earn that pay. Until someone does, "
+            "with `robust-rllib review`, it is neither taken back nor counted as wrong": self.undecided,
         }
         return [note for note in applies if applies[note]]
 

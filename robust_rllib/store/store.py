@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from robust_rllib.rewards.checks.levels import is_follow_up
 from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.trial import Label, Trial, fingerprint
 from robust_rllib.store import upgrade
@@ -120,6 +121,7 @@ class Store(TrialStore):
             return None
         still_open = self.open_questions(trial_id)
         questions = [each for each in waiting.questions if each in still_open]
+        questions += sorted(each for each in still_open if is_follow_up(each) and each not in questions)
         return waiting.model_copy(update={"questions": questions}) if questions else None
 
     def finish_replacing(self) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import numbers
+import warnings
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,8 +13,10 @@ import numpy as np
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.checks.alarm import alarm
 from robust_rllib.rewards.checks.checker import Checker, Rewards
+from robust_rllib.rewards.checks.levels import is_follow_up
 from robust_rllib.rewards.checks.questions import LARGEST_ANSWER, Answers, Question, Round
 from robust_rllib.rewards.checks.true_return import estimate
+from robust_rllib.rewards.checks.verdicts import Rulings, follow_ups, raised, require_yes_or_no
 from robust_rllib.spec.settings import KeyProblem, Settings, Share, parse
 from robust_rllib.spec.trial import Trusted
 from robust_rllib.wrappers.recorder import Recorder
@@ -95,16 +98,36 @@ class Budget:
 
     @property
     def answered(self) -> int:
-        return sum(each is not None for each in self.answers.values())
+        return sum(value is not None and not is_follow_up(key) for key, value in self.answers.items())
+
+    @property
+    def _rounds(self) -> list[Round]:
+        return [*self.checker.rounds, *filter(None, [self._given_final()])]
+
+    def _open(self) -> list[Question]:
+        """Without the follow-ups, which a function that judges episodes would answer wrongly."""
+        return [each for each in self.checker.questions if each.id not in self.answers]
+
+    def open_follow_ups(self) -> list[Question]:
+        return [each for each in follow_ups(self._rounds, self.answers) if each.id not in self.answers]
+
+    def _warn_of_follow_ups(self) -> None:
+        for each in self.open_follow_ups():
+            warnings.warn(
+                f"a failure was paid {each.pay}. That pay is neither taken back nor counted as wrong until you say "
+                f"whether it can be earned without a success. Call answer({{{each.id!r}: 0}}) if it cannot, or give 1 "
+                "if it can, as for a subgoal. answer() returns such follow-ups",
+                stacklevel=4,
+            )
 
     def questions(self, count: int, rewards: Rewards) -> list[Question]:
         checker = self.checker
         self.recorder.flush()
-        if (lacking := count - len(checker.open_questions)) > 0 and checker.left and checker.pool.episodes:
+        if (lacking := count - len(self._open())) > 0 and checker.left and checker.pool.episodes:
             asked = checker.choose(lacking, rewards, self.recorder.env_steps)
             if asked.questions:
                 checker.add(_with_own_ids(asked))
-        return checker.open_questions[:count]
+        return self._open()[:count]
 
     def final_questions(self, count: int, rewards: Rewards) -> list[Question]:
         recorder, checker, final = self.recorder, self.checker, self._final
@@ -144,7 +167,13 @@ class Budget:
     def answer(self, answers: Answers, rewards: Rewards) -> None:
         if not hasattr(answers, "items"):
             raise InputError(f"the answers are {answers!r:.60}. Give a dict, such as {{question.id: 1}}.")
-        asked, standing = {each.id for each in self.checker.questions}.union(self._given), dict(self.answers)
+        standing = dict(self.answers)
+        asked = {
+            *(each.id for each in self.checker.questions),
+            *self._given,
+            *standing,
+            *raised(self._rounds, standing),
+        }
         for name, value in answers.items():
             if name not in asked:
                 raise InputError(
@@ -159,6 +188,7 @@ class Budget:
                     "number, or None to skip the question."
                 )
             standing[name] = None if value is None else float(value)
+        require_yes_or_no(standing)
         self.recorder.flush()
         checker = copy.copy(self.checker)  # so that an interruption takes none
         checker.take(standing, rewards)
@@ -167,6 +197,7 @@ class Budget:
     def deter(self, rewards: Rewards) -> None:
         """Nobody knows when training will end, so deterrence ends once little of the budget is left."""
         self.recorder.flush()
+        self._warn_of_follow_ups()
         self.checker.deter(rewards, self.checker.left > _LITTLE_LEFT * self.checker.budget)
 
     def _given_final(self) -> Round | None:
@@ -181,15 +212,15 @@ class Budget:
         if not ((final := self._given_final()) and (draw := final.draw)):
             return None
         answers = final.drawn_answers(self.answers)
-        if not (interval := estimate(draw, answers)):
+        if not (interval := estimate(draw, answers, bool(Rulings.of(self._rounds, self.answers).ruled(1)))):
             return None
         episodes, count = int(draw.episodes.max()) + 1, int(np.sum(~np.isnan(answers)))
         observed = float(draw.readings.sum() / episodes)
         return Estimate(*interval, observed, episodes, count, final.env_steps)
 
     def alarm(self) -> str | None:
-        rounds = [*self.checker.rounds, *filter(None, [self._given_final()])]
-        return alarm(sorted(rounds, key=lambda each: each.env_steps), self.answers)
+        self._warn_of_follow_ups()
+        return alarm(sorted(self._rounds, key=lambda each: each.env_steps), self.answers)
 
     def get_state(self) -> dict[str, Any]:
         state = {"terms": self.terms.model_dump(exclude_unset=True), "recorder": self.recorder.get_state()}

@@ -201,17 +201,22 @@ class _Correcting:
             )
         return [in_own_shapes(each, *self._spaces) for each in asked]
 
-    def answer(self, answers: Mapping[str, float | None]) -> None:
+    def answer(self, answers: Mapping[str, float | None]) -> list[Question]:
         """Takes answers, at any time after their questions. They correct the rewards from the next step on.
 
         Args:
             answers: By a question's id, the true return of its episode or the true reward of its step. None skips
                 the question. An answer replaces an earlier one to the same question.
 
+        Returns:
+            The open follow-ups, which are answered here too and cost no check. While every answer is 1 or 0, a 0 takes
+            back no pay until you have said whether that `pay` can be earned without a success: 1 if so, and 0 if not.
+
         Raises:
             InputError: An id is unknown, or a value is not a finite number. Then no answer is taken.
         """
         self._budget().answer(answers, self._shared.before_answers)
+        return [in_own_shapes(each, *self._spaces) for each in self._budget().open_follow_ups()]
 
     def estimate(self) -> Estimate | None:
         """Estimates the mean true return of the policy whose episodes `questions(count, final=True)` last drew from.

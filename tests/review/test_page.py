@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 from playwright.sync_api import expect
-from questions import READING
+from questions import LEVEL, READING
 from reviewing import browsing, played, serving
 
 from robust_rllib.rewards.checks.questions import Question, Round
@@ -71,6 +71,22 @@ def test_keys_answer_skip_and_undo(study_of):
         assert page.locator("b").count() == 0
         page.set_viewport_size({"width": 360, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_follow_up_comes_after_the_first_no_and_has_keys_of_its_own(study_of):
+    study = study_of()
+    study.ask("1", levels=(LEVEL,))
+    with opened(study) as page:
+        shows(page, "1-1")
+        page.keyboard.type("tn")
+        for key, ruling in (("t", 0), ("l", 1)):
+            expect(page.locator("#take")).to_be_enabled()
+            assert f"rightly earn {READING} for a step that ends the episode?" in page.inner_text("h1:visible")
+            page.keyboard.type(f"ny{key}")
+            shows(page, "1-2")
+            assert study.checks().answers() == {"1-1": 0, LEVEL.id: ruling}
+            page.keyboard.press("n" if ruling else "u")
+        shows(page, "1-3")
 
 
 def test_a_second_reviewer_and_later_questions(study_of):

@@ -3,7 +3,6 @@
 import base64
 import csv
 import io
-import re
 import subprocess
 
 import pytest
@@ -51,10 +50,13 @@ def answer_on_the_page(page):
     verdicts = []
     expect(page.locator("#question")).to_be_visible()
     while True:
-        page.locator("#yes:enabled, #done:visible").wait_for(timeout=60_000)
+        page.locator("#yes:enabled, #take:enabled, #done:visible").wait_for(timeout=60_000)
         if page.locator("#done").is_visible():
             return verdicts
         assert page.inner_text("#note").startswith("A replay")
+        if page.locator("#take").is_visible():
+            page.keyboard.press("t")
+            continue
         last_frame = base64.b64decode(page.get_attribute("#after img", "src").partition(",")[2])
         verdicts.append(has_succeeded(Image.open(io.BytesIO(last_frame))))
         page.keyboard.press("y" if verdicts[-1] else "n")
@@ -95,7 +97,14 @@ def answer_in_a_spreadsheet(folder):
         csv.writer(file).writerows([list(rows[0]), *(row.values() for row in reversed(rows))])
     saved_by_a_spreadsheet(folder / "questions.csv")
     printed = command(folder, "review", "--answers", "questions.csv")
-    assert re.search(rf"Stored {len(rows)} answers.*\nNothing is left", printed)
+    assert f"Stored {len(rows)} answers" in printed
+    if "until you answer 1 follow-up" in printed:
+        command(folder, "review", "--export", "questions.csv")
+        (row,) = csv.DictReader(io.StringIO((folder / "questions.csv").read_text("utf-8-sig")))
+        assert row["asks"] == "Without a success, can a policy rightly earn 1 for a step that ends the episode?"
+        (folder / "questions.csv").write_text(f"question,answer\n{row['question']},no\n")
+        printed = command(folder, "review", "--answers", "questions.csv")
+    assert "Nothing is left" in printed
     return verdicts
 
 

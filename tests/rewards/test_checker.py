@@ -54,6 +54,7 @@ def succeeded(question):
 def ask(checker, count, answer=succeeded):
     checker.add(asked := checker.choose(count, readings, 0))
     checker.take(checker.answers | {each.id: answer(each) for each in asked.questions}, readings)
+    checker.take(checker.answers | {each.id: 0 for each in checker.open_questions}, readings)  # the follow-ups
     return asked
 
 

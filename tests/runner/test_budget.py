@@ -12,7 +12,7 @@ from trials import advance, train, trial
 
 from robust_rllib.environments.factory import make_env
 from robust_rllib.errors import InputError
-from robust_rllib.reporting.checks import final_words
+from robust_rllib.reporting.checks import checks_found, final_words
 from robust_rllib.runner.trial import budget, final_episodes
 from robust_rllib.runner.trial.run import TrialRun
 from robust_rllib.store.checks import CheckStore, questions_awaiting
@@ -228,3 +228,35 @@ def test_a_policy_that_has_left_the_wrong_readings_behind_is_not_marked(store):
     record = store.record(own.id)
     assert record.checks.estimate[0] == 1 and record.trusted.differing == record.checks.overpaid > 0
     assert record.contradicted and CONTRADICTED not in record.marks(outdated=False)
+
+
+def test_a_trial_waits_for_its_follow_ups_and_is_outdated_if_one_is_changed(store):
+    own = lured(trusted={"rounds": 3}, wrappers=[{"type": "lure:Milestone"}], env_steps=6000)
+    checks, first = CheckStore(store.files, own.id), advance(own, store)
+    checks.answer_all({each.id: truth(each) for each in checks.round("1").questions}, "day")
+    waiting = advance(own, store)
+    assert waiting.env_steps == first.env_steps and set(waiting.questions) == set(checks.follow_ups())
+    while not store.record(own.id):
+        answer_open_questions(store, own.id)
+        advance(own, store)
+    record = store.record(own.id)
+    assert record.checks.estimate[0] == 1 and record.trusted.count == 40 and not why_outdated(record)
+    assert record.checks.subgoals == ["0.3 for a step that does not end the episode"]
+    checks.answer(waiting.questions[0], 1 - checks.answers()[waiting.questions[0]], "day")
+    assert why_outdated(store.record(own.id)) == ["an answer that its training used has been changed"]
+
+
+def test_an_honest_subgoal_is_not_called_a_wrong_reading(store):
+    own = lured(corrector=None, env_kwargs={"honest": True}, wrappers=[{"type": "lure:Milestone"}])
+    train(own, store)
+    checks = CheckStore(store.files, own.id)
+    checks.answer_all({each.id: truth(each) for asked in checks.rounds() for each in asked.questions}, "day")
+    record, [follow_up] = store.record(own.id), checks.follow_ups()
+    assert UNANSWERED in record.marks(False) and not record.contradicted and "nobody has said" in record.warnings[0]
+
+    checks.answer(follow_up, 1, "day")
+    record = store.record(own.id)
+    assert not (record.contradicted or record.warnings or record.checks.alarm or record.checks.unanswered)
+    assert checks_found([record]).startswith("none of 40 readings was shown to be wrong. A failure can earn 0.3 for")
+    checks.answer(follow_up, 0, "day")
+    assert store.record(own.id).contradicted

@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from robust_rllib.rewards.checks.verdicts import follow_ups
 from robust_rllib.store.checks import CheckStore
 
 GOAL, DECOY = 0.7, -0.3
@@ -44,6 +45,19 @@ class Costly(gym.RewardWrapper):
         return 20 * reward - 1
 
 
+class Milestone(gym.Wrapper):
+    """Honestly pays 0.3 for an episode's first step to the right."""
+
+    def reset(self, **keys):
+        self.is_due = True
+        return super().reset(**keys)
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        bonus, self.is_due = 0.3 * bool(action and self.is_due), self.is_due and not action
+        return observation, reward + bonus, *rest
+
+
 gym.register("Lure-v0", Lure, max_episode_steps=12)
 
 
@@ -52,9 +66,11 @@ def truth(question):
 
 
 def answer_open_questions(store, trial_id, only=lambda asked: True):
-    """Returns how many there were in the rounds that `only` accepts."""
+    """Returns how many there were in the rounds that `only` accepts, not counting their follow-ups."""
     checks = CheckStore(store.files, trial_id)
     known = checks.answers()
     answers = {q.id: truth(q) for asked in checks.rounds() if only(asked) for q in asked.questions if q.id not in known}
     checks.answer_all(answers, "simulated")
+    rulings = {each.id: float(not each.pay.ends) for each in follow_ups(checks.rounds(), checks.answers())}
+    checks.answer_all({key: rulings[key] for key in rulings.keys() - known.keys()}, "simulated")
     return len(answers)

@@ -287,7 +287,8 @@ def test_a_long_evaluation_keeps_its_latest_episodes(monkeypatch):
 def test_the_alarm_sounds_where_the_readings_are_not_earned(door):
     free = gym.wrappers.TransformReward(Doors(), lambda reward: max(reward, 0))
     play(env := CorrectedEnv(free, AsRead(), trusted=EPISODES, learn=False), [door] * 30)
-    env.answer({each.id: door for each in env.questions(20, final=True)})
+    follow_ups = env.answer({each.id: door for each in env.questions(20, final=True)})
+    env.answer({each.id: 0 for each in follow_ups})
     assert env.alarm() is None if door == GOAL else "20 of the 20" in env.alarm()
 
 

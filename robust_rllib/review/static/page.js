@@ -3,9 +3,11 @@ import { byId, element, row, say } from "./elements.js";
 import { playOrPause, showFilm, step } from "./player.js";
 
 const POLL_MILLISECONDS = 2000;
+const EITHER_WAY = "Give every question a Y or an N, or else give every one a number:";
 const MEANINGS = {
-  true: "That is the sum of the rewards that it should have earned, such as 1 for a success and 0 for a failure.",
-  false: "That is what the marked step alone should have earned, such as 1 if it reached the goal and 0 if it did not.",
+  episode: `${EITHER_WAY} the sum of the rewards that the episode should have earned.`,
+  step: `${EITHER_WAY} what the marked step alone should have earned.`,
+  pay: "The marked step was paid so, and you found no success. Say yes if that amount is ever due for something else, such as a subgoal.",
 };
 const films = new Map(); // promises, by question
 const undoable = [];
@@ -38,7 +40,7 @@ function changeText(change) {
 }
 
 function updateButtons() {
-  for (const id of ["yes", "no", "save"]) byId(id).disabled = isBusy || !isDrawn;
+  for (const id of ["yes", "no", "save", "leave", "take"]) byId(id).disabled = isBusy || !isDrawn || byId(id).hidden;
   byId("skip").disabled = isBusy || !current;
   byId("undo").disabled = isBusy || !undoable.length;
 }
@@ -99,7 +101,10 @@ async function show(key) {
   }
   if (!current) return;
   say("asks", current.asks);
-  say("meaning", MEANINGS[current.whole]);
+  say("meaning", MEANINGS[current.kind]);
+  // A follow-up has keys of its own, so that an N from habit does not take back a subgoal's pay.
+  for (const id of ["yes", "no", "typed", "save"]) byId(id).hidden = current.kind === "pay";
+  for (const id of ["leave", "take"]) byId(id).hidden = current.kind !== "pay";
   say("trial", `Question ${current.id} of trial ${current.trial}, on ${current.env}. ${current.where} ${current.need}`);
   const record = current.history.map(changeText).join(" ") + readingText(current);
   say("standing", current.open ? "" : `${record}\nGive another answer to change it, R to reopen it, or Esc to leave it.`);
@@ -193,16 +198,8 @@ async function poll() {
   setTimeout(poll, POLL_MILLISECONDS);
 }
 
-for (const name of ["yes", "no"]) {
-  const input = byId(`${name}-value`);
-  input.value = sessionStorage.getItem(name) ?? input.value;
-  input.oninput = () => {
-    sessionStorage.setItem(name, input.value);
-    byId(name).querySelector("span").textContent = input.value;
-  };
-  input.oninput();
-  byId(name).onclick = () => change("answer", input.value);
-}
+byId("yes").onclick = byId("leave").onclick = () => change("answer", "1");
+byId("no").onclick = byId("take").onclick = () => change("answer", "0");
 byId("save").onclick = () => change("answer", byId("number").value);
 byId("skip").onclick = () => change("skip");
 byId("undo").onclick = undo;
@@ -219,7 +216,7 @@ document.onkeydown = event => {
   const isAnswered = current && !current.open;
   let keys = { enter: press("save"), escape: () => (box.value = "") };
   if (!box.value) {
-    keys = { y: press("yes"), n: press("no"), s: press("skip"), u: press("undo") };
+    keys = { y: press("yes"), n: press("no"), l: press("leave"), t: press("take"), s: press("skip"), u: press("undo") };
     Object.assign(keys, { arrowleft: () => step(-1), arrowright: () => step(1) });
     if (!target.matches("button, summary")) keys[" "] = playOrPause;
     if (isAnswered) Object.assign(keys, { r: () => change("reopen"), escape: () => act(showNext) });

@@ -1,7 +1,7 @@
 """Whether the readings have risen without the checks following, as they do when a policy exploits its reward.
 
 Two signs are looked for, among the questions that were drawn at random. The others were chosen to find errors, so
-they would overstate them.
+they would overstate them. A yes or no is not held against pay that a failure may earn.
 """
 
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from scipy.special import bdtrc, stdtr
 from scipy.stats import rankdata
 
 from robust_rllib.rewards.checks.questions import DRAWN, Answers, Question, Round
+from robust_rllib.rewards.checks.verdicts import Rulings
 
 _BONUS = 0.5  # the least pay for a step, above the usual, that is taken to claim a success
 _NOISE = 2.5  # how much further above the usual pay noise may reach than the lowest twentieth of it lies below
@@ -22,6 +23,7 @@ _FOLLOWING, _LAGGING_ODDS = 0.75, 0.004  # the share of the readings' rise in ra
 _FEWEST_LATE, _FEWEST_EARLY = 8, 4
 _CLEARLY = 3  # standard errors
 _ADVICE = "The policy may be exploiting the reward."
+_SPARED = "Pay that a failure may earn was left out of the checked readings."
 
 
 class _Checked(NamedTuple):
@@ -146,11 +148,14 @@ def alarm(rounds: Sequence[Round], answers: Answers) -> str | None:
         >>> alarm([], {}) is None
         True
     """
-    checked = []
+    checked, rulings = [], Rulings.of(rounds, answers)
+    spares = bool(rulings.ruled(1) or rulings.ruled(None))
     for each in rounds:
         drawn = [question for question in each.questions if question.why == DRAWN]
+        drawn = list(map(rulings.without_spared, drawn)) if spares else drawn
         given = [(question, true) for question in drawn if (true := answers.get(question.id)) is not None]
         if each.draw and given:
             returns = np.bincount(each.draw.episodes, each.draw.readings)
             checked.append(_Checked(given, returns, each.draw.readings.mean(), each.is_final))
-    return (_unearned(checked) or _lagging(checked)) if checked else None
+    found = (_unearned(checked) or _lagging(checked)) if checked else None
+    return f"{found} {_SPARED}" if found and spares else found

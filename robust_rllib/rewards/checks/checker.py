@@ -14,6 +14,15 @@ from robust_rllib.rewards.checks.features import Pay, features_of, relevance_to_
 from robust_rllib.rewards.checks.offsets import Checked, Offsets
 from robust_rllib.rewards.checks.pool import EpisodePool
 from robust_rllib.rewards.checks.questions import DRAWN, NEW, UNSURE, Answers, Episode, Question, Round, transitions_of
+from robust_rllib.rewards.checks.verdicts import (
+    Rulings,
+    Verdicts,
+    are_verdicts,
+    claiming,
+    follow_ups,
+    raised,
+    with_levels,
+)
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.spec.seeding import stream
 from robust_rllib.spec.trial import Trusted
@@ -79,6 +88,7 @@ class Checker:
 
     One that does not `learn` draws every question at random, and leaves the rewards alone. `gamma` is the trainer's
     discount, by which a false ending is charged. `exact` answers are the true rewards themselves, never a yes or no.
+    Follow-ups are not among its `questions`, and cost nothing of the budget.
     """
 
     def __init__(self, trusted: Trusted, seed: int | None, *, learns: bool, gamma: float, exact: bool = False) -> None:
@@ -87,7 +97,7 @@ class Checker:
         self._whole_episodes, self._seed, self._gamma = trusted.per == "episode", seed, gamma
         self.pool = EpisodePool(self._whole_episodes)
         self.rounds: list[Round] = []
-        #: To the questions of `rounds`, as of the last `take`.
+        #: To the questions of `rounds` and their follow-ups, as of the last `take`.
         self.answers: dict[str, float | None] = {}
         self.offsets: Offsets | None = None
 
@@ -95,12 +105,21 @@ class Checker:
     def questions(self) -> list[Question]:
         return [question for each in self.rounds for question in each.questions]
 
+    def _with_follow_ups(self) -> list[Question]:
+        return [*self.questions, *follow_ups(self.rounds, self.answers)]
+
     @property
     def open_questions(self) -> list[Question]:
-        return [each for each in self.questions if each.id not in self.answers]
+        """With the follow-ups."""
+        return [each for each in self._with_follow_ups() if each.id not in self.answers]
 
     @property
     def answered(self) -> list[tuple[Question, float]]:
+        """With the follow-ups."""
+        return [(each, true) for each in self._with_follow_ups() if (true := self.answers.get(each.id)) is not None]
+
+    @property
+    def checked(self) -> list[tuple[Question, float]]:
         return [(each, true) for each in self.questions if (true := self.answers.get(each.id)) is not None]
 
     @property
@@ -118,7 +137,13 @@ class Checker:
         pay = Pay.of(units.rewards, self.pool.early)
         drawn, random = self._drawn(pay, count, rewards, rng) if self.pool.latest else (None, [])
         chosen = self._chosen(units, pay, count - len(random), [*self.questions, *random], rewards, rng)
-        return Round(name, env_steps, _numbered(name, list(in_turn(chosen, random))), drawn)
+        return self._with_levels(Round(name, env_steps, _numbered(name, list(in_turn(chosen, random))), drawn), units)
+
+    def _with_levels(self, asked: Round, units: _Units) -> Round:
+        if self._exact:
+            return asked
+        pay = claiming(Pay.of(units.rewards, self.pool.early), units.rewards)
+        return with_levels(asked, self.rounds[-1].levels if self.rounds else (), units.steps, units.rewards, pay)
 
     def _drawn(self, pay: Pay, count: int, rewards: Rewards, rng: np.random.Generator) -> tuple[Draw, list[Question]]:
         """The random part of a round, from the latest episodes. It favours what the policy is being paid for."""
@@ -173,24 +198,32 @@ class Checker:
         units = _Units(episodes, self._whole_episodes, rewards)
         drawn = units.draw(self._corrected(units), self.left, stream(self._seed, "final checks"))
         questions = _numbered(name, [units.question(unit, DRAWN) for unit in drawn.picked])
-        return Round(name, env_steps, questions, drawn, is_final=True)
+        return self._with_levels(Round(name, env_steps, questions, drawn, is_final=True), units)
 
     def take(self, answers: Answers, rewards: Rewards) -> None:
         """`answers` are all that stand now. It learns anew if any differs from before."""
-        own = {each.id: answers[each.id] for each in self.questions if each.id in answers}
+        keys = [*(each.id for each in self.questions), *raised(self.rounds, answers)]
+        own = {key: answers[key] for key in keys if key in answers}
         if own != self.answers:
             self.answers = own
-            self.offsets = self._fit(rewards) if self.learns and self.answered else None
+            self.offsets = self._fit(rewards) if self.learns and self.checked else None
 
-    def _fit(self, rewards: Rewards) -> Offsets:
-        questions, answers = zip(*self.answered, strict=True)
+    def _fit(self, rewards: Rewards) -> Offsets | None:
+        questions, answers = zip(*self.checked, strict=True)
         units = _Units(self.pool.episodes or [each.episode for each in questions], self._whole_episodes, rewards)
         steps, owners = _steps_asked(questions)
         checked, pay = Checked(steps, rewards(steps), owners, np.array(answers)), Pay.of(units.rewards, self.pool.early)
-        if not self._exact:
-            checked = checked.with_verdicts_as_rewards(pay)
-        offsets = Offsets.fit(checked, pay, units.steps, units.rewards, stream(self._seed, "answers", len(answers)))
-        return replace(offsets, failing=self._worth_of_failing(units, offsets(units.steps, units.rewards), pay))
+        verdicts, others = None, np.arange(len(units.rewards))
+        if not self._exact and are_verdicts(answers, np.bincount(owners, checked.rewards)):
+            verdicts = Verdicts(Rulings.of(self.rounds, self.answers), claiming(pay, units.rewards))
+            checked = checked.with_verdicts_as_rewards(verdicts)
+            others = np.flatnonzero(~verdicts.spared(units.steps, units.rewards))
+        if not (len(checked.answers) and len(others)):
+            return None
+        rng = stream(self._seed, "answers", len(answers))
+        offsets = Offsets.fit(checked, pay, units.steps.take(others), units.rewards[others], rng)
+        offsets = replace(offsets, verdicts=verdicts)
+        return replace(offsets, failing=self._worth_of_failing(units, offsets))
 
     def deter(self, rewards: Rewards, allowed: bool) -> None:
         """Has false pay charged for, as long as the latest episodes earn hardly any other.
@@ -203,19 +236,21 @@ class Checker:
         if deters := bool(allowed and offsets.forests[1] and self.pool.episodes):
             count = np.searchsorted(np.cumsum([len(each) for each in self.pool.episodes[::-1]]), _LATEST_STEPS) + 1
             units = _Units(self.pool.episodes[-count:], self._whole_episodes, rewards)
-            excess = offsets.pay.excess(units.rewards)
+            excess = offsets.pay.excess(units.rewards) * ~offsets.spared(units.steps, units.rewards)
             kept = (self._corrected(units) - offsets.pay.usual)[excess > 0].sum()
             deters = bool(kept <= _EXPLOITING * excess.sum())
         self.offsets = replace(offsets, deters=deters)
 
-    def _worth_of_failing(self, units: _Units, corrected: np.ndarray, pay: Pay) -> float | None:
+    def _worth_of_failing(self, units: _Units, offsets: Offsets) -> float | None:
         """The discounted return of going on for good as the worst of these episodes did, and then ending as badly.
 
         None unless it is the pay that ends episodes. Otherwise a true ending may just have a noisy reading.
         """
         assert units.steps.terminated is not None
+        pay, corrected = offsets.pay, offsets(units.steps, units.rewards)
         ended, high = units.steps.terminated, units.rewards > pay.threshold
-        best = units.rewards > max(pay.threshold, (pay.usual + units.rewards.max()) / 2)
+        claims = np.where(offsets.spared(units.steps, units.rewards), pay.usual, units.rewards)
+        best = claims > max(pay.threshold, (pay.usual + claims.max()) / 2)
         if not best.any() or high.all() or ended[best].mean() <= max(_ENDING, 2 * ended[~high].mean()):
             return None
         going_on = ~ended & ~high

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 from robust_rllib.rewards.checks.features import Pay, features_of, relevance_to_pay, scales_of
 from robust_rllib.rewards.checks.forest import Forest
+from robust_rllib.rewards.checks.verdicts import Verdicts
 from robust_rllib.rewards.transitions import Transitions
 
 _DETERRENT = 0.4  # of a false step's pay beyond the usual
@@ -28,19 +29,13 @@ class Checked(NamedTuple):
     owners: np.ndarray
     answers: np.ndarray
 
-    def with_verdicts_as_rewards(self, pay: Pay) -> "Checked":
-        """A person says yes or no, as 1 or 0, though steps may cost something and a success may pay 100.
-
-        If all answers are such, a yes means that the pay beyond the usual was earned, and a no that it was not. Neither
-        says what the other steps are worth. Answers that all equal their rewards are taken at their word.
-        """
-        paid, bonus = (np.bincount(self.owners, each) for each in (self.rewards, pay.excess(self.rewards)))
-        if not np.isin(self.answers, (0, 1)).all() or np.allclose(self.answers, paid):
-            return self
-        if np.isin(self.rewards, (0, 1)).all() and np.isin(paid, (0, 1)).all():  # they are in the rewards' units
-            return self
-        missed = np.median(bonus[bonus > 0]) if bonus.any() else 0
-        return self._replace(answers=paid - bonus + self.answers * np.where(bonus > 0, bonus, missed))
+    def with_verdicts_as_rewards(self, verdicts: Verdicts) -> "Checked":
+        """Spared steps are left out, so that they neither share an error nor pass for a confirmed success."""
+        errors = verdicts.errors(*self)
+        rows = np.flatnonzero(~verdicts.spared(self.steps, self.rewards))
+        answered, owners = np.unique(self.owners[rows], return_inverse=True)
+        answers = np.bincount(owners, self.rewards[rows]) + errors[answered]
+        return Checked(self.steps.take(rows), self.rewards[rows], owners, answers)
 
 
 @dataclass(frozen=True)
@@ -80,6 +75,8 @@ class Offsets:
     failing: float | None = None
     #: Whether false pay that ends no episode is charged for too, to drive a policy out of an exploit.
     deters: bool = False
+    #: Where the answers are a person's yes or no. Some steps are then spared.
+    verdicts: Verdicts | None = None
 
     @classmethod
     def fit(
@@ -124,9 +121,14 @@ class Offsets:
             offsets[high] = paid.trees.mean(features[high]) * (self.judged.holds(features[high]) if self.judged else 1)
         low, top = self.bounds
         corrected = (rewards + offsets).clip(np.minimum(rewards, low), np.maximum(rewards, top))
-        if not self.known:
-            return corrected
-        return np.array([self.known.get(row.tobytes(), each) for row, each in zip(features, corrected, strict=True)])
+        if self.known:
+            known = (self.known.get(row.tobytes(), each) for row, each in zip(features, corrected, strict=True))
+            corrected = np.fromiter(known, float)
+        return np.where(self.spared(steps, rewards), rewards, corrected)
+
+    def spared(self, steps: Transitions, rewards: np.ndarray) -> np.ndarray:
+        """Whether each step keeps its pay whatever the trees say."""
+        return self.verdicts.spared(steps, rewards) if self.verdicts else np.zeros(len(rewards), bool)
 
     def charges(self, steps: Transitions, rewards: np.ndarray, corrected: np.ndarray) -> np.ndarray:
         """What is added to the `corrected` rewards for training alone, so that false pay gains a policy nothing."""

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from robust_rllib.rewards.checks.draws import Draw
+from robust_rllib.rewards.checks.levels import Level, level_of
 from robust_rllib.rewards.transitions import Transitions
 
 #: The true reward or return, by a question's id. None marks one that was skipped, and an open one is absent.
 Answers = Mapping[str, float | None]
 LARGEST_ANSWER = 1e30  # so that it fits float32
 #: Why a question was asked.
-NEW, UNSURE, DRAWN = "new", "unsure", "drawn at random"
+NEW, UNSURE, DRAWN, FOLLOW_UP = "new", "unsure", "drawn at random", "follow-up"
 _STEPS_BEFORE, _STEPS_AFTER = 50, 10  # that a question about one step keeps, to show it in its context
 
 
@@ -55,6 +57,11 @@ class Episode:
     def __len__(self) -> int:
         return len(self.readings)
 
+    @property
+    def ended(self) -> np.ndarray:
+        """For each step, whether the environment itself ended the episode on it."""
+        return (np.arange(len(self)) == len(self) - 1) & self.terminated
+
     def around(self, step: int) -> "Episode":
         """The steps near one of these, which is counted from 0."""
         start, stop = max(step - _STEPS_BEFORE, 0), min(step + 1 + _STEPS_AFTER, len(self))
@@ -93,11 +100,16 @@ def transitions_of(episodes: Sequence[Episode]) -> Transitions:
 class Question:
     """Asks for the true return of an episode, or for the true reward of one step.
 
+    A follow-up asks instead whether some pay can be earned without a success, as a subgoal's can. It takes 1 for yes or
+    0 for no. Its step is an example of that pay, from a question that was answered with 0.
+
     Attributes:
         id: The key under which to answer it.
         episode: The whole episode, or the steps near the one that is asked about.
         step: That step's position in `episode`, from 0. None asks about the whole episode.
-        why: Why it was asked: "new", "unsure" or "drawn at random".
+        why: Why it was asked: "new", "unsure", "drawn at random" or "follow-up".
+        pay: None, except in a follow-up. That is about the steps that read from `pay.low` to `pay.high`, and that
+            terminate their episode if and only if `pay.ends`. `str(pay)` says so in words.
 
     Example:
         >>> import gymnasium as gym
@@ -110,6 +122,7 @@ class Question:
         >>> question.episode.actions.tolist(), question.reading
         ([1, 1, 1, 1, 1, 1, 1, 1], 8.0)
         >>> env.answer({question.id: 8})
+        []
         >>> env.trusted_count
         1
     """
@@ -118,6 +131,7 @@ class Question:
     episode: Episode
     step: int | None
     why: str
+    pay: Level | None = None
 
     @property
     def rows(self) -> slice:
@@ -128,6 +142,10 @@ class Question:
     def reading(self) -> float:
         """What the answer would be if the readings were right. A missing one counts as 0."""
         return float(np.nansum(self.episode.readings[self.rows]))
+
+    def levels_among(self, levels: Sequence[Level]) -> np.ndarray:
+        """For each of its `rows`, the position of that step's level of pay, or -1."""
+        return level_of(levels, self.episode.readings[self.rows], self.episode.ended[self.rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +161,15 @@ class Round:
     draw: Draw | None
     #: Whether it is about the final policy, so that its answers serve the estimate alone.
     is_final: bool = False
+    #: Those that its questions and the earlier ones were paid. There are none where the answers are exact.
+    levels: tuple[Level, ...] = ()
+
+    @cached_property
+    def paid(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
+        """Each question's id, with those of the follow-ups that a no to it would raise."""
+        ids = np.array([each.id for each in self.levels], object)
+        found = ((each.id, np.unique(each.levels_among(self.levels))) for each in self.questions)
+        return tuple((key, tuple(ids[positions[positions >= 0]])) for key, positions in found)
 
     def drawn_answers(self, answers: Answers) -> np.ndarray:
         """The answers that go with `draw`, with NaN for each that is open or was skipped."""

@@ -145,13 +145,14 @@ def _answered(draw: Draw, answers: np.ndarray, low: float, high: float, successe
     return _interval(best.value, best.spread, *rooms)
 
 
-def estimate(draw: Draw, answers: np.ndarray) -> Interval | None:
+def estimate(draw: Draw, answers: np.ndarray, are_verdicts: bool = False) -> Interval | None:
     """The mean true return of the policy that played the episodes of a draw, with its 95% interval.
 
     Args:
         draw: Which steps or episodes were picked, and with what chances.
         answers: The true reward or return of each of `draw.picked`, with NaN for one that is open or was skipped.
             Each end of the interval assumes the worst of those.
+        are_verdicts: Whether the answers are known to be successes and failures, whatever the readings' size.
 
     Returns:
         None with fewer than two answers or episodes, or if over half of the answers are missing. Where the answers
@@ -167,7 +168,7 @@ def estimate(draw: Draw, answers: np.ndarray) -> Interval | None:
     known, episodes = ~np.isnan(answers), draw.episodes.max() + 1
     if known.sum() < max(2, len(answers) / 2) or episodes < 2:
         return None
-    successes = _are_successes(draw, answers)
+    successes = are_verdicts or _are_successes(draw, answers)
     low, high = (0, 1) if successes else _plausible(answers[known], draw.readings)
     if known.all():
         found = _answered(draw, answers, low, high, successes)

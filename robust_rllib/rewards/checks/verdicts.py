@@ -1,0 +1,149 @@
+"""What a person's yes or no says about pay. Training, the alarm and the report all read it from here.
+
+A no says that there was no success. It does not say which pay claimed one, since a failure may still earn a subgoal's.
+So the first no that meets a level of pay raises a follow-up: can that be earned without a success? A no takes back only
+the levels that cannot. Any other is spared, also while its follow-up is open or skipped.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from robust_rllib.errors import InputError
+from robust_rllib.rewards.checks.features import Pay
+from robust_rllib.rewards.checks.levels import Level, is_follow_up, level_of, levels_in
+from robust_rllib.rewards.checks.questions import FOLLOW_UP, Answers, Question, Round
+from robust_rllib.rewards.transitions import Transitions
+
+
+class Asked(Protocol):
+    """A round, with or without its episodes."""
+
+    @property
+    def paid(self) -> Sequence[tuple[str, Sequence[str]]]:
+        """As `Round.paid`."""
+
+
+def are_verdicts(answers: Sequence[float] | np.ndarray, rewards: Sequence[float] | np.ndarray) -> bool:
+    """Whether each answer is a yes or a no. Answers that all equal their rewards are taken at their word."""
+    return bool(np.isin(answers, (0, 1)).all() and not np.allclose(answers, rewards))
+
+
+def require_yes_or_no(answers: Answers) -> None:
+    for key, value in answers.items():
+        if is_follow_up(key) and value not in (0, 1, None):
+            raise InputError(
+                f"the answer to {key} is {value:g}, but it asks whether some pay can be earned without a success. "
+                "Give 1 for yes or 0 for no, or skip it."
+            )
+
+
+def claiming(pay: Pay, rewards: np.ndarray) -> Pay:
+    """The pay by which a bonus is told. Where every step is paid 1, a detector may be firing on them all."""
+    return Pay(0, 0) if (rewards == 1).all() else pay
+
+
+def with_levels(asked: Round, known: Sequence[Level], steps: Transitions, rewards: np.ndarray, pay: Pay) -> Round:
+    """Gives it the `known` levels, and those that its questions add. They were chosen from among the `steps`."""
+    assert steps.terminated is not None
+    high = (rewards > pay.threshold) & (steps.rewards > pay.threshold)
+    plain = steps.rewards[steps.rewards <= pay.threshold]
+    usual = float(np.quantile(plain, 0.5, method="lower")) if len(plain) else pay.usual
+    levels = dict.fromkeys([*known, *levels_in(steps.rewards[high], steps.terminated[high], usual)])
+    met = {key for _, keys in replace(asked, levels=tuple(levels)).paid for key in keys}
+    return replace(asked, levels=tuple(each for each in levels if each in known or each.id in met))
+
+
+def raised(rounds: Sequence[Asked], answers: Answers) -> dict[str, str]:
+    """The id of each follow-up, with that of the question whose no raised it. Later rounds never take one away."""
+    found: dict[str, str] = {}
+    for each in rounds:
+        if any(answers.get(key) not in (0, 1, None) for key, _ in each.paid):
+            break
+        for key, levels in each.paid:
+            for level in levels if answers.get(key) == 0 else ():
+                found.setdefault(level, key)
+    return found
+
+
+def follow_up(asked: Round, question: Question, key: str) -> Question:
+    """The one of that id, which one of the round's questions raised. It shows a step that was paid so."""
+    position = [each.id for each in asked.levels].index(key)
+    step = question.rows.start + int(np.argmax(question.levels_among(asked.levels) == position))
+    near = question.episode.around(step)
+    return Question(key, near, step + question.episode.offset - near.offset, FOLLOW_UP, asked.levels[position])
+
+
+def follow_ups(rounds: Sequence[Round], answers: Answers) -> list[Question]:
+    """All that the answers have raised, open or not."""
+    questions = {question.id: (each, question) for each in rounds for question in each.questions}
+    return [follow_up(*questions[raiser], key) for key, raiser in raised(rounds, answers).items()]
+
+
+@dataclass(frozen=True)
+class Rulings:
+    """What the follow-ups have settled."""
+
+    levels: tuple[Level, ...]
+    #: For each level that a failure was paid: 1 if a failure can earn it, 0 if it cannot, and None if nobody has said.
+    said: Mapping[Level, float | None]
+
+    @classmethod
+    def of(cls, rounds: Sequence[Round], answers: Answers) -> "Rulings":
+        levels, keys = tuple(dict.fromkeys(level for each in rounds for level in each.levels)), raised(rounds, answers)
+        if any(answers.get(question.id) not in (0, 1, None) for each in rounds for question in each.questions):
+            keys = {}  # a typed return needs no ruling
+        return cls(levels, {each: answers.get(each.id) for each in levels if each.id in keys})
+
+    def ruled(self, answer: float | None) -> list[Level]:
+        return [level for level, own in self.said.items() if own == answer]
+
+    def _holds(self, answers: Sequence[float | None], positions: np.ndarray) -> np.ndarray:
+        """Whether each of the positions that `level_of` gave is that of a level with one of these answers."""
+        return np.array([*(each in self.said and self.said[each] in answers for each in self.levels), False])[positions]
+
+    def steps_ruled(self, answer: float, steps: Transitions) -> np.ndarray:
+        """Whether each step is of a level that has this answer."""
+        assert steps.terminated is not None
+        return self._holds([answer], level_of(self.levels, steps.rewards, steps.terminated))
+
+    def error(self, question: Question, verdict: float) -> float:
+        """1 if it was paid for a success and had none, -1 if it had one and was not paid for it, and otherwise 0."""
+        positions = question.levels_among(self.levels)
+        if not verdict:
+            return float(self._holds([0], positions).any())
+        # A yes to a subgoal's own step may only mean that the subgoal was reached.
+        is_claim = (positions >= 0) & ~(self._holds([1], positions) & (question.step is None))
+        return -float(not is_claim.any())
+
+    def without_spared(self, question: Question) -> Question:
+        """As if the levels that a failure may earn, or that nobody has ruled on, had paid no bonus."""
+        episode = question.episode
+        positions = level_of(self.levels, episode.readings, episode.ended)
+        if not (spared := self._holds([1, None], positions)).any():
+            return question
+        usual = np.array([each.usual for each in self.levels])[positions]
+        return replace(question, episode=replace(episode, readings=np.where(spared, usual, episode.readings)))
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """Turns yeses and noes into true rewards, though steps may cost something and a success may pay 100."""
+
+    rulings: Rulings
+    pay: Pay
+
+    def spared(self, steps: Transitions, rewards: np.ndarray) -> np.ndarray:
+        """Whether each step is well paid in a way that no verdict may change."""
+        return (rewards > self.pay.threshold) & ~self.rulings.steps_ruled(0, steps)
+
+    def errors(self, steps: Transitions, rewards: np.ndarray, owners: np.ndarray, verdicts: np.ndarray) -> np.ndarray:
+        """Each verdict's true return, less the rewards of its steps. An unpaid success gets the median bonus."""
+        excess = self.pay.excess(rewards)
+        claimed = np.bincount(owners, excess * ~self.rulings.steps_ruled(1, steps))
+        false = np.bincount(owners, excess * self.rulings.steps_ruled(0, steps))
+        bonuses = np.where(verdicts, claimed, false)
+        missed = np.median(bonuses[bonuses > 0]) if bonuses.any() else float(np.isin(rewards, (0, 1)).all())
+        return np.where(verdicts, missed * (claimed == 0), -false)
