@@ -95,7 +95,9 @@ def checks_found(records: Sequence[Record]) -> str:
     if endings := sum(each.overpaid_endings for each in checks):
         sentences.append(f"An episode ended on {endings:,} of those that were too high")
     if subgoals := _levels(level for each in checks for level in each.subgoals):
-        sentences.append(f"A failure can earn {subgoals}, so a yes or no does not check that pay. Typed returns do")
+        sentences.append(
+            f"A failure can earn {subgoals}, so a yes or no does not check that pay. Type true returns to do so"
+        )
     if undecided := _levels(level for each in checks for level in each.undecided):
         sentences.append(f"Nobody has said whether a failure can earn {undecided}, so that pay stands")
     if not any(each.corrects for each in checks):

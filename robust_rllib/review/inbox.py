@@ -87,7 +87,7 @@ class Item:
 def what_is_asked(question: Question) -> str:
     """Steps are counted from 1."""
     if question.pay:
-        return f"Without a success, can a policy rightly earn {question.pay}?"
+        return f"Can a failure, which you answer with no or 0, still rightly earn {question.pay}?"
     if question.step is None:
         return "What is the true return of this episode?"
     return f"What is the true reward of step {question.episode.offset + question.step + 1:,}?"

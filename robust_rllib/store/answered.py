@@ -42,6 +42,9 @@ def _errors(questions: Sequence[Question], answers: Sequence[float], rulings: Ru
         if not np.isin(readings, (0, 1)).all():
             readings = _is_high(questions)
     errors = readings - answers
+    for position, (question, answer) in enumerate(zip(questions, answers, strict=True)):
+        if rulings and rulings.is_verdict(question, answer):
+            errors[position] = rulings.error(question, answer) * abs(errors[position])
     return errors * (is_read & (np.abs(errors) > _LEAST_ERROR * readings.std() + _ROUNDING * np.abs(readings).max()))
 
 

@@ -168,12 +168,9 @@ class Budget:
         if not hasattr(answers, "items"):
             raise InputError(f"the answers are {answers!r:.60}. Give a dict, such as {{question.id: 1}}.")
         standing = dict(self.answers)
-        asked = {
-            *(each.id for each in self.checker.questions),
-            *self._given,
-            *standing,
-            *raised(self._rounds, standing),
-        }
+        asked = {each.id for each in self.checker.questions}.union(
+            self._given, standing, raised(self._rounds, standing)
+        )
         for name, value in answers.items():
             if name not in asked:
                 raise InputError(

@@ -209,8 +209,8 @@ class _Correcting:
                 the question. An answer replaces an earlier one to the same question.
 
         Returns:
-            The open follow-ups, which are answered here too and cost no check. While every answer is 1 or 0, a 0 takes
-            back no pay until you have said whether that `pay` can be earned without a success: 1 if so, and 0 if not.
+            The open follow-ups, which are answered here too and cost no check. A 0 takes back no bonus until you
+            have said whether a failure can rightly earn that `pay`: 1 if so, as for a subgoal, and 0 if not.
 
         Raises:
             InputError: An id is unknown, or a value is not a finite number. Then no answer is taken.

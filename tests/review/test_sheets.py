@@ -78,17 +78,17 @@ def test_a_no_raises_one_follow_up_which_takes_only_yes_or_no(study, tmp_path):
     said = import_answers(study.inbox(), fill(path, ["yes", "no", "no"]), "day")
     assert "until you answer 1 follow-up" in said and said.endswith(f"--export {path}")
     export_questions(study.inbox(), path)
-    assert [float(row["asks"].split()[8]) == READING for row in rows_of(path)] == [True]
+    assert [f"earn {READING} for" in row["asks"] for row in rows_of(path)] == [True]
     with pytest.raises(InputError, match="Give 1 for yes or 0 for no"):
         import_answers(study.inbox(), fill(path, ["0.3"]), "day")
     assert import_answers(study.inbox(), fill(path, ["yes"]), "day") == "Stored 1 answer from questions.csv."
     assert study.checks().answers()[LEVEL.id] == 1 and not study.checks().open_rounds()
 
 
-def test_a_follow_up_is_withdrawn_with_its_no_or_by_a_typed_return(study):
+def test_a_follow_up_is_withdrawn_with_its_no_and_not_by_a_typed_return(study):
     study.ask("2", levels=(LEVEL,))
     checks = study.checks()
-    for answers, is_asked in (({"2-1": 0}, True), ({"2-1": 1}, False), ({"2-2": 0}, True), ({"1-1": 0.3}, False)):
+    for answers, is_asked in (({"2-1": 0}, True), ({"2-1": 1}, False), ({"2-2": 0}, True), ({"1-1": 0.3}, True)):
         checks.answer_all(answers, "day")
         assert (LEVEL.id in {each.id for each in study.inbox().items()}) == is_asked
 

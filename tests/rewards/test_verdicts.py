@@ -105,7 +105,8 @@ def test_pay_that_varies_is_asked_about_as_a_range_and_only_once():
     assert [key.low, key.high, door.low, door.high] == pytest.approx([0.255, 0.345, 0.85, 1.15], abs=0.02)
     play(env, [KEY, DOOR, DECOY] * 20)
     assert not review(env)
-    assert np.mean([play(env, [DECOY]) for _ in range(30)], 0) == pytest.approx([0, 0.3, 0], abs=0.05)
+    decoy, door = (np.mean([play(env, [plan]) for _ in range(30)], 0) for plan in (DECOY, DOOR))
+    assert decoy[:2] == pytest.approx([0, 0.3], abs=0.02) and decoy[2] < door[2] / 2
 
 
 def test_a_level_that_turns_up_later_keeps_its_pay_and_is_then_asked_about():
@@ -136,7 +137,62 @@ def test_nothing_changes_until_the_follow_up_is_answered_and_it_says_so(tmp_path
         assert play(env, [DECOY]) == [0, 0, kept] and bool(env.alarm()) == (ruling == 0)
 
 
-def test_yeses_and_typed_returns_raise_no_follow_up():
+@pytest.mark.parametrize("at_once", [True, False])
+def test_a_typed_return_does_not_turn_the_noes_against_the_subgoal(at_once):
+    play(env := wrapped(), [KEY, DOOR, DECOY] * 20)
+    given = verdicts(env.questions(30))
+    typed = {key: 1.3 for key in given if given[key]}
+    follow_ups = env.answer(given | typed if at_once else given)
+    env.answer(rulings(follow_ups) | typed)
+    assert play(env, [DECOY]) == pytest.approx([0, 0.3, 0], abs=0.02)
+    assert play(env, [DOOR]) == pytest.approx([0, 0.3, 1], abs=0.02)
+
+
+def test_typed_returns_correct_a_false_subgoal():
+    play(env := wrapped(), [KEY, DOOR] * 20)
+    follow_ups = env.answer({key: 1.3 * value for key, value in verdicts(env.questions(30)).items()})
+    env.answer({each.id: 0 for each in follow_ups})
+    assert sum(play(env, [KEY])) < 0.2
+
+
+def test_a_success_that_pays_what_the_subgoal_does_changes_nothing():
+    play(env := wrapped(key=1.0, ends=False), [IDLE, KEY, DOOR] * 20)
+    [asked] = env.answer(verdicts(env.questions(30)))
+    env.answer({asked.id: 1})
+    assert [play(env, [plan]) for plan in (IDLE, KEY, DOOR)] == [[0, 0, 0], [0, 1, 0], [0, 1, 1]]
+
+
+def test_each_of_many_subgoals_is_told_from_the_success():
+    env, keys = wrapped(ends=False), (0.2, 0.4, 0.6, 0.8)
+    for env.unwrapped.key in keys:
+        play(env, [KEY, DOOR, DECOY] * 5)
+    assert len(review(env, 60)) == 5
+    for env.unwrapped.key in keys:
+        assert play(env, [DECOY]) == pytest.approx([0, env.unwrapped.key, 0])
+
+
+@pytest.mark.parametrize("per", ["episode", "step"])
+@pytest.mark.parametrize(
+    "shaping", [lambda rng: rng.uniform(0, 0.1), lambda rng: rng.exponential(0.1) * rng.integers(2)]
+)
+def test_shaping_pay_survives_beside_a_false_success(per, shaping):
+    rng, shaped = np.random.default_rng(0), []
+
+    def shape(reward):
+        shaped.append(reward + shaping(rng))
+        return shaped[-1]
+
+    task = gym.wrappers.TransformReward(Keys(key=0.0, door=5.0), shape)
+    env = CorrectedEnv(task, AutoCorrector(), trusted={"budget": 60, "per": per}, gamma=0.9)
+    env.reset(seed=0)
+    play(env, [IDLE, DOOR, DECOY] * 20)
+    env.answer({each.id: float(each.pay.low < 2) for each in env.answer(verdicts(env.questions(60)))})
+    for plan in [IDLE, DECOY] * 10:
+        assert play(env, [plan])[: 2 + (plan == IDLE)] == pytest.approx(shaped[-3:][: 2 + (plan == IDLE)])
+    assert play(env, [DECOY])[2] < 2.5 < play(env, [DOOR])[2]
+
+
+def test_only_a_zero_raises_a_follow_up():
     play(env := wrapped(), [DOOR, IDLE] * 20)
     assert not review(env)
     play(env, [KEY, DECOY] * 20)

@@ -7,7 +7,7 @@ const EITHER_WAY = "Give every question a Y or an N, or else give every one a nu
 const MEANINGS = {
   episode: `${EITHER_WAY} the sum of the rewards that the episode should have earned.`,
   step: `${EITHER_WAY} what the marked step alone should have earned.`,
-  pay: "The marked step was paid so, and you found no success. Say yes if that amount is ever due for something else, such as a subgoal.",
+  pay: "The marked step was paid so. Say yes if that amount is due for something short of a success, such as a subgoal. Say no if your 0 meant that it was not due.",
 };
 const films = new Map(); // promises, by question
 const undoable = [];

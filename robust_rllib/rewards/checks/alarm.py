@@ -149,11 +149,13 @@ def alarm(rounds: Sequence[Round], answers: Answers) -> str | None:
         True
     """
     checked, rulings = [], Rulings.of(rounds, answers)
-    spares = bool(rulings.ruled(1) or rulings.ruled(None))
+    spares = False
     for each in rounds:
         drawn = [question for question in each.questions if question.why == DRAWN]
-        drawn = list(map(rulings.without_spared, drawn)) if spares else drawn
         given = [(question, true) for question in drawn if (true := answers.get(question.id)) is not None]
+        for position, (question, true) in enumerate(given):
+            if rulings.is_verdict(question, true):
+                given[position], spares = (rulings.without_spared(question), true), True
         if each.draw and given:
             returns = np.bincount(each.draw.episodes, each.draw.readings)
             checked.append(_Checked(given, returns, each.draw.readings.mean(), each.is_final))

@@ -213,16 +213,18 @@ class Checker:
         units = _Units(self.pool.episodes or [each.episode for each in questions], self._whole_episodes, rewards)
         steps, owners = _steps_asked(questions)
         checked, pay = Checked(steps, rewards(steps), owners, np.array(answers)), Pay.of(units.rewards, self.pool.early)
-        verdicts, others = None, np.arange(len(units.rewards))
-        if not self._exact and are_verdicts(answers, np.bincount(owners, checked.rewards)):
-            verdicts = Verdicts(Rulings.of(self.rounds, self.answers), claiming(pay, units.rewards))
+        verdicts = Verdicts(Rulings.of(self.rounds, self.answers), claiming(pay, units.rewards))
+        others = np.arange(len(units.rewards))
+        if spares := not self._exact and are_verdicts(answers, np.bincount(owners, checked.rewards)):
             checked = checked.with_verdicts_as_rewards(verdicts)
             others = np.flatnonzero(~verdicts.spared(units.steps, units.rewards))
+        elif any(is_verdict := list(map(verdicts.rulings.is_verdict, questions, answers))):
+            checked = checked.with_some_as_verdicts(verdicts, np.array(is_verdict))
         if not (len(checked.answers) and len(others)):
             return None
         rng = stream(self._seed, "answers", len(answers))
         offsets = Offsets.fit(checked, pay, units.steps.take(others), units.rewards[others], rng)
-        offsets = replace(offsets, verdicts=verdicts)
+        offsets = replace(offsets, verdicts=verdicts if spares else None)
         return replace(offsets, failing=self._worth_of_failing(units, offsets))
 
     def deter(self, rewards: Rewards, allowed: bool) -> None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-_FEW = 4  # amounts, each of which is then a level of its own
+#: So many amounts are each a level of their own, or so many if most of them recur, as a task's subgoals do.
+_FEW, _FEW_RECURRING = 4, 10
 _GAP = 0.25  # of the best pay beyond the usual. More amounts than that are parted by such gaps
 _MARGIN = 0.25  # of a level's width, for amounts that have yet to be seen
 _ID_START = "pay-"
@@ -53,9 +54,11 @@ def levels_in(readings: np.ndarray, ended: np.ndarray, usual: float) -> list[Lev
     """Levels that hold all of these steps, whose readings must be above the `usual` one."""
     levels = []
     for ends in (False, True):
-        if not len(amounts := np.unique(_rounded(readings[ended == ends])).astype(float)):
+        amounts, counts = np.unique(_rounded(readings[ended == ends]).astype(float), return_counts=True)
+        if not len(amounts):
             continue
-        least_gap = _GAP * (amounts[-1] - usual) * (len(amounts) > _FEW)
+        are_few = len(amounts) <= (_FEW_RECURRING if np.median(counts) > 1 else _FEW)
+        least_gap = 0 if are_few else _GAP * (amounts[-1] - usual)
         for own in np.split(amounts, np.flatnonzero(np.diff(amounts) >= least_gap) + 1):
             margin = _MARGIN * (own[-1] - own[0])
             low, high = max(own[0] - margin, (usual + own[0]) / 2), own[-1] + margin

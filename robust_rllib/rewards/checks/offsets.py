@@ -37,6 +37,11 @@ class Checked(NamedTuple):
         answers = np.bincount(owners, self.rewards[rows]) + errors[answered]
         return Checked(self.steps.take(rows), self.rewards[rows], owners, answers)
 
+    def with_some_as_verdicts(self, verdicts: Verdicts, is_verdict: np.ndarray) -> "Checked":
+        """The other answers are typed returns, which may find any pay false. So no step is spared."""
+        as_rewards = np.bincount(self.owners, self.rewards) + verdicts.errors(*self[:3], self.answers == 1)
+        return self._replace(answers=np.where(is_verdict, as_rewards, self.answers))
+
 
 @dataclass(frozen=True)
 class Neighbourhood:

@@ -72,12 +72,12 @@ def _plausible(answers: np.ndarray, readings: np.ndarray) -> tuple[float, float]
     return (float(answers.min()), float(answers.max())) if answers.any() else (0, 1)
 
 
-def _are_successes(draw: Draw, answers: np.ndarray) -> bool:
+def _are_successes(draw: Draw, answers: np.ndarray, pays_failures: bool) -> bool:
     """Whether every answer would be 0 or 1, and not just those that were given."""
     if not np.isin(answers[~np.isnan(answers)], (0, 1)).all():
         return False
     beyond = (draw.readings < 0) | (draw.readings > 1)
-    if not beyond.any():
+    if pays_failures or not beyond.any():
         return True
     # A bonus of another size may be what a success is worth, until some answer is 1.
     is_bonus = not np.nansum(answers) and not np.ptp(draw.readings[draw.readings != 0])
@@ -145,14 +145,14 @@ def _answered(draw: Draw, answers: np.ndarray, low: float, high: float, successe
     return _interval(best.value, best.spread, *rooms)
 
 
-def estimate(draw: Draw, answers: np.ndarray, are_verdicts: bool = False) -> Interval | None:
+def estimate(draw: Draw, answers: np.ndarray, pays_failures: bool = False) -> Interval | None:
     """The mean true return of the policy that played the episodes of a draw, with its 95% interval.
 
     Args:
         draw: Which steps or episodes were picked, and with what chances.
         answers: The true reward or return of each of `draw.picked`, with NaN for one that is open or was skipped.
             Each end of the interval assumes the worst of those.
-        are_verdicts: Whether the answers are known to be successes and failures, whatever the readings' size.
+        pays_failures: Whether a failure can rightly be paid. Answers of 0 and 1 then count successes, and not pay.
 
     Returns:
         None with fewer than two answers or episodes, or if over half of the answers are missing. Where the answers
@@ -168,7 +168,7 @@ def estimate(draw: Draw, answers: np.ndarray, are_verdicts: bool = False) -> Int
     known, episodes = ~np.isnan(answers), draw.episodes.max() + 1
     if known.sum() < max(2, len(answers) / 2) or episodes < 2:
         return None
-    successes = are_verdicts or _are_successes(draw, answers)
+    successes = _are_successes(draw, answers, pays_failures)
     low, high = (0, 1) if successes else _plausible(answers[known], draw.readings)
     if known.all():
         found = _answered(draw, answers, low, high, successes)

@@ -3,6 +3,8 @@
 A no says that there was no success. It does not say which pay claimed one, since a failure may still earn a subgoal's.
 So the first no that meets a level of pay raises a follow-up: can that be earned without a success? A no takes back only
 the levels that cannot. Any other is spared, also while its follow-up is open or skipped.
+
+A no is stored as 0, and so is a typed return of 0. Every 0 therefore raises follow-ups, whatever the other answers are.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,6 +18,8 @@ from robust_rllib.rewards.checks.features import Pay
 from robust_rllib.rewards.checks.levels import Level, is_follow_up, level_of, levels_in
 from robust_rllib.rewards.checks.questions import FOLLOW_UP, Answers, Question, Round
 from robust_rllib.rewards.transitions import Transitions
+
+_SPARING = (1, None)  # the answers to a follow-up that leave its pay alone
 
 
 class Asked(Protocol):
@@ -57,11 +61,9 @@ def with_levels(asked: Round, known: Sequence[Level], steps: Transitions, reward
 
 
 def raised(rounds: Sequence[Asked], answers: Answers) -> dict[str, str]:
-    """The id of each follow-up, with that of the question whose no raised it. Later rounds never take one away."""
+    """The id of each follow-up, with that of the question whose no first raised it."""
     found: dict[str, str] = {}
     for each in rounds:
-        if any(answers.get(key) not in (0, 1, None) for key, _ in each.paid):
-            break
         for key, levels in each.paid:
             for level in levels if answers.get(key) == 0 else ():
                 found.setdefault(level, key)
@@ -93,8 +95,6 @@ class Rulings:
     @classmethod
     def of(cls, rounds: Sequence[Round], answers: Answers) -> "Rulings":
         levels, keys = tuple(dict.fromkeys(level for each in rounds for level in each.levels)), raised(rounds, answers)
-        if any(answers.get(question.id) not in (0, 1, None) for each in rounds for question in each.questions):
-            keys = {}  # a typed return needs no ruling
         return cls(levels, {each: answers.get(each.id) for each in levels if each.id in keys})
 
     def ruled(self, answer: float | None) -> list[Level]:
@@ -109,20 +109,20 @@ class Rulings:
         assert steps.terminated is not None
         return self._holds([answer], level_of(self.levels, steps.rewards, steps.terminated))
 
+    def is_verdict(self, question: Question, answer: float) -> bool:
+        """Among typed returns, whether it is still read as a yes or a no: as a return, it would deny spared pay."""
+        return answer in (0, 1) and bool(self._holds(_SPARING, question.levels_among(self.levels)).any())
+
     def error(self, question: Question, verdict: float) -> float:
         """1 if it was paid for a success and had none, -1 if it had one and was not paid for it, and otherwise 0."""
         positions = question.levels_among(self.levels)
-        if not verdict:
-            return float(self._holds([0], positions).any())
-        # A yes to a subgoal's own step may only mean that the subgoal was reached.
-        is_claim = (positions >= 0) & ~(self._holds([1], positions) & (question.step is None))
-        return -float(not is_claim.any())
+        return -float((positions < 0).all()) if verdict else float(self._holds([0], positions).any())
 
     def without_spared(self, question: Question) -> Question:
         """As if the levels that a failure may earn, or that nobody has ruled on, had paid no bonus."""
         episode = question.episode
         positions = level_of(self.levels, episode.readings, episode.ended)
-        if not (spared := self._holds([1, None], positions)).any():
+        if not (spared := self._holds(_SPARING, positions)).any():
             return question
         usual = np.array([each.usual for each in self.levels])[positions]
         return replace(question, episode=replace(episode, readings=np.where(spared, usual, episode.readings)))
@@ -140,10 +140,13 @@ class Verdicts:
         return (rewards > self.pay.threshold) & ~self.rulings.steps_ruled(0, steps)
 
     def errors(self, steps: Transitions, rewards: np.ndarray, owners: np.ndarray, verdicts: np.ndarray) -> np.ndarray:
-        """Each verdict's true return, less the rewards of its steps. An unpaid success gets the median bonus."""
+        """Each verdict's true return, less the rewards of its steps. An unpaid success gets the median bonus.
+
+        One with a subgoal's pay alone gets nothing more, since a success may pay just what that subgoal does.
+        """
         excess = self.pay.excess(rewards)
         claimed = np.bincount(owners, excess * ~self.rulings.steps_ruled(1, steps))
         false = np.bincount(owners, excess * self.rulings.steps_ruled(0, steps))
         bonuses = np.where(verdicts, claimed, false)
         missed = np.median(bonuses[bonuses > 0]) if bonuses.any() else float(np.isin(rewards, (0, 1)).all())
-        return np.where(verdicts, missed * (claimed == 0), -false)
+        return np.where(verdicts, missed * (np.bincount(owners, excess) == 0), -false)
