@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from robust_rllib.rewards.checks.levels import is_follow_up
 from robust_rllib.spec.secrets import has_mask, masked
 from robust_rllib.spec.settings import KeyProblem, parse
 from robust_rllib.spec.trial import Label, Setting, Trial, fingerprint
@@ -129,6 +130,7 @@ class Store(TrialStore):
             return None
         still_open = self.open_questions(trial_id)
         questions = [each for each in waiting.questions if each in still_open]
+        questions += sorted(each for each in still_open if is_follow_up(each) and each not in questions)
         return waiting.model_copy(update={"questions": questions}) if questions else None
 
     def finish_replacing(self) -> None:
