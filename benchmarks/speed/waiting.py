@@ -42,6 +42,12 @@ roles = dict(reward="reward", observations="obs_*", actions="action_*", episode=
 robust_rllib.audit_log(pandas.read_csv(sys.argv[1]), **roles).cleaned
 """
 LOAD = "import sys, robust_rllib; results = robust_rllib.load_results(*sys.argv[1:])"
+ACT = """\
+import sys, robust_rllib
+policy = robust_rllib.load_policy(sys.argv[1])
+for _ in range(1000):
+    policy.act([0.0] * 4)
+"""
 QUESTIONS_SHOWN = 5
 _SECONDS_BETWEEN_LOOKS = 0.2
 
@@ -99,6 +105,7 @@ def one_trial(tree, experiment):
         "`export --mlflow`": ["export", trial_id, "--mlflow"],
     }.items():
         yield f", then {name}", Watched(tree, "-m", "robust_rllib", *words).finish()
+    yield ", then `load_policy` and 1,000 actions", Watched(tree, "-c", ACT, trial_id).finish()
 
 
 def review(tree, *words):
@@ -159,6 +166,7 @@ def rows_of(inputs):
             f"`plan`, {trials} new trials": lambda tree, name=name: command(tree, "plan", name),
             f"`plan`, {trials} finished trials": stored("plan", name),
             f"`report`, {trials} trials": stored("report", name),
+            f"`bundle`, {trials} trials": stored("bundle", name),
             f"`load_results`, {trials} trials": load(name),
             f"`load_results` and `curves`, {trials} trials": load(name, "; results.curves('clean_return')"),
         }

@@ -79,12 +79,9 @@ class Bundle:
             self._notes.append(f"The parts from a notebook or script are left out, since {error}. Training needs them.")
 
     def _machine_paths(self) -> MachinePaths:
-        known = {each.id: each for record in self._records for each in record.line}.values()
-        failures = [each.message for own in self._plans for each in own.failures.values()]
-        stored = [each.model_dump_json(include={"setting", "inexact_resumes", "failed_evaluations"}) for each in known]
-        texts = [json.dumps(self._keys), *self._experiment.options.words(), *self._own.sources, *failures, *stored]
-        files = [name.removeprefix(FILE) for each in known for name in each.origin.code if name.startswith(FILE)]
-        return MachinePaths(import_folders(self._experiment), set(texts), files)
+        texts = [json.dumps(self._keys, ensure_ascii=False), *self._experiment.options.words(), *self._own.sources]
+        files = [name.removeprefix(FILE) for name in self._names if name.startswith(FILE)]
+        return MachinePaths(import_folders(self._experiment), [*texts, self._winner], files)
 
     def write(self, output: Path) -> Contents:
         """The file appears whole or not at all."""

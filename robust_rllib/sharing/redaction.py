@@ -1,6 +1,7 @@
 """Taking secrets and this machine's paths out of what is to be sent."""
 
 import functools
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path, PurePosixPath
@@ -43,48 +44,58 @@ def may_hold_a_secret(content: bytes) -> bool:
     return bool(words) and (any(map(names_a_secret, words)) or bool(_secrets_by_form(text)))
 
 
+def _mask(folder: object) -> str:
+    return MASK + fingerprint(str(folder))[:4]
+
+
+def _changed(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy in which every text has been changed, keys included."""
+    if isinstance(value, Mapping):
+        return {_changed(key, change): _changed(inner, change) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_changed(inner, change) for inner in value)
+    return change(value) if isinstance(value, str) and "/" in value else value
+
+
 class MachinePaths:
-    """The folders that some texts name. Each gets a stand-in, and what lies below it keeps its name."""
+    """The folders that an experiment names. Each gets a stand-in, and what lies below it keeps its name."""
 
     def __init__(self, project: Iterable[str], texts: Iterable[str], files: Iterable[str]) -> None:
-        """The `project`'s folders hold the experiment. `files` are known to be paths, if perhaps a cluster's.
-
-        Any other text is taken for a path if its first folder exists, unlike a robot's topic such as `/arm/torque`.
-        """
+        """The `project`'s folders hold the experiment. `files` are known to be paths, if perhaps a cluster's."""
         home, known = Path.home(), {PurePosixPath(each) for each in files if each.startswith("/")}
-        tops = {each.parts[1:2] for each in known}
+        self._tops, self._project = {each.parts[1:2] for each in known}, [each for each in project if each != "/"]
         found = {PurePosixPath(each) for text in texts for each in _PATH.findall(text)}
-        paths = known | {each for each in found if each.parts[1:2] in tops or Path("/", each.parts[1]).is_dir()}
-        self._project = [each for each in map(PurePosixPath, project) if each.name]
-        folders = {
-            each if each == home else each.parent
-            for each in paths
-            if not str(each).startswith(SYSTEM_FOLDERS) and not any(map(each.is_relative_to, self._project))
-        }
+        outside = (each for each in known | found if not any(map(each.is_relative_to, self._project)))
+        folders = {each if each == home else each.parent for each in filter(self._is_machines, outside)}
         folders = {each for each in folders if each.name}
-        outermost = {each for each in folders if folders.isdisjoint(each.parents)}
-        longest_first = sorted((str(each) for each in {*self._project, *outermost, home} if each.name), key=len)[::-1]
-        listed = "|".join(map(re.escape, longest_first))
-        self._pattern = re.compile(rf"{_STARTS}({listed or '(?!)'})(?![\w@+-]|\.\w)")
+        outermost = {str(each) for each in folders if folders.isdisjoint(each.parents)}
+        listed = "|".join(map(re.escape, sorted({*self._project, *outermost, str(home)} - {"/"}, key=len)[::-1]))
+        self._folder = re.compile(rf"{_STARTS}({listed or '(?!)'})(?![\w@+-]|\.\w)")
 
-    def _replaced(self, value: Any, stand_in: Callable[[re.Match[str]], str]) -> Any:
-        again = functools.partial(self._replaced, stand_in=stand_in)
-        if isinstance(value, Mapping):
-            return {again(key): again(inner) for key, inner in value.items()}
-        if isinstance(value, list | tuple):
-            return type(value)(map(again, value))
-        if isinstance(value, str) and self._pattern.search(value):
-            return self._pattern.sub(stand_in, value)
-        return value
+    def _is_machines(self, path: PurePosixPath) -> bool:
+        """Its first folder exists, unlike that of a robot's topic such as `/arm/torque`."""
+        exists = path.parts[1:2] in self._tops or os.path.isdir("/".join(path.parts[:2]))  # noqa: PTH112 (any length)
+        return exists and not str(path).startswith(SYSTEM_FOLDERS)
+
+    def _masked_text(self, text: str) -> str:
+        def any_other(found: re.Match[str]) -> str:
+            path = PurePosixPath(found[0])
+            return f"{_mask(path.parent)}/{path.name}" if self._is_machines(path) else found[0]
+
+        return _PATH.sub(any_other, self._folder.sub(lambda found: _mask(found[1]), text))
 
     def masked(self, value: Any) -> Any:
         """A copy for results, in which a folder is masked as a secret is. So its trials keep their ids."""
-        return self._replaced(value, lambda found: MASK + fingerprint(found[1])[:4])
+        return _changed(value, self._masked_text)
 
     def relative(self, value: Any) -> Any:
         """A copy for training again, whose paths lead to the bundle's own files."""
-        own = list(map(str, self._project))
-        return self._replaced(value, lambda found: "." if found[1] in own else f"files/{fingerprint(found[1])[:4]}")
+
+        def stand_in(found: re.Match[str]) -> str:
+            return "." if found[1] in self._project else _mask(found[1]).replace(MASK, "files/")
+
+        return _changed(value, functools.partial(self._folder.sub, stand_in))
 
     def are_in(self, content: bytes) -> bool:
-        return bool(self._pattern.search(content.decode(errors="replace")))
+        text = content.decode(errors="replace")
+        return self.masked(text) != text

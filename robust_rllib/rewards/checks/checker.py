@@ -214,12 +214,12 @@ class Checker:
         steps, owners = _steps_asked(questions)
         checked, pay = Checked(steps, rewards(steps), owners, np.array(answers)), Pay.of(units.rewards, self.pool.early)
         verdicts = Verdicts(Rulings.of(self.rounds, self.answers), claiming(pay, units.rewards))
-        others = np.arange(len(units.rewards))
-        if spares := not self._exact and are_verdicts(answers, np.bincount(owners, checked.rewards)):
-            checked = checked.with_verdicts_as_rewards(verdicts)
-            others = np.flatnonzero(~verdicts.spared(units.steps, units.rewards))
-        elif any(is_verdict := list(map(verdicts.rulings.is_verdict, questions, answers))):
-            checked = checked.with_some_as_verdicts(verdicts, np.array(is_verdict))
+        is_verdict = np.array(list(map(verdicts.rulings.is_verdict, questions, answers)))
+        is_verdict |= not self._exact and are_verdicts(answers, np.bincount(owners, checked.rewards))
+        spares = bool(is_verdict.any()) and not checked.doubts_spared_pay(verdicts, is_verdict)
+        if is_verdict.any():
+            checked = checked.with_verdicts_as_rewards(verdicts, is_verdict, spares)
+        others = np.flatnonzero(~(verdicts.spared(units.steps, units.rewards) & spares))
         if not (len(checked.answers) and len(others)):
             return None
         rng = stream(self._seed, "answers", len(answers))

@@ -13,6 +13,7 @@ _SHARINGS = 4  # how often an episode's error is shared out anew among its steps
 _CONTRAST = 2  # on the trees' differences between an episode's steps, which their averaging has flattened
 #: Trees are grown on the features with each of these shares of the greatest relevance, or more. The best two sets stay.
 _RELEVANCES, _KEPT = (0.1, 0, 0.25, 0.5), 2
+_BLIND = 10  # a set whose loss is so many times the best one's lacks what tells the errors, and does not stay
 _GAIN = 0.9  # the most that the trees may leave of the errors that they have not seen
 
 
@@ -105,6 +106,7 @@ class Forest:
             return np.square(np.bincount(owners, grown.targets - grown.unseen.mean(0).filled(0))).sum()
 
         best = sorted(map(grow, _RELEVANCES if relevance.any() else (0,) * _KEPT), key=loss)[:_KEPT]
+        best = [each for each in best if loss(each) <= _BLIND * loss(best[0])]
         fitted = [tree for each in best for tree in each.trees]
         unseen, targets = np.ma.concatenate([each.unseen for each in best]), best[0].targets
         left = np.bincount(owners, targets - np.ma.median(unseen, 0).filled(0))

@@ -29,18 +29,22 @@ class Checked(NamedTuple):
     owners: np.ndarray
     answers: np.ndarray
 
-    def with_verdicts_as_rewards(self, verdicts: Verdicts) -> "Checked":
-        """Spared steps are left out, so that they neither share an error nor pass for a confirmed success."""
-        errors = verdicts.errors(*self)
-        rows = np.flatnonzero(~verdicts.spared(self.steps, self.rewards))
+    def doubts_spared_pay(self, verdicts: Verdicts, is_verdict: np.ndarray) -> bool:
+        """Whether a typed return differs from rewards that hold such pay. Only that can find it false."""
+        differs = ~is_verdict & ~np.isclose(self.answers, np.bincount(self.owners, self.rewards))
+        return bool((verdicts.spared(self.steps, self.rewards) & differs[self.owners]).any())
+
+    def with_verdicts_as_rewards(self, verdicts: Verdicts, is_verdict: np.ndarray, spares: bool) -> "Checked":
+        """Spared steps are left out, so that they neither share an error nor pass for a confirmed success.
+
+        Unless it `spares` them all, those of a typed return stay.
+        """
+        typed = self.answers - np.bincount(self.owners, self.rewards)
+        errors = np.where(is_verdict, verdicts.errors(*self[:3], self.answers == 1), typed)
+        rows = np.flatnonzero(~(verdicts.spared(self.steps, self.rewards) & (is_verdict[self.owners] | spares)))
         answered, owners = np.unique(self.owners[rows], return_inverse=True)
         answers = np.bincount(owners, self.rewards[rows]) + errors[answered]
         return Checked(self.steps.take(rows), self.rewards[rows], owners, answers)
-
-    def with_some_as_verdicts(self, verdicts: Verdicts, is_verdict: np.ndarray) -> "Checked":
-        """The other answers are typed returns, which may find any pay false. So no step is spared."""
-        as_rewards = np.bincount(self.owners, self.rewards) + verdicts.errors(*self[:3], self.answers == 1)
-        return self._replace(answers=np.where(is_verdict, as_rewards, self.answers))
 
 
 @dataclass(frozen=True)
