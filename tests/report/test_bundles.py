@@ -130,16 +130,26 @@ def test_the_tables_are_the_same_and_other_studies_stay_behind(project, fill, op
     others = fill("results", "private.yaml", score).ids
     state = fill("results", "study.yaml", lambda trial: score(trial) if trial.seed != 1 else None, **options)
     state.store.fail(
-        state.missing[0].id, Failure(message=f"{sys.prefix}/lib/x.so broke", traceback=f'File "{project}/x.py"')
+        state.missing[0].id, Failure(message="it broke", traceback=f'File "{project}/x.py"')
     )
     report("study.yaml", **options)
     made = bundle("study.yaml", **options)
-    assert not any(each.encode() in everything_in(made) for each in (*others, "private", str(project), sys.prefix))
+    assert not any(each.encode() in everything_in(made) for each in (*others, "private", str(project)))
     assert "The study is not finished" in made.notes[0]
     with unpacked(made):
         assert tables_in("results") == tables_in(project / "results")
         report("study")
         assert tables_in("results") == tables_in(project / "results")
+
+
+def test_no_path_travels_in_a_failure_or_a_damaged_record(project, fill, tmp_path):
+    Path("study.yaml").write_text(GRID)
+    state = fill(tmp_path / "elsewhere", "study.yaml", lambda trial: None if trial.seed else 1, curves=False)
+    state.store.fail(state.missing[0].id, Failure(message=f"{sys.prefix}/lib/x.so broke"))
+    state.store.files.write(f"records/{state.missing[1].id}.json", b"")
+    content = everything_in(bundle("study.yaml", tmp_path / "elsewhere")).decode("latin-1")
+    assert "/x.so broke" in content and "is damaged" in content
+    assert sys.prefix not in content and str(tmp_path) not in content
 
 
 def test_a_search_travels_with_its_confirmation_and_its_marks(project, fill):
