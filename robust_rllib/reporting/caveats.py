@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 from robust_rllib.errors import InputError
-from robust_rllib.reporting.checks import command_for, question_notes
+from robust_rllib.reporting.checks import question_notes, redo_words
 from robust_rllib.reporting.descriptions import library_versions
 from robust_rllib.reporting.learners import shared_source_notes
 from robust_rllib.reporting.left_out import LeftOut
@@ -42,7 +42,7 @@ def outdated_notes(plan: Plan) -> list[str]:
     trials = counted(len(plan.records), "finished trial")
     notes = [f"{count:,} of {trials} {plain(outdated_note(why))}." for why, count in counts.most_common(MAX_NOTES)]
     if notes:
-        notes.append(f"To train outdated trials again: {command_for(plan, 'run', '--redo outdated')}")
+        notes.append(f"To train outdated trials again: {redo_words(plan)}")
     if plan.absent_modules and plan.records:
         absent = plain(some(map(subject, plan.absent_modules)))
         verb, pronoun = ("is", "it as it was") if len(plan.absent_modules) == 1 else ("are", "them as they were")

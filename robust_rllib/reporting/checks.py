@@ -139,6 +139,13 @@ def command_for(plan: Plan, verb: str, *options: str) -> str:
     return " ".join(["robust-rllib", verb, plan.experiment.arguments, *options, "--storage", shlex.quote(storage)])
 
 
+def redo_words(plan: Plan) -> str:
+    """A dict may hold a notebook's parts, which no command can train."""
+    if plan.experiment.source.is_file:
+        return command_for(plan, "run", "--redo outdated")
+    return 'call run with the same arguments and redo="outdated"'
+
+
 def waiting_words(waiting: Waiting) -> str:
     answers = counted(len(waiting.questions), "answer")
     if waiting.is_final:
@@ -165,6 +172,6 @@ def question_notes(plan: Plan, waiting: Mapping[str, Waiting]) -> list[str]:
     if any(each.corrects and each.unanswered_in_training for each in finished):
         notes.append(
             "Training has ended without some of those answers. To train again with them once they are given: "
-            + command_for(plan, "run", "--redo outdated")
+            + redo_words(plan)
         )
     return notes

@@ -90,6 +90,12 @@ class ResultFrames:
         trials = pd.DataFrame(trial_rows(plan), columns=trial_columns(plan))
         self.trials: pd.DataFrame = trials.astype({"reward_error": float})
 
+    def __repr__(self) -> str:
+        return repr(self.trials)
+
+    def _repr_html_(self) -> str | None:
+        return self.trials._repr_html_()
+
     @cached_property
     def search(self) -> "ResultFrames | None":
         """The candidates on the search's own seeds, which flatter the winners. None without a search."""

@@ -151,7 +151,8 @@ def _of_winner(results: Results, winner: Winner) -> Finding:
     search, best, fresh = results.document.search, winner.ranking[0], winner.confirmation
     assert search
     measure, outcomes = best.basis.measure(search.objective), [*results.conditions[best.condition], fresh]
-    verdict = f"The {'winner' if winner.settled else 'best so far'} in {results.title(best)} is {best.method}."
+    settled = "best candidate" if results.plan.baselines else "winner"  # which a baseline may still beat
+    verdict = f"The {settled if winner.settled else 'best so far'} in {results.title(best)} is {best.method}."
     verdict = _provisional(verdict, outcomes) + _BY_CHECKS * best.basis.replaces(search.objective)
     if fresh.records:
         name, seeds = return_name([fresh]).capitalize(), counted(len(fresh.records), "fresh seed")

@@ -47,7 +47,7 @@ before = state()
 assert list(run(study).trials["return"]) == [20]
 assert state() == before and not ray.is_initialized()
 STEP = 3.0
-assert plan(study).summary["outdated"] == 1
+assert plan(study).summary["outdated"] == 1 and 'redo="outdated"' in repr(plan(study))
 results = []
 (thread := threading.Thread(target=lambda: results.append(run(study, redo="outdated")))).start()
 thread.join()

@@ -99,6 +99,7 @@ def test_the_final_table_has_every_method_on_fresh_seeds_alone(search):
     written = report(path)
     assert next(iter(written.tables)) == "returns" and "18.0" in written.tables["returns"].to_csv()
     assert "Tuned: own (corrector.k=25), the best of 2 candidates" in " ".join(repr(written).split())
+    assert "The best candidate in CartPole-v1, own is k=25." in repr(written) and repr(results) == repr(results.trials)
     assert "Not tuned: PPO and DRC." in repr(written)
 
 

@@ -129,9 +129,7 @@ def test_the_tables_are_the_same_and_other_studies_stay_behind(project, fill, op
     Path("private.yaml").write_text(GRID.replace("CartPole", "Acrobot"))
     others = fill("results", "private.yaml", score).ids
     state = fill("results", "study.yaml", lambda trial: score(trial) if trial.seed != 1 else None, **options)
-    state.store.fail(
-        state.missing[0].id, Failure(message="it broke", traceback=f'File "{project}/x.py"')
-    )
+    state.store.fail(state.missing[0].id, Failure(message="it broke", traceback=f'File "{project}/x.py"'))
     report("study.yaml", **options)
     made = bundle("study.yaml", **options)
     assert not any(each.encode() in everything_in(made) for each in (*others, "private", str(project)))
