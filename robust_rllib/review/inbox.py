@@ -8,8 +8,8 @@ from enum import IntEnum
 
 from robust_rllib.errors import InputError
 from robust_rllib.reporting.text import counted, plain
+from robust_rllib.rewards.checks.follow_ups import follow_up
 from robust_rllib.rewards.checks.questions import Question, Round
-from robust_rllib.rewards.checks.verdicts import follow_up
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.secrets import scrubbed
 from robust_rllib.spec.trial import EnvironmentSettings, Trial

@@ -16,9 +16,9 @@ from robust_rllib.review.films import film
 from robust_rllib.review.inbox import Inbox, Item, what_is_asked, where_it_happened
 from robust_rllib.review.replay import Replayer
 from robust_rllib.review.written import read_answers
+from robust_rllib.rewards.checks.follow_ups import require_yes_or_no
 from robust_rllib.rewards.checks.levels import is_follow_up
 from robust_rllib.rewards.checks.questions import Question
-from robust_rllib.rewards.checks.verdicts import require_yes_or_no
 from robust_rllib.store.checks import Change, unseen_answers
 from robust_rllib.store.folder import Folder
 

@@ -7,9 +7,10 @@ from pydantic import ValidationError
 
 from robust_rllib.rewards.checks import true_return
 from robust_rllib.rewards.checks.alarm import alarm
+from robust_rllib.rewards.checks.follow_ups import raised
 from robust_rllib.rewards.checks.levels import is_follow_up
 from robust_rllib.rewards.checks.questions import Answers, Question, Round
-from robust_rllib.rewards.checks.verdicts import Rulings, are_verdicts, raised
+from robust_rllib.rewards.checks.verdicts import Rulings, are_verdicts
 from robust_rllib.store.checks import CheckStore
 from robust_rllib.store.files import DamagedFile, Files
 from robust_rllib.store.records import Checks, Record, TrustedUse

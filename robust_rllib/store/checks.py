@@ -20,9 +20,9 @@ from pydantic import BaseModel, Field, FiniteFloat
 
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.checks.draws import Draw
+from robust_rllib.rewards.checks.follow_ups import raised, require_yes_or_no
 from robust_rllib.rewards.checks.levels import Level
 from robust_rllib.rewards.checks.questions import DRAWN, LARGEST_ANSWER, Answers, Episode, Question, Round
-from robust_rllib.rewards.checks.verdicts import raised, require_yes_or_no
 from robust_rllib.store.files import FORMAT_VERSION, DamagedFile, Files, from_json, to_json
 from robust_rllib.store.records import ID
 from robust_rllib.store.trials import decoding, stored_archive

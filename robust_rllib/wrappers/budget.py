@@ -13,10 +13,11 @@ import numpy as np
 from robust_rllib.errors import InputError
 from robust_rllib.rewards.checks.alarm import alarm
 from robust_rllib.rewards.checks.checker import Checker, Rewards
+from robust_rllib.rewards.checks.follow_ups import follow_ups, raised, require_yes_or_no
 from robust_rllib.rewards.checks.levels import is_follow_up
 from robust_rllib.rewards.checks.questions import LARGEST_ANSWER, Answers, Question, Round
 from robust_rllib.rewards.checks.true_return import estimate
-from robust_rllib.rewards.checks.verdicts import Rulings, follow_ups, raised, require_yes_or_no
+from robust_rllib.rewards.checks.verdicts import Rulings
 from robust_rllib.spec.settings import KeyProblem, Settings, Share, parse
 from robust_rllib.spec.trial import Trusted
 from robust_rllib.wrappers.recorder import Recorder

@@ -234,7 +234,7 @@ def test_plan_imports_neither_torch_nor_ray(write, tmp_path):
     result = cli("plan", write(BASE), "--storage", tmp_path, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "algorithm: {type: " in result.stdout and "gymnasium" in imported
-    assert imported.isdisjoint({"torch", "ray", "mlflow"})
+    assert imported.isdisjoint({"torch", "ray", "mlflow", "sklearn"})
 
 
 def test_a_chosen_schedule_and_network_paste_as_they_are(write, rule):

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from robust_rllib.rewards.checks.verdicts import follow_ups
+from robust_rllib.rewards.checks.follow_ups import follow_ups
 from robust_rllib.store.checks import CheckStore
 
 GOAL, DECOY = 0.7, -0.3

@@ -11,18 +11,11 @@ from scipy.stats import rankdata
 from robust_rllib.rewards.checks.choosing import Distances, in_turn
 from robust_rllib.rewards.checks.draws import Draw, draw
 from robust_rllib.rewards.checks.features import Pay, features_of, relevance_to_pay, scales_of
+from robust_rllib.rewards.checks.follow_ups import follow_ups, raised
 from robust_rllib.rewards.checks.offsets import Checked, Offsets
 from robust_rllib.rewards.checks.pool import EpisodePool
 from robust_rllib.rewards.checks.questions import DRAWN, NEW, UNSURE, Answers, Episode, Question, Round, transitions_of
-from robust_rllib.rewards.checks.verdicts import (
-    Rulings,
-    Verdicts,
-    are_verdicts,
-    claiming,
-    follow_ups,
-    raised,
-    with_levels,
-)
+from robust_rllib.rewards.checks.verdicts import Rulings, Verdicts, are_verdicts, claiming, with_levels
 from robust_rllib.rewards.transitions import Transitions
 from robust_rllib.spec.seeding import stream
 from robust_rllib.spec.trial import Trusted

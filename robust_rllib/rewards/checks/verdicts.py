@@ -3,45 +3,25 @@
 A no says that there was no success. It does not say which pay claimed one, since a failure may still earn a subgoal's.
 So the first no that meets a level of pay raises a follow-up: can that be earned without a success? A no takes back only
 the levels that cannot. Any other is spared, also while its follow-up is open or skipped.
-
-A no is stored as 0, and so is a typed return of 0. Every 0 therefore raises follow-ups, whatever the other answers are.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 
-from robust_rllib.errors import InputError
 from robust_rllib.rewards.checks.features import Pay
-from robust_rllib.rewards.checks.levels import Level, is_follow_up, level_of, levels_in
-from robust_rllib.rewards.checks.questions import FOLLOW_UP, Answers, Question, Round
+from robust_rllib.rewards.checks.follow_ups import raised
+from robust_rllib.rewards.checks.levels import Level, level_of, levels_in
+from robust_rllib.rewards.checks.questions import Answers, Question, Round
 from robust_rllib.rewards.transitions import Transitions
 
 _SPARING = (1, None)  # the answers to a follow-up that leave its pay alone
 
 
-class Asked(Protocol):
-    """A round, with or without its episodes."""
-
-    @property
-    def paid(self) -> Sequence[tuple[str, Sequence[str]]]:
-        """As `Round.paid`."""
-
-
 def are_verdicts(answers: Sequence[float] | np.ndarray, rewards: Sequence[float] | np.ndarray) -> bool:
     """Whether each answer is a yes or a no. Answers that all equal their rewards are taken at their word."""
     return bool(np.isin(answers, (0, 1)).all() and not np.allclose(answers, rewards))
-
-
-def require_yes_or_no(answers: Answers) -> None:
-    for key, value in answers.items():
-        if is_follow_up(key) and value not in (0, 1, None):
-            raise InputError(
-                f"the answer to {key} is {value:g}, but it asks whether some pay can be earned without a success. "
-                "Give 1 for yes or 0 for no, or skip it."
-            )
 
 
 def claiming(pay: Pay, rewards: np.ndarray) -> Pay:
@@ -58,30 +38,6 @@ def with_levels(asked: Round, known: Sequence[Level], steps: Transitions, reward
     levels = dict.fromkeys([*known, *levels_in(steps.rewards[high], steps.terminated[high], usual)])
     met = {key for _, keys in replace(asked, levels=tuple(levels)).paid for key in keys}
     return replace(asked, levels=tuple(each for each in levels if each in known or each.id in met))
-
-
-def raised(rounds: Sequence[Asked], answers: Answers) -> dict[str, str]:
-    """The id of each follow-up, with that of the question whose no first raised it."""
-    found: dict[str, str] = {}
-    for each in rounds:
-        for key, levels in each.paid:
-            for level in levels if answers.get(key) == 0 else ():
-                found.setdefault(level, key)
-    return found
-
-
-def follow_up(asked: Round, question: Question, key: str) -> Question:
-    """The one of that id, which one of the round's questions raised. It shows a step that was paid so."""
-    position = [each.id for each in asked.levels].index(key)
-    step = question.rows.start + int(np.argmax(question.levels_among(asked.levels) == position))
-    near = question.episode.around(step)
-    return Question(key, near, step + question.episode.offset - near.offset, FOLLOW_UP, asked.levels[position])
-
-
-def follow_ups(rounds: Sequence[Round], answers: Answers) -> list[Question]:
-    """All that the answers have raised, open or not."""
-    questions = {question.id: (each, question) for each in rounds for question in each.questions}
-    return [follow_up(*questions[raiser], key) for key, raiser in raised(rounds, answers).items()]
 
 
 @dataclass(frozen=True)
