@@ -38,6 +38,7 @@ CODE, RESULTS = "experiment", "results"
 #: It defines what a notebook did, and is then the command line.
 SCRIPT = "notebook_parts.py"
 _AS_THE_COMMAND = '\n\nif __name__ == "__main__":\n    from robust_rllib import cli as _cli\n\n    _cli.main()\n'
+_COMPRESSED = (".parquet", ".png")
 _PIN = re.compile(r"\w[\w.-]*==\w[\w.!]*")
 
 
@@ -88,9 +89,10 @@ class Bundle:
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=output.parent) as name:
             (folder := Path(name).resolve() / "bundle").mkdir()
             contents = self._lay_out(folder)
-            with zipfile.ZipFile(whole := folder.with_suffix(".zip"), "w", zipfile.ZIP_DEFLATED) as archive:
+            with zipfile.ZipFile(whole := folder.with_suffix(".zip"), "w") as archive:
                 for path in sorted(filter(Path.is_file, folder.rglob("*"))):
-                    archive.write(path, path.relative_to(folder))
+                    method = zipfile.ZIP_STORED if path.suffix in _COMPRESSED else zipfile.ZIP_DEFLATED
+                    archive.write(path, path.relative_to(folder), method)
             whole.replace(output)
         return contents
 
