@@ -29,7 +29,7 @@ from robust_rllib.spec.live_code.names import find, is_live
 from robust_rllib.spec.live_script import NoSource, script_of
 from robust_rllib.spec.secrets import has_mask, masked, revealed, variables_in
 from robust_rllib.spec.user_code import FILE, PACKAGE
-from robust_rllib.spec.yaml_loader import write_yaml
+from robust_rllib.spec.yaml_loader import read_yaml, write_yaml
 from robust_rllib.store.plan import Plan, import_folders, modules_of
 from robust_rllib.store.searches import winner_name, winner_path
 from robust_rllib.store.store import Store
@@ -67,7 +67,8 @@ class Bundle:
         self._own, self._notes = OwnFiles(self._names, self._records, import_folders(experiment)), list[str]()
         self._add_live_parts()
         winner = winner_path(experiment.name)
-        self._winner = store.files.read(winner).decode() if self._plans[1:] and store.files.exists(winner) else ""
+        has_winner = self._plans[1:] and store.files.exists(winner)
+        self._winner = masked(read_yaml(store.files.read(winner))[0]) if has_winner else None  # a release masked none
         self._paths = self._machine_paths()
 
     def _add_live_parts(self) -> None:
@@ -80,9 +81,9 @@ class Bundle:
             self._notes.append(f"The parts from a notebook or script are left out, since {error}. Training needs them.")
 
     def _machine_paths(self) -> MachinePaths:
-        texts = [json.dumps(self._keys, ensure_ascii=False), *self._experiment.options.words(), *self._own.sources]
+        texts = [json.dumps([self._keys, self._winner], ensure_ascii=False), *self._experiment.options.words()]
         files = [name.removeprefix(FILE) for name in self._names if name.startswith(FILE)]
-        return MachinePaths(import_folders(self._experiment), [*texts, self._winner], files)
+        return MachinePaths(import_folders(self._experiment), [*texts, *self._own.sources], files)
 
     def write(self, output: Path) -> Contents:
         """The file appears whole or not at all."""
@@ -106,7 +107,7 @@ class Bundle:
         files = own.files | {f"{name}.yaml": write_yaml(self._paths.relative(self._keys)).encode()}
         files["requirements.txt"] = self._requirements().encode()
         if self._winner:
-            files[f"{winner_name(name)}.yaml"] = self._paths.relative(self._winner).encode()
+            files[f"{winner_name(name)}.yaml"] = write_yaml(self._paths.relative(self._winner)).encode()
         for place, content in files.items():
             (folder / CODE / place).parent.mkdir(parents=True, exist_ok=True)
             (folder / CODE / place).write_bytes(content)

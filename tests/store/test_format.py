@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import as_sequential
 from trials import train
 
-from robust_rllib import ArraySACConfig, PerturbedEnv, with_rewards
+from robust_rllib import ArraySACConfig, PerturbedEnv, bundle, load_results, with_rewards
 from robust_rllib.algorithms import CONFIGS
 from robust_rllib.errors import InputError
 from robust_rllib.policy.export import to_onnx
@@ -247,3 +247,13 @@ def test_a_config_of_format_1_opens_without_its_idle_settings():
     config = ArraySACConfig.from_state(state)
     config.validate()
     assert (config.normalize_actions, config.settings.network.type, config.hidden) == (False, "mlp", [16, 16])
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-5"])
+def test_a_released_study_is_read_by_its_name_and_travels_in_a_bundle(name, tmp_path):
+    folder = copy_of(name, tmp_path)
+    zipfile.ZipFile(bundle(folder / "study.yaml", folder, output=tmp_path / "sent.zip")).extractall(tmp_path / "sent")
+    with pytest.warns(UserWarning, match="1 outdated"):
+        expected, by_name = (load_results(each, folder).trials for each in (folder / "study.yaml", "study"))
+        sent = load_results("study", tmp_path / "sent/results").trials
+    assert sent.equals(expected) and by_name.equals(expected)
