@@ -22,6 +22,7 @@ from typing import Any
 from robust_rllib.spec.live_code.names import ENVIRONMENT, IN_MAIN, MAIN, is_live, live_names
 from robust_rllib.spec.live_code.parcel import live_part
 from robust_rllib.spec.revisions import Keys, sections
+from robust_rllib.spec.secrets import MASK
 from robust_rllib.spec.trial import fingerprint
 
 FILE, PACKAGE = "the file ", "the package "
@@ -86,9 +87,14 @@ def is_library(module: str) -> bool:
     return module.partition(".")[0] in _LIBRARIES
 
 
+def _is_a_list(name: str) -> bool:
+    """Of files. The stars of a bundle's masked folder match nothing."""
+    return name.startswith(FILE) and "*" in name.replace(MASK, "")
+
+
 def subject(name: str) -> str:
     """As a sentence names it."""
-    if name.startswith(FILE) and "*" in name:
+    if _is_a_list(name):
         return f"the list of files {name.removeprefix(FILE)}"
     return name if name.startswith((FILE, PACKAGE, ENVIRONMENT)) else f"the code of {name}"
 
@@ -206,7 +212,8 @@ class UserCode:
 
     def path_of(self, name: str) -> Path | None:
         """Of a module or a file."""
-        if (file := name.removeprefix(FILE)) != name and "*" in file:
+        file = name.removeprefix(FILE)
+        if _is_a_list(name):
             patterns = (Path(folder, file).absolute() for folder in (".", *self.folders))
             return next((each for each in patterns if file_fingerprint(each) not in (None, fingerprint([]))), None)
         if file != name:

@@ -113,7 +113,7 @@ def test_a_bundle_of_a_users_plant_holds_no_secret_and_no_path_and_runs_nothing(
     assert all(each in " ".join(made.notes) for each in ("In sent_plant.py, ***", "login.txt is left out", "a secret"))
     with unpacked(made) as folder:
         assert list(load_results("study").trials["return"]) == [record.score]
-        report("study")
+        assert "list of files" not in repr(report("study"))
         assert tables_in("results")["trials.csv"] == tables_in(project / "results")["trials.csv"]
         assert load_policy("study").act(np.zeros(4, np.float32)) in (0, 1)
         for name in ("study", record.id):
