@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import glob
 import importlib.util
 import re
 from collections.abc import Iterable, Iterator
@@ -12,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from robust_rllib.sharing.redaction import MachinePaths, may_hold_a_secret, source_without_secrets
 from robust_rllib.spec.live_code.names import is_live
 from robust_rllib.spec.secrets import names_a_secret
-from robust_rllib.spec.user_code import FILE, PACKAGE, UserCode, folder_of, is_installed, is_library
+from robust_rllib.spec.user_code import FILE, PACKAGE, UserCode, is_a_list, is_installed, is_library
 from robust_rllib.store.records import Record
 
 MAX_FILE_BYTES = 100_000_000
@@ -75,12 +74,10 @@ class OwnFiles:
     def _add_file(self, name: str) -> None:
         """A store can name any file. Only one that a trial is known to have read, by its fingerprint, is taken."""
         file, path = name.removeprefix(FILE), self._code.path_of(name)
-        if not path or not self._code.fingerprints([name]).items() & self._as_used:
+        if is_a_list(name):
+            self._absent.append(f"A trial listed the files {file}. Those that none read are left out.")
+        elif not path or not self._code.fingerprints([name]).items() & self._as_used:
             self._absent.append(f"The file {file} is left out, since it was not at hand as a finished trial read it.")
-        elif "*" in file:  # a trial listed these, and need not have read them all
-            start, folder = folder_of(Path(file)), folder_of(path)
-            matches = glob.glob(str(path.relative_to(folder)), root_dir=folder, recursive=True)  # noqa: PTH207
-            self._data |= {str(start / each): folder / each for each in matches if (folder / each).is_file()}
         elif path.suffix == ".py":
             self._sources[file] = importlib.util.decode_source(path.read_bytes())
         else:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from robust_rllib.spec.secrets import ISSUED_TOKEN, MASK, URI_PASSWORD, names_a_secret, scrubbed
+from robust_rllib.spec.secrets import ISSUED_TOKEN, MASK, SECRET_TEXTS, URI_PASSWORD, names_a_secret, scrubbed
 from robust_rllib.spec.trial import fingerprint
 from robust_rllib.spec.user_code import SYSTEM_FOLDERS
 
@@ -17,6 +17,9 @@ _PATH = re.compile(_STARTS + r"/[\w.@+-]+/[\w.@+/-]+")
 _KEYED_TEXT = re.compile(r"""([\w-]+)(?:["']\]?|: *[\w| ]+?)? *[:=,] *(?=[rbf]?(["'])((?:(?!\2).)+)\2)""")
 _BEARER = re.compile(r"\bBearer ([\w.+/=~-]{8,})")
 _IN_A_QUERY = re.compile(r"(?i)[?&;]\w*(?:token|secret|password|pwd|api_?key|signature)=([\w.%+/-]+)")
+_STRING_OR_COMMENT = re.compile(r"""(\"{3}|'{3})(?s:.*?)\1|(["'])(?:\\.|(?!\2)[^\\\n])*\2|#.*""")
+#: A place where the program fills one in, or prose.
+_NO_SECRET = re.compile(r"\{|=%[s(]|^Basic [a-z]+\.?$")
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY-----(.+?)-----END", re.DOTALL)
 
 
@@ -25,14 +28,26 @@ def _secrets_by_form(text: str) -> list[str]:
     return [secret for pattern in patterns for secret in pattern.findall(text) if "{" not in secret]
 
 
+def _masked_within(found: re.Match[str]) -> str:
+    """As a text among a trial's keys is. Outside quotes, `token=token` is only an argument."""
+    quote = found[1] or found[2] or ""
+    text = found[0].removesuffix(quote)
+    for each in [each for pattern in SECRET_TEXTS for each in pattern.finditer(text)]:
+        if not _NO_SECRET.search(each[0]):
+            text = text.replace(each[1], MASK)
+    return text + quote
+
+
 def source_without_secrets(source: str) -> str:
     """A program keeps its form, so that whoever has the secrets can fill them in."""
-    for key, quote, value in _KEYED_TEXT.findall(source):
-        if names_a_secret(key) and "{" not in value:
+    closing_quotes = {each.end() - 1 for each in _STRING_OR_COMMENT.finditer(source) if each[2]}
+    for found in _KEYED_TEXT.finditer(source):
+        key, quote, value = found.groups()
+        if names_a_secret(key) and "{" not in value and found.start(2) not in closing_quotes:
             source = source.replace(f"{quote}{value}{quote}", f"{quote}{MASK}{quote}")
     for secret in _secrets_by_form(source):
         source = source.replace(secret, MASK)
-    return scrubbed(source)
+    return scrubbed(_STRING_OR_COMMENT.sub(_masked_within, source))
 
 
 def may_hold_a_secret(content: bytes) -> bool:

@@ -20,7 +20,7 @@ _LANGUAGE_TOKEN = re.compile(r"(^|_)(bos|cls|end|eos|mask|max|pad|sep|special|st
 URI_PASSWORD = re.compile(r"\w://[^\s/:@]*:(?!\d+/)(\S+)@")
 ISSUED_TOKEN = re.compile(r"\b((?:sk-|hf_|gh[pousr]_|xox[abp]-)[\w-]{20,}|AKIA[0-9A-Z]{16})")  # as services issue them
 #: Under any key. The secret is the last group.
-_SECRET_TEXTS = (
+SECRET_TEXTS = (
     URI_PASSWORD,
     re.compile(r"(?i)\b\w*(?:token|secret|password|pwd|api_?key|signature)=([^\s&;]+)"),
     re.compile(r"\b(?:Bearer|Basic) ([\w.+/=~-]{8,})"),
@@ -62,7 +62,7 @@ def masked(value: Any, key: str = "") -> Any:
     is_code = is_whole and ("pass" in key.lower() or (value >= _LEAST_CODE and not key.endswith("s")))
     if (isinstance(value, str) or is_code) and names_a_secret(key):
         return _mask(str(value))
-    for pattern in _SECRET_TEXTS if isinstance(value, str) else ():
+    for pattern in SECRET_TEXTS if isinstance(value, str) else ():
         for secret in pattern.findall(value):
             value = value.replace(secret, _mask(secret))
     return value

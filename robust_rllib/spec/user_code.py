@@ -87,14 +87,14 @@ def is_library(module: str) -> bool:
     return module.partition(".")[0] in _LIBRARIES
 
 
-def _is_a_list(name: str) -> bool:
+def is_a_list(name: str) -> bool:
     """Of files. The stars of a bundle's masked folder match nothing."""
     return name.startswith(FILE) and "*" in name.replace(MASK, "")
 
 
 def subject(name: str) -> str:
     """As a sentence names it."""
-    if _is_a_list(name):
+    if is_a_list(name):
         return f"the list of files {name.removeprefix(FILE)}"
     return name if name.startswith((FILE, PACKAGE, ENVIRONMENT)) else f"the code of {name}"
 
@@ -213,7 +213,7 @@ class UserCode:
     def path_of(self, name: str) -> Path | None:
         """Of a module or a file."""
         file = name.removeprefix(FILE)
-        if _is_a_list(name):
+        if is_a_list(name):
             patterns = (Path(folder, file).absolute() for folder in (".", *self.folders))
             return next((each for each in patterns if file_fingerprint(each) not in (None, fingerprint([]))), None)
         if file != name:

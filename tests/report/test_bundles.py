@@ -15,6 +15,7 @@ from robust_rllib import InputError, bundle, evaluate, load_policy, load_results
 from robust_rllib.runner.preflight import preflight
 from robust_rllib.runner.winner import store_winner
 from robust_rllib.spec.experiment import load_experiment
+from robust_rllib.spec.user_code import UserCode
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import Failure
 from robust_rllib.store.store import Store
@@ -164,6 +165,18 @@ def test_a_search_travels_with_its_confirmation_and_its_marks(project, fill):
             assert Path("experiment/study-winner.yaml").exists() == (study == "study")
         (project.parent / "reader").rename(project.parent / study)
     assert "used in a search" in tables_in("results", "final")["trials.csv"]
+
+
+def test_a_file_that_a_trial_only_listed_stays_behind(project, fill):
+    Path("study.yaml").write_text(GRID)
+    for name in ("read.csv", "salaries.csv"):
+        Path(name).write_text("123456")
+    used = UserCode().fingerprints(["the file *.csv", "the file read.csv"])
+    state = fill("results", "study.yaml", score, curves=False)
+    for record in state.records.values():
+        state.store.finish(record.model_copy(update={"origin": record.origin.model_copy(update={"code": used})}))
+    made = bundle("study.yaml")
+    assert made.own_files == ["read.csv"] and "listed the files *.csv" in made.notes[0]
 
 
 def test_a_store_cannot_have_a_private_file_packed(project, fill):

@@ -19,6 +19,10 @@ from robust_rllib.sharing.redaction import MachinePaths, may_hold_a_secret, sour
         'URL = "postgresql://plant:{}@db/x"',
         'get(f"https://{{host}}/x?api_key={}&a=1")',
         "# curl -H 'X: Bearer {}'",
+        'connect("host=db user=me password={}")',
+        'connect("""host=db\npassword={}""")',
+        'headers = {{"X-Login": "Basic {}"}}',
+        "# it's token={}",
     ],
 )
 def test_a_secret_in_source_is_masked(line):
@@ -32,6 +36,9 @@ def test_a_secret_in_source_is_masked(line):
         'token = os.environ["PLANT_TOKEN"]',
         'get(f"https://{user}:{password}@host/x?token={token}")',
         'pad_token = "<pad>"',
+        '"""Basic implementation of a tank."""',
+        'connect("host=db password=" + given + " port=1", token=token)',
+        'connect("pwd=%s" % given, f"pwd={given}")',
         'headers = {"Authorization": f"Bearer {token}"}',
     ],
 )
