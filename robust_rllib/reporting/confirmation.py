@@ -38,8 +38,7 @@ def confirmation_of(plan: Plan) -> Experiment:
     if lacking := [_name(cell) for cell in experiment.cells if id(cell) not in cells]:
         doubt = f"the search has no winner for {some(lacking)}"
         chosen = [replace(c, tuning=replace(t, doubts=(*t.doubts, doubt))) for c in chosen if (t := c.tuning)]
-    document = experiment.document.model_copy(update={"seeds": plan.fresh_seeds, "search": None})
-    return replace(experiment, document=document, cells=chosen)
+    return plan.on_fresh_seeds(chosen)
 
 
 class Stages:

@@ -29,12 +29,8 @@ def winners_of(results: Results) -> list[Winner]:
     search, plan = results.document.search, results.plan
     if search is None:
         return []
-    document, rankings = (
-        results.document.model_copy(update={"seeds": plan.fresh_seeds, "search": None}),
-        plan.rankings(),
-    )
-    chosen = [ranked[0].candidate for ranked in rankings if ranked]
-    fresh = Plan(replace(results.experiment, document=document, cells=chosen), plan.store)
+    rankings = plan.rankings()
+    fresh = Plan(plan.on_fresh_seeds([ranked[0].candidate for ranked in rankings if ranked]), plan.store)
     outcome_of = {id(outcome.cell): outcome for outcome in results.outcomes}
     winners = []
     for cell, ranked in zip(plan.own_cells, rankings, strict=True):

@@ -17,12 +17,13 @@ from robust_rllib.runner.progress import Interruption, RunProgress
 from robust_rllib.runner.shards import Part, Shard
 from robust_rllib.runner.tables import print_problems, print_questions, print_results, print_warning
 from robust_rllib.runner.trainer import Trainer
-from robust_rllib.runner.winner import store_winner, winner_path
+from robust_rllib.runner.winner import store_winner
 from robust_rllib.spec.experiment import Experiment
 from robust_rllib.spec.trial import fingerprint
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import Member
 from robust_rllib.store.redo import Redo, Scope
+from robust_rllib.store.searches import winner_path
 from robust_rllib.store.store import REDO_FOLDER, Store
 from robust_rllib.store.turns import do_for_all, turn
 from robust_rllib.tracking.background import BackgroundMirror
@@ -87,10 +88,8 @@ class RunCommand:
                 self.plan = Plan(experiment, self._store)
                 self._publish(self.plan)  # only now, so that it opens with the winner's result on fresh seeds
         complete, redos, self._redos = not self._unfinished, self._redos, []
-        if (
-            self._shard and self._scope is Scope.ALL
-        ):  # the request stays, or a shard that starts late would make it anew
-            return complete
+        if self._shard and self._scope is Scope.ALL:
+            return complete  # the request stays, or a shard that starts late would make it anew
         for redo in () if self._is_awaited or (self._is_stopping() and not complete) else redos:
             redo.close()
         if complete and self._scope is Scope.ALL and redos[0].carries_on and not self._has_trained:
@@ -305,6 +304,6 @@ class RunCommand:
             self._console.print(problem := "No candidate can be ranked on every seed, so there is no winner.")
             self._unfinished.append(UnfinishedError(problem))
             return
-        path = self._store.files.path(winner_path(plan.experiment))
+        path = self._store.files.path(winner_path(plan.experiment.name))
         self._console.print(f"\nWinner: {path}. Confirming it on fresh seeds.")
         self._run_study(winner, trainer)

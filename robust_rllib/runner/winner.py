@@ -14,8 +14,8 @@ from robust_rllib.spec.grid import Cell
 from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.trial import describe
 from robust_rllib.spec.yaml_loader import write_yaml
-from robust_rllib.store import searches
 from robust_rllib.store.plan import Plan
+from robust_rllib.store.searches import winner_name, winner_path
 
 _HEADER = """\
 # The winners of the search '{name}', chosen by mean {objective} over seeds {seeds}.
@@ -26,10 +26,6 @@ _HEADER = """\
 class WinnerFile(NamedTuple):
     masked: str  # as it is stored
     whole: str  # with any secret that the search's own file holds
-
-
-def winner_path(experiment: Experiment) -> str:
-    return searches.winner_path(experiment.name)
 
 
 def _axes(stages: Stages, fresh: Experiment) -> dict[str, Any]:
@@ -53,7 +49,7 @@ def winner_file(plan: Plan) -> WinnerFile | None:
     experiment, stages = plan.experiment, Stages(plan)
     assert stages.confirmation
     keys: dict[str, Any] = {
-        "name": searches.winner_name(experiment.name),
+        "name": winner_name(experiment.name),
         "seeds": list(plan.fresh_seeds),
         **_axes(stages, stages.confirmation.experiment),
         **experiment.document.model_dump(
@@ -76,7 +72,7 @@ def store_winner(plan: Plan) -> Experiment | None:
     if (text := winner_file(plan)) is None:
         return None
     plan.note_search()
-    files, name, stages = plan.store.files, winner_path(plan.experiment), Stages(plan)
+    files, name, stages = plan.store.files, winner_path(plan.experiment.name), Stages(plan)
     files.write(name, text.masked.encode())
     with tempfile.TemporaryDirectory() as folder:  # the store need not be a local folder
         copy = Path(folder, Path(name).name)

@@ -11,7 +11,7 @@ import shlex
 import tempfile
 import zipfile
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from robust_rllib.errors import InputError
@@ -24,7 +24,7 @@ from robust_rllib.reporting.writer import write_report
 from robust_rllib.sharing.own_files import OwnFiles, Packed
 from robust_rllib.sharing.redaction import MachinePaths
 from robust_rllib.sharing.results import ResultCopier
-from robust_rllib.spec.experiment import Options, with_set_value
+from robust_rllib.spec.experiment import Options
 from robust_rllib.spec.live_code.names import find, is_live
 from robust_rllib.spec.live_script import NoSource, script_of
 from robust_rllib.spec.secrets import has_mask, masked, revealed, variables_in
@@ -53,9 +53,10 @@ class Contents:
 class Bundle:
     def __init__(self, plan: Plan) -> None:
         require_results(plan)
-        self._experiment, self._store = experiment, store = plan.experiment, plan.store
+        experiment, store = plan.experiment, plan.store
         if not experiment.written:
             raise InputError(f"'{experiment.name}' was run by a release that kept no copy of its file. Give that file.")
+        self._experiment = experiment
         self._plans = [plan, *filter(None, [Stages(plan).confirmation])]
         self._records = list({key: each for own in self._plans for key, each in own.records.items()}.values())
         self._names = set(modules_of(experiment)).union(*(record.origin.code for record in self._records))
@@ -148,25 +149,23 @@ class Bundle:
         experiment, relative = self._experiment, self._paths.relative
         program = ["python", SCRIPT] if SCRIPT in own.files else ["robust-rllib"]
         given = experiment.options.masked()
-        sets = tuple(with_set_value(text, lambda value, _: relative(value)) for text in given.sets)
 
         def command(name: str, options: Options) -> str:
-            options = replace(options, only=relative(options.only))
-            return plain(shlex.join([*program, "run", f"{name}.yaml", *options.words()]))
+            return plain(shlex.join([*program, "run", f"{name}.yaml", *options.rewritten(relative).words()]))
 
         if experiment.document.search:
             part = command(winner_name(experiment.name), Options()) if self._winner else ""
         else:
             trial = next(each for each in self._plans[0].trials if each.id in self._plans[0].records)
             only = tuple(f"{key}={label}" for key, label in trial.labels.items())
-            part = command(experiment.name, Options(None, only, (*sets, f"seeds=[{trial.seed}]")))
+            part = command(experiment.name, Options(None, only, (*given.sets, f"seeds=[{trial.seed}]")))
         pages = templates("robust_rllib.sharing").overlay(autoescape=False, keep_trailing_newline=True)
         return pages.get_template("README.md.jinja").render(
             name=experiment.name,
             quoted_name=shlex.quote(experiment.name),
             trials=counted(len(self._records), "finished trial"),
             is_search=bool(experiment.document.search),
-            whole=command(experiment.name, replace(given, sets=sets)),
+            whole=command(experiment.name, given),
             part=part,
             notes=list(map(markdown_text, notes)),
         )

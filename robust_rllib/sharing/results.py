@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import replace
 
 from robust_rllib.sharing.redaction import MachinePaths
-from robust_rllib.spec.experiment import Experiment, experiment_of, in_working_folder, with_set_value
+from robust_rllib.spec.experiment import Experiment, experiment_of, in_working_folder
 from robust_rllib.spec.secrets import masked, scrubbed
 from robust_rllib.spec.settings import parse
 from robust_rllib.spec.trial import Setting, Trial, fingerprint
@@ -68,13 +67,8 @@ class ResultCopier:
         experiment, hide = self._plans[0].experiment, self._paths.masked
         for cell in (*experiment.cells, *self._plans[0].cells):
             self._masked_setting(cell.setting)
-        options = experiment.options.masked()
-        options = replace(options, only=hide(options.only), sets=tuple(map(self._masked_set, options.sets)))
         keys, source = hide(masked(dict(experiment.written))), in_working_folder(experiment.name, {})
-        return experiment_of(keys, source, options, from_store=True)
-
-    def _masked_set(self, text: str) -> str:
-        return with_set_value(text, lambda value, _: self._paths.masked(value))
+        return experiment_of(keys, source, experiment.options.masked().rewritten(hide), from_store=True)
 
     def _copy_trials(self, records: Iterable[Record], kinds: tuple[str, ...], target: Store) -> None:
         as_stored = TrialStore(self._store.files)  # without later answers, which a reader applies itself

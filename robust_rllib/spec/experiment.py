@@ -15,9 +15,8 @@ from typing import Any
 from robust_rllib.errors import InputError, suggest
 from robust_rllib.spec.candidates import check_search
 from robust_rllib.spec.experiment_file import Document, bundled_experiments
-from robust_rllib.spec.grid import Cell, expand
+from robust_rllib.spec.grid import SET, Cell, expand
 from robust_rllib.spec.overrides import (
-    SET,
     apply_sets,
     check_overrides,
     refuse_merging_sets,
@@ -71,7 +70,12 @@ class Options:
         return cls(seeds, *((texts,) if isinstance(texts, str) else tuple(texts) for texts in (only, sets)))
 
     def masked(self) -> "Options":
-        return replace(self, sets=tuple(with_set_value(text, masked) for text in self.sets))
+        return replace(self, sets=tuple(_with_set_value(text, masked) for text in self.sets))
+
+    def rewritten(self, change: Callable[[Any], Any]) -> "Options":
+        """With `change` applied to each `--only`, and to the value of each `--set`."""
+        sets = tuple(_with_set_value(text, lambda value, _: change(value)) for text in self.sets)
+        return replace(self, only=tuple(map(change, self.only)), sets=sets)
 
     def words(self) -> list[str]:
         """As they are typed, with any secret masked."""
@@ -81,7 +85,7 @@ class Options:
         return words
 
 
-def with_set_value(text: str, change: Callable[[Any, str], Any]) -> str:
+def _with_set_value(text: str, change: Callable[[Any, str], Any]) -> str:
     """A `--set` with `change(value, path)` in place of its value."""
     path, _, typed = (part.strip() for part in text.partition("="))
     try:

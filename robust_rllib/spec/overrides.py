@@ -8,8 +8,7 @@ from typing import Any
 
 from robust_rllib.errors import InputError, suggest
 from robust_rllib.spec.experiment_file import Document
-from robust_rllib.spec.grid import SET as SET
-from robust_rllib.spec.grid import SPACE, Assignment, Cell, assignments_of, expand, put
+from robust_rllib.spec.grid import SET, SPACE, Assignment, Cell, assignments_of, expand, put
 from robust_rllib.spec.secrets import masked
 from robust_rllib.spec.settings import KeyProblem, Path, parse, require_mapping, under, user_data
 from robust_rllib.spec.trial import Label, describe, fingerprint, merged

@@ -2,7 +2,7 @@
 
 import itertools
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -214,6 +214,11 @@ class Plan:
                     ranked.append(Ranked(candidate, sum(values) / len(values)))
             rankings.append(sorted(ranked, key=lambda entry: -OBJECTIVES[search.objective] * entry.mean))
         return rankings
+
+    def on_fresh_seeds(self, cells: list[Cell]) -> Experiment:
+        """These cells of a search, as an ordinary experiment on the seeds that confirm it."""
+        document = self.experiment.document.model_copy(update={"seeds": self.fresh_seeds, "search": None})
+        return replace(self.experiment, document=document, cells=cells)
 
     def note_search(self) -> None:
         """Tells the store which trials its search chooses among, if it has one."""

@@ -15,6 +15,7 @@ from robust_rllib.spec.overrides import select
 from robust_rllib.spec.settings import KeyProblem, Path, dotted, parse
 from robust_rllib.spec.trial import Label, Setting, Trial
 from robust_rllib.store.records import Member
+from robust_rllib.store.searches import winner_name
 from robust_rllib.store.store import Store, report_folder
 
 _LOGGER = logging.getLogger("robust_rllib")
@@ -110,10 +111,10 @@ def _grid(listed: list[_Listed], axes: list[str]) -> list[Cell]:
 
 def experiment_of_members(study: str, store: Store, asked: Options) -> Experiment:
     lacks = f"'{study}' was run by a release that kept no copy of its file"
-    if store.files.exists(f"{report_folder(study)}/tables/winners.csv") or f"{study[:93]}-winner" in store.studies():
+    if store.files.exists(f"{report_folder(study)}/tables/winners.csv") or winner_name(study) in store.studies():
         raise InputError(
             f"{lacks}, and it was a search, whose candidates must not pass for a comparison. Give its file, or "
-            f"'{study[:93]}-winner' for the winner's result on fresh seeds."
+            f"'{winner_name(study)}' for the winner's result on fresh seeds."
         )
     if asked.sets:
         raise InputError(f"{lacks}, so --set has nothing to change. Give that file.")
