@@ -48,8 +48,9 @@ def test_gymnasium_wrapper(capsys):
 
 @pytest.mark.slow
 def test_stable_baselines():
+    steps = "16384"  # the example has no seed, and on far fewer steps the meter's noise can pass for the fit's error
     ran = subprocess.run(
-        [sys.executable, "stable_baselines.py", "water_tank:WaterTank-v0", "4096"],
+        [sys.executable, "stable_baselines.py", "water_tank:WaterTank-v0", steps],
         cwd=EXAMPLES,
         capture_output=True,
         text=True,
