@@ -1,6 +1,7 @@
 """An audit, from an opened log to its result."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -29,9 +30,9 @@ class Result:
     """Its arrays are in the order of `parsed`."""
 
     log: Log
+    request: Request
     roles: Roles
     parsed: ParsedLog
-    seed: int
     #: By how many rows each reward came after its transition.
     shift: int
     #: With that undone.
@@ -47,14 +48,15 @@ class Result:
         added = {"corrected_reward": self.faults.corrected, "suspicion": self.faults.suspicion.round(6)}
         return {name: self.parsed.in_log_order(values) for name, values in added.items()}
 
+    @cached_property
     def rows_to_check(self) -> tuple[np.ndarray, list[str]]:
-        """Rows of the log, and why each is listed."""
-        parsed = self.parsed
-        drawn = to_check.random_rows(parsed.in_log_order(parsed.trusted), self.seed)
+        """Rows of the log, and why each is listed. The random ones come first, since they alone measure the error."""
+        parsed, seed = self.parsed, self.request.seed
+        drawn = to_check.random_rows(parsed.in_log_order(parsed.trusted), seed)
         checked = ~np.isnan(parsed.trusted)
         open_rows = ~checked & ~np.isin(parsed.rows, drawn)
-        chosen = to_check.chosen_rows(self.faults, self.readings, checked, open_rows, self.seed)
-        return np.append(parsed.rows[list(chosen)], drawn), [*chosen.values(), *[to_check.RANDOM] * len(drawn)]
+        chosen = to_check.chosen_rows(self.faults, self.readings, checked, open_rows, seed)
+        return np.append(drawn, parsed.rows[list(chosen)]), [*[to_check.RANDOM] * len(drawn), *chosen.values()]
 
 
 def _read(log: Log, request: Request) -> tuple[Roles, ParsedLog]:
@@ -98,7 +100,7 @@ def run_audit(log: Log, request: Request) -> Result:
         markers = readings[faults.kinds == Kind.MISSING]
         readings = np.where(faults.kinds == Kind.MISSING, np.nan, readings)
         parsed = without_markers(parsed, log.columns[roles.reward], markers)
-        result = Result(log, roles, parsed, request.seed, shift, readings, faults)
+        result = Result(log, request, roles, parsed, shift, readings, faults)
         if np.isnan(parsed.trusted).all():
             return result
         trust = TrustedRewards(readings, result.faults, parsed.trusted, request.seed)

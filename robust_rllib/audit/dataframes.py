@@ -10,6 +10,7 @@ import pandas as pd
 from robust_rllib.audit.auditing import Result, run_audit
 from robust_rllib.audit.logs.log import of_frame
 from robust_rllib.audit.logs.roles import Request
+from robust_rllib.audit.output.next_step import in_python
 from robust_rllib.audit.output.verdict import Summary, summary_of, verdict_lines
 from robust_rllib.audit.to_check import ROW, TRUE_REWARD, WHY, beside_own_columns
 
@@ -35,11 +36,11 @@ class Audit:
 
     @cached_property
     def to_check(self) -> pd.DataFrame:
-        """The rows whose true reward is worth looking up: 50 that are suspect, well paid or new, then 100 at random.
+        """The rows whose true reward is worth looking up: 100 at random, then 50 that are suspect, well paid or new.
 
         Fill in its column `true_reward`, and give it to `audit_log` as `trusted`.
         """
-        rows, reasons = self._result.rows_to_check()
+        rows, reasons = self._result.rows_to_check
         slices = [self.cleaned.iloc[row : row + 1] for row in rows]  # pandas cannot pick rows of Arrow's string_view
         logged = pd.concat([self.cleaned.iloc[:0], *slices]).rename(columns=beside_own_columns)
         own = pd.DataFrame({ROW: rows, WHY: reasons, TRUE_REWARD: float("nan")})
@@ -54,12 +55,13 @@ class Audit:
         Raises:
             InputError: If a file that no audit wrote, or that was edited since, would be replaced.
         """
-        from robust_rllib.audit.output.folder import Folder  # imports matplotlib
+        from robust_rllib.audit.output.folder import TO_CHECK, Folder  # imports matplotlib
 
-        Folder(Path(output).expanduser()).write(self._result, self.summary)
+        folder = Path(output).expanduser()
+        Folder(folder).write(self._result, self.summary, in_python(self._result, folder / TO_CHECK))
 
     def __repr__(self) -> str:
-        return "\n".join(verdict_lines(self.summary))
+        return "\n".join(verdict_lines(self.summary, in_python(self._result)))
 
 
 def _texts(names: Markers | None) -> list[str]:

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import typer
 
 from robust_rllib.cli.app import app, console
-from robust_rllib.errors import InputError, suggest
 
 
 def _repeatable(metavar: str, text: str) -> Any:
@@ -33,43 +32,12 @@ def audit(
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Of the models and the rows to check.")] = 0,
 ) -> None:
     """Find and correct the faults in a logged reward. Needs neither Ray nor an experiment file."""
-    from robust_rllib.audit.auditing import run_audit
-    from robust_rllib.audit.logs.files import open_log
-    from robust_rllib.audit.logs.minari_datasets import ROLES
+    from robust_rllib.audit.command import audit_file
     from robust_rllib.audit.logs.roles import Request
-    from robust_rllib.audit.output.folder import PAGE, Folder
-    from robust_rllib.audit.output.verdict import summary_of, verdict_lines
-    from robust_rllib.audit.to_check import TRUE_REWARD
     from robust_rllib.reporting.text import plain
 
-    log, output = log.expanduser(), output.expanduser()
-    given = {
-        "reward": reward,
-        "observations": observations,
-        "actions": actions,
-        "next_observations": next_observations,
-        "episode": episode,
-    }
-    roles: Any = (ROLES if log.is_dir() else {}) | {role: value for role, value in given.items() if value}
-    if not {"reward", "observations"} <= set(roles):
-        raise InputError("name the log's columns, as in --reward reward --observations 'obs_*' --actions 'action_*'.")
-    try:
-        opened = open_log(log, roles["reward"], skip_lines)
-        files = {name: Path(name).expanduser() for name in trusted or () if name not in opened.columns}
-        for name, file in files.items():
-            if not file.is_file():
-                nearest = plain(suggest(name, opened.columns))
-                raise InputError(f"--trusted {name} is neither a file nor a column of {opened.name}. {nearest}")
-        folder = Folder(output, [log, *files.values()])
-        sources = [open_log(files[name], TRUE_REWARD) if name in files else name for name in trusted or ()]
-        request = Request(**roles, trusted=sources, trusted_random=trusted_random, missing=missing or (), seed=seed)
-        result = run_audit(opened, request)
-        folder.write(result, summary := summary_of(result))
-    except OSError as error:
-        raise InputError(f"{error}. Check that the log is whole and readable, and that --output is writable.") from None
-    headline, *others = map(plain, verdict_lines(summary))
+    inputs = (observations or (), actions or (), next_observations or ())
+    request = Request(reward or "", *inputs, episode, trusted or (), trusted_random, missing or (), seed)
+    headline, *others = map(plain, audit_file(log.expanduser(), output.expanduser(), request, skip_lines))
     console.print(headline, style="bold")
     console.print("\n".join(others))
-    if folder.keeps_list:
-        console.print("Note: to_check.csv is kept as you filled it in. Another --output gets further rows to check.")
-    console.print(f"Page: {output / PAGE}")

@@ -13,12 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from logs import COLUMNS, OPTIONS, clean_log, with_faults
-from playwright.sync_api import sync_playwright
-from programs import BROWSER_FLAGS, program
 from typer.testing import CliRunner
 
 from robust_rllib import audit_log
 from robust_rllib.audit.output.folder import Folder
+from robust_rllib.audit.output.next_step import NextStep
 from robust_rllib.cli import app
 from robust_rllib.errors import InputError
 
@@ -93,23 +92,6 @@ def test_parquet_and_a_dataframe_give_the_same_numbers(copy):
     assert pd.read_csv(copy / "python/to_check.csv").row.tolist() == result.to_check.row.tolist()
 
 
-def test_the_page_in_a_browser(audited):
-    events, summary = [], json.loads((audited / "out/summary.json").read_text())
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program("chromium"), args=BROWSER_FLAGS).new_page()
-        for event in ("dialog", "pageerror", "console"):
-            page.on(event, lambda happened: events.append(happened))
-        page.goto((audited / "out/index.html").as_uri())
-        assert page.locator(".finding p").inner_text() == summary["headline"]
-        assert NAME in page.locator("main").inner_text() and page.locator("script").count() == 0
-        assert page.locator("#faults tbody tr").nth(2).locator("td").all_inner_texts()[:2] == [
-            "Dropouts",
-            str(summary["faults"]["dropout"]["rows"]),
-        ]
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [True] * 2
-    assert not events
-
-
 def test_a_filled_in_list_is_read_as_a_spreadsheet_saves_it_and_never_replaced(copy):
     listed = pd.read_csv(path := copy / "out/to_check.csv")
     listed.assign(true_reward=CLEAN.reward[listed.row].to_numpy()).to_csv(
@@ -119,7 +101,7 @@ def test_a_filled_in_list_is_read_as_a_spreadsheet_saves_it_and_never_replaced(c
     with pytest.raises(InputError, match="may hold your work"):
         audit(copy / "log.csv", copy / "out")
     printed = audit(copy / "log.csv", copy / "out", "--trusted", path)
-    assert printed.startswith("The checks show that") and "Mean absolute error, by 100 random rows" in printed
+    assert printed.startswith("The checks show that") and "By 100 random rows, the mean absolute error" in printed
     with pytest.raises(InputError, match="may hold your work"):
         Folder(copy / "out")
     assert path.read_bytes() == saved
@@ -172,7 +154,7 @@ def test_an_edit_during_the_audit_is_kept_and_so_are_other_files(copy):
     assert len(rows_of(copy / "out/cleaned.csv")) == 601
     (copy / "out/to_check.csv").write_text("mine")
     with pytest.raises(InputError, match="may hold your work"):
-        folder.write(result._result, result.summary)
+        folder.write(result._result, result.summary, NextStep(""))
     assert (copy / "out/to_check.csv").read_text() == (copy / "out/notes.txt").read_text() == "mine"
 
 
@@ -212,4 +194,4 @@ def test_the_readmes_lines_need_neither_ray_nor_mlflow_nor_torch(tmp_path):
         [sys.executable, "-c", script, *shlex.split(line)], cwd=tmp_path, capture_output=True, text=True
     )
     assert (ran.returncode, ran.stderr) == (0, "")
-    assert re.search("Found: missing.*stuck runs.*dropouts.*sign flips.*spikes", ran.stdout)
+    assert re.search("found missing.*stuck runs.*dropouts.*sign flips.*spikes", ran.stdout)

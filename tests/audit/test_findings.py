@@ -137,7 +137,7 @@ def test_a_constant_reward_is_clean():
 def test_a_penalty_that_looks_like_a_marker_is_kept_where_episodes_end():
     result = audit(CLEAN.reward.mask(CLEAN.index % 100 == 99, -9999))
     (note,) = result.summary["notes"]
-    assert result.summary["changed_rows"] == 0 and "80 episodes lies far beyond all others, as -9999 does" in note
+    assert result.summary["changed_rows"] == 0 and "80 episodes is far from" in note and "is -9999, in" in note
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ class Trap:
 def without_training(monkeypatch):
     """The networks and the charts take most of an audit's time, and never see a file."""
     monkeypatch.setattr(MRC, "fit_once", lambda self, rows: None)
-    monkeypatch.setattr(page, "_png", lambda figure: b"")
+    monkeypatch.setattr(page, "_pictures", lambda draw, result: {"wide": b"", "narrow": b""})
 
 
 @contextlib.contextmanager

@@ -76,7 +76,7 @@ def test_the_intervals_cover_errors_that_are_rare_and_large(monkeypatch):
     true = draw.normal(size=count)
     corrected = true + draw.normal(0, 0.05, count) + 4 * (draw.random(count) < 0.01)
     logged = np.where(draw.random(count) < 0.05, true + 50, corrected)
-    faults, covered = Faults(*[None] * 4, corrected, *[None] * 2), []
+    faults, covered = Faults(*[None] * 4, corrected, *[None] * 3), []
     for _ in range(300):
         sample, trusted = draw.choice(count, 100, replace=False), np.full(count, NAN)
         trusted[sample] = true[sample]
@@ -91,7 +91,7 @@ def test_the_logged_error_does_not_depend_on_the_method_that_each_fold_chose(mon
     monkeypatch.setattr(TrustedRewards, "_learn", lambda self, known, wanted: (None, np.zeros(len(wanted))))
     logged, sample = np.ones(1000), np.arange(100)
     trusted = np.append(np.repeat([0, 1], [40, 60]), np.full(900, NAN))
-    error = TrustedRewards(logged, Faults(*[None] * 4, logged, *[None] * 2), trusted, 0).measured(
+    error = TrustedRewards(logged, Faults(*[None] * 4, logged, *[None] * 3), trusted, 0).measured(
         sample, logged, logged
     )
     assert error.logged.value == pytest.approx(0.4)

@@ -34,7 +34,7 @@ def test_checked_rows_improve_the_result_and_measure_it(first):
     ):
         assert error[name]["low"] <= actual <= error[name]["high"]
     assert 0 < error["corrected"]["value"] < error["corrected"]["high"] < error["logged"]["low"]
-    assert "Used 150 trusted rewards" in str(second) and not set(second.to_check.row) & set(first.to_check.row)
+    assert "was given 150 trusted rewards" in str(second) and not set(second.to_check.row) & set(first.to_check.row)
 
 
 def test_every_kind_of_fault_gets_rows_and_drift_gets_them_along_its_length(first):
@@ -55,7 +55,7 @@ def test_a_detectors_rare_false_successes_are_among_the_first_rows():
     log = log.assign(next_x=log.x, next_y=log.y)
     roles = {"reward": "reward", "observations": "?", "next_observations": "next_?"}
     listed = audit_log(log, **roles).to_check
-    assert false.sum() < 0.04 * true.sum() and false[listed.row[:6]].any()
+    assert false.sum() < 0.04 * true.sum() and false[listed.query("why != 'random'").row[:6]].any()
     assert listed.query("why == 'well paid'").reward.tolist() == [1] * 15
 
 
@@ -100,7 +100,7 @@ def test_checks_show_that_a_random_reward_is_no_noise():
 
 def test_the_headline_is_what_the_random_rows_show(first, tmp_path):
     rows = first.to_check
-    off = (rows.why != "random") | (np.arange(150) >= 109)
+    off = (rows.why != "random") | (np.arange(150) < 41)
     second = audit_log(DRIFTED, **COLUMNS, trusted=rows.assign(true_reward=rows.reward + off))
     headline = (
         "The checks show that 41.0% of the readings are wrong (95% interval 31.3% to 51.3%): 41 of 100 random rows. "

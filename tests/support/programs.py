@@ -5,8 +5,6 @@ import shutil
 
 import pytest
 
-BROWSER_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
 
 def program(name):
     if path := shutil.which(name):

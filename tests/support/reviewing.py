@@ -9,7 +9,6 @@ import gymnasium as gym
 import numpy as np
 from command import COMMAND
 from gymnasium import spaces
-from programs import BROWSER_FLAGS, program
 
 from robust_rllib.environments.factory import make_env
 from robust_rllib.rewards.checks.questions import Episode
@@ -92,20 +91,3 @@ def serving(*arguments, **options):
             assert process.wait(60) == 0
         finally:
             process.kill()
-
-
-@contextlib.contextmanager
-def browsing(url):
-    """Gives the page, and fails if it has an error in a script, opens an alert or loads anything from elsewhere."""
-    from playwright.sync_api import expect, sync_playwright  # a trial that makes a Corridor does without
-
-    events = []
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program("chromium"), args=BROWSER_FLAGS).new_page()
-        for event in ("dialog", "pageerror"):
-            page.on(event, lambda happened: events.append(happened))
-        page.on("request", lambda request: request.url.startswith((url, "data:")) or events.append(request.url))
-        page.goto(url)
-        yield page
-    assert not events

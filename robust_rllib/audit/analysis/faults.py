@@ -11,11 +11,14 @@ from robust_rllib.rewards.faults.findings import DETECTORS, Findings, Repair
 from robust_rllib.rewards.faults.harmless import DEPENDS, FLAT, ONLY_REWARD
 from robust_rllib.rewards.faults.noise import WILD
 from robust_rllib.rewards.faults.sensor_faults import markers_among
+from robust_rllib.rewards.trees import extra_trees
 
 SUSPECT = 0.5
 LEAST_EXPLAINED = 0.2  # of the variance
 _EXAMINED_ROWS = 100_000
 _CONSTANT_SHARE = 0.8
+_ENDING_ROWS, _FEWEST_USUAL_ROWS = 3000, 100  # that the trees for last rows learn from
+_UNUSUAL = 2  # times the miss that one other row in a hundred exceeds
 #: The ranges of suspicion: of what seems sound, of what is suspect but left, and of what is repaired.
 _TIERS = np.array([[0, SUSPECT], [0.55, 0.75], [0.8, 1]])
 
@@ -33,6 +36,8 @@ class Faults:
     explained: float
     #: Their root mean squared distance from their modes.
     scatter: float
+    #: The episodes' last rows whose reading is far from what such a step usually gets, the furthest first.
+    unusual_endings: np.ndarray
 
     @property
     def is_explained(self) -> bool:
@@ -100,6 +105,21 @@ def _are_odd(expectation: Expectation, findings: Findings, looks: np.ndarray) ->
     return np.where(judged, looks_faulty | (looks == Kind.MISSING), is_wild) & ~expectation.steps.ends
 
 
+def _unusual_endings(folds: Folds, expectation: Expectation, corrected: np.ndarray) -> np.ndarray:
+    """The main model knows which rows are last, and may have learnt their spikes. These trees see only other rows."""
+    steps, judged = folds.steps, expectation.judged
+    usual, last = folds.sample(judged & ~steps.ends, _ENDING_ROWS), np.flatnonzero(judged & steps.ends)
+    if len(usual) < _FEWEST_USUAL_ROWS or not len(last):
+        return last[:0]
+    known = steps.observations.width + steps.actions.width  # a last row may have no next observation
+    trees, unseen = extra_trees(steps.features(usual)[:, :known], corrected[usual], folds.seed)
+    usual_miss = np.quantile(np.abs(corrected[usual] - unseen), 0.99)
+    predicted = np.concatenate([trees.predict(features[:, :known]) for _, features in steps.pieces(last)])
+    misses = np.abs(expectation.readings[last] - predicted)
+    order = np.argsort(-misses)
+    return last[order][misses[order] > max(_UNUSUAL * usual_miss, FLAT * expectation.spread)]
+
+
 def find_faults(folds: Folds, expectation: Expectation, seeks_markers: bool) -> Faults:
     steps, readings, judged = folds.steps, expectation.readings, expectation.judged
     findings = _examine(folds, expectation, seeks_markers)
@@ -117,4 +137,5 @@ def find_faults(folds: Folds, expectation: Expectation, seeks_markers: bool) -> 
     tiers = np.select([np.isin(kinds, (Kind.SOUND, Kind.NOISE)), np.isin(kinds, (Kind.ODD, Kind.DRIFT))], [0, 1], 2)
     least, most = _TIERS[tiers].T
     suspicion = np.where(missing, 1, least + (most - least) * soft_step(distances))
-    return Faults(expectation, findings, kinds, suspicion, corrected, explained, scatter)
+    endings = _unusual_endings(folds, expectation, corrected)
+    return Faults(expectation, findings, kinds, suspicion, corrected, explained, scatter, endings)

@@ -86,7 +86,9 @@ def _gather(log: Log, roles: Roles, notation: Notation) -> tuple[dict[int, list[
 def _without(column: Column, marked: np.ndarray, notes: list[str]) -> Column:
     if marked.any():
         values = some([f"{value:.7g}" for value in np.unique(column.values[marked])])
-        notes.append(f"Took {values} in {column.name!r} for a missing value, in {counted(marked.sum(), 'row')}.")
+        notes.append(
+            f"The audit took {values} in {column.name!r} for a missing value, in {counted(marked.sum(), 'row')}."
+        )
         return Column(column.name, np.where(marked, np.nan, column.values))
     return column
 
@@ -140,7 +142,7 @@ def parse_log(log: Log, roles: Roles, missing: Sequence[str]) -> ParsedLog:
     ]
     inputs = [column for group in groups for column in group]
     if texts := [repr(column.name) for column in inputs if column.categories]:
-        notes.append(f"Read {some(texts)} as categories.")
+        notes.append(f"The audit read {some(texts)} as categories.")
     doubt = refuse_repeats(readings[rows], ends, rows, *groups)
     steps = logged_steps(*groups, rows=rows, ends=ends)
     if (usable := np.sum(steps.complete & ~np.isnan(readings[rows]))) < FEWEST_ROWS // 2:

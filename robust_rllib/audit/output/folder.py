@@ -14,6 +14,7 @@ import pyarrow.parquet
 
 from robust_rllib.audit.auditing import Result
 from robust_rllib.audit.logs.columns import UNSIGNED_NUMBER, as_text, text_batch
+from robust_rllib.audit.output.next_step import NextStep
 from robust_rllib.audit.output.page import page_of
 from robust_rllib.audit.output.verdict import Summary
 from robust_rllib.audit.to_check import ROW, TRUE_REWARD, WHY, beside_own_columns
@@ -23,7 +24,7 @@ from robust_rllib.reporting.markup import FORMULA_START, to_csv
 _NUMBER = rf"(?i)^\s*[-+]?({UNSIGNED_NUMBER}|nan)?\s*$"
 _WITH_COMMA = r"^\s*([-+]?\d*),(\d+([eE][-+]?\d+)?)\s*$"
 _QUOTED = r'[,"\r\n]'
-PAGE, _SUMMARY, _TO_CHECK = "index.html", "summary.json", "to_check.csv"
+PAGE, _SUMMARY, TO_CHECK = "index.html", "summary.json", "to_check.csv"
 _CLEANED = ("cleaned.csv", "cleaned.parquet")
 #: The checksum of each file as it was written. Only a file that still has it may be replaced.
 _CHECKSUMS = ".robust-rllib-audit.sha256"
@@ -47,7 +48,7 @@ class ToCheck:
     """Picks its rows out of the cleaned batches as they are written, which spares reading the log again."""
 
     def __init__(self, result: Result) -> None:
-        self._rows, self._reasons = result.rows_to_check()
+        self._rows, self._reasons = result.rows_to_check
         self._names = [ROW, WHY, TRUE_REWARD, *map(beside_own_columns, [*result.log.columns, *result.added_columns])]
         self._cells: dict[int, list[str | None]] = {}
 
@@ -111,31 +112,31 @@ class Folder:
         if not next(each for each in (path, *path.absolute().parents) if os.path.lexists(each)).is_dir():
             raise InputError(f"--output {path} is a file, or lies in one. Give a folder.")
         given = [file for file in self._held() if file.exists() and any(map(file.samefile, inputs))]
-        self.keeps_list = path / _TO_CHECK in given
-        if clash := next((file for file in given if file.name != _TO_CHECK), None):
+        self.keeps_list = path / TO_CHECK in given
+        if clash := next((file for file in given if file.name != TO_CHECK), None):
             raise InputError(f"the audit would replace its own input, {clash}. Give another --output.")
         self._refuse_a_users_files()
 
     def _held(self) -> list[Path]:
         """What stands under the names that an audit writes."""
-        names = (_TO_CHECK, PAGE, _SUMMARY, *_CLEANED, _CHECKSUMS)
+        names = (TO_CHECK, PAGE, _SUMMARY, *_CLEANED, _CHECKSUMS)
         return [self.path / name for name in names if os.path.lexists(self.path / name)]
 
     def _refuse_a_users_files(self) -> None:
-        files = [file for file in self._held() if not (self.keeps_list and file.name == _TO_CHECK)]
+        files = [file for file in self._held() if not (self.keeps_list and file.name == TO_CHECK)]
         if odd := next((file for file in files if file.is_symlink() or not file.is_file()), None):
             raise InputError(f"{odd} is a link or a folder, and would be replaced. Move it, or give another --output.")
         record = self.path / _CHECKSUMS
         written = record.read_bytes() if record in files else b""
         for file in files:
             if file != record and _checksum(file) not in written:
-                use = "Give it to --trusted if you filled it in, or move it" if file.name == _TO_CHECK else "Move it"
+                use = "Give it to --trusted if you filled it in, or move it" if file.name == TO_CHECK else "Move it"
                 raise InputError(
                     f"{file} may hold your work: it is not recorded that an audit wrote it as it is now. "
                     f"{use}, or give another --output."
                 )
 
-    def write(self, result: Result, summary: Summary) -> None:
+    def write(self, result: Result, summary: Summary, next_step: NextStep) -> None:
         """The files replace an earlier audit's only once all are written."""
         log, commas, listed = result.log, result.parsed.has_decimal_commas, ToCheck(result)
         cleaned, of_the_other_kind = reversed(_CLEANED) if log.is_typed else _CLEANED
@@ -147,9 +148,14 @@ class Folder:
             else:
                 write_csv(draft / cleaned, [*log.columns, *result.added_columns], batches, commas)
             if not self.keeps_list:
-                listed.write(draft / _TO_CHECK, commas)
-            (draft / PAGE).write_text(page_of(result, summary, cleaned), "utf-8", "backslashreplace")
+                listed.write(draft / TO_CHECK, commas)
             (draft / _SUMMARY).write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", "utf-8")
+            held = {
+                (self.path if self.keeps_list else draft) / TO_CHECK: "lists the rows whose true reward to look up",
+                draft / cleaned: "is the whole log, with the columns corrected_reward and suspicion added",
+                draft / _SUMMARY: "has the verdict and its figures, for a program to read",
+            }
+            (draft / PAGE).write_text(page_of(result, summary, next_step, held), "utf-8", "backslashreplace")
             (draft / _CHECKSUMS).write_bytes(b"".join(map(_checksum, sorted(draft.iterdir()))))
             self._refuse_a_users_files()  # one may have been saved during the audit
             for file in draft.iterdir():

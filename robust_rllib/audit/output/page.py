@@ -1,6 +1,8 @@
 """An audit's index.html, with its two figures."""
 
 import io
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,15 +10,19 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator
 
 from robust_rllib.audit.auditing import Result
+from robust_rllib.audit.output.next_step import NextStep
 from robust_rllib.audit.output.verdict import NAMES, Summary, percent
+from robust_rllib.audit.to_check import RANDOM
 from robust_rllib.reporting.figures.style import DPI, PALETTE, lay_out, step_axis, styled, wrapped
 from robust_rllib.reporting.markup import templates
-from robust_rllib.reporting.text import plain
+from robust_rllib.reporting.text import plain, significant
 from robust_rllib.rewards.faults.detector import Kind
 from robust_rllib.rewards.faults.findings import DETECTORS
 
 MAX_POINTS = 10_000  # of each kind
 CLOSE_ROWS = 300
+MAX_HELD_BYTES = 10_000_000  # of one file, so that the page still fits in an email
+_WIDE, _NARROW = 10, 3.6  # inches, for a desk and for a phone
 _GREY = "#a8a8a8"
 #: The marker and the colour of each kind that the figures mark, from the lowest layer to the top one.
 _MARKERS = {
@@ -32,8 +38,8 @@ _MARKERS = {
 }
 _SHOWN_ROWS = 12
 _LOOKS = {kind: detector.looks for kind, detector in DETECTORS.items()} | {
-    Kind.ODD: "Looks like a fault, but is left, since it may be a true reward",
-    Kind.OTHER: "Unremarkable, but wrong by the trusted rewards",
+    Kind.ODD: "some readings look like a fault, but are left, since they may be true rewards",
+    Kind.OTHER: "some readings look ordinary, but the trusted rewards show them to be wrong",
 }
 
 
@@ -60,11 +66,13 @@ def _points(panel: Axes, result: Result, values: np.ndarray, shown: np.ndarray, 
             panel.plot(places[rows], drawn[rows], shape, color=colour, ms=size, mew=0.7, label=NAMES[kind])
 
 
-def _png(figure: Figure) -> bytes:
-    picture = io.BytesIO()
-    lay_out(figure)
-    figure.savefig(picture, format="png")
-    return picture.getvalue()
+def _pictures(draw: Callable[[Result, float], Figure], result: Result) -> dict[str, bytes]:
+    pictures = {}
+    for name, inches in {"wide": _WIDE, "narrow": _NARROW}.items():
+        lay_out(figure := draw(result, inches))
+        figure.savefig(png := io.BytesIO(), format="png", dpi=DPI if inches == _WIDE else 1.5 * DPI)
+        pictures[name] = png.getvalue()
+    return pictures
 
 
 def _busiest_stretch(result: Result) -> np.ndarray:
@@ -74,9 +82,9 @@ def _busiest_stretch(result: Result) -> np.ndarray:
     return stretches == np.argmax(variety)
 
 
-def _rewards_figure(result: Result) -> Figure:
+def _rewards_figure(result: Result, inches: float) -> Figure:
     faults, name = result.faults, wrapped(plain(result.log.columns[result.roles.reward]), 24)
-    figure = Figure((10, 4.6), DPI, layout="constrained")
+    figure = Figure((inches, 4.6), DPI, layout="constrained")
     whole, close = figure.subplots(2)
     limits = _limits(faults.corrected, faults.spread)
     _points(whole, result, result.readings, np.ones(len(faults.kinds), bool), limits)
@@ -89,11 +97,12 @@ def _rewards_figure(result: Result) -> Figure:
     _points(close, result, result.readings, stretch, near)
     whole.set(ylabel=name)
     close.set(ylabel=name, xlabel="Row")
+    close.locator_params("x", nbins=round(inches))
     handles = [*whole.get_legend_handles_labels()[0], line]
     figure.legend(
         handles=handles,
         loc="outside upper center",
-        ncols=5 if len(handles) > 7 else 7,
+        ncols=2 if inches == _NARROW else 5 if len(handles) > 7 else 7,
         markerscale=2,
         columnspacing=1,
         handletextpad=0.3,
@@ -101,14 +110,14 @@ def _rewards_figure(result: Result) -> Figure:
     return figure
 
 
-def _residuals_figure(result: Result) -> Figure:
+def _residuals_figure(result: Result, inches: float) -> Figure:
     faults = result.faults
     residuals = np.where(faults.expectation.judged, result.readings - faults.modes, np.nan)
     reach = max(3 * faults.spread, 5 * faults.scatter)
     limits = max(np.nanmin(residuals), -reach), min(np.nanmax(residuals), reach)
     limits = limits if limits[1] - limits[0] > 1e-6 * reach else (-reach, reach)
-    figure = Figure((10, 2.7), DPI, layout="constrained")
-    along, counts = figure.subplots(1, 2, sharey=True, width_ratios=(4, 1))
+    figure = Figure((inches, 2.7), DPI, layout="constrained")
+    along, counts = figure.subplots(1, 2, sharey=True, width_ratios=(4 if inches == _WIDE else 2, 1))
     _points(along, result, residuals, faults.expectation.judged, limits)
     step_axis(along)
     along.set(xlabel="Row", ylabel="Reading less expected")
@@ -120,11 +129,12 @@ def _residuals_figure(result: Result) -> Figure:
 
 
 def _suspects(result: Result) -> list[list[str]]:
-    faults, shown = result.faults, result.rows_to_check()[0][:_SHOWN_ROWS]
+    faults, (rows, reasons) = result.faults, result.rows_to_check
+    shown = rows[reasons.count(RANDOM) :][:_SHOWN_ROWS]
     return [
         [
             str(row),
-            *(f"{values[at]:.5g}" for values in (result.readings, faults.modes, faults.corrected)),
+            *(significant(values[at], 5) for values in (result.readings, faults.modes, faults.corrected)),
             f"{faults.suspicion[at]:.2f}",
             NAMES.get(faults.kinds[at], "none found"),
         ]
@@ -132,19 +142,26 @@ def _suspects(result: Result) -> list[list[str]]:
     ]
 
 
-def page_of(result: Result, summary: Summary, cleaned: str) -> str:
+def _held(path: Path) -> bytes | None:
+    return path.read_bytes() if path.stat().st_size <= MAX_HELD_BYTES else None
+
+
+def page_of(result: Result, summary: Summary, next_step: NextStep, files: Mapping[Path, str]) -> str:
+    """It holds the `files`, so that it can be sent alone. Each comes with what it is."""
     found = {kind: summary["faults"][kind.name.lower()] for kind in NAMES}
     faults = [
-        (NAMES[kind].capitalize(), f"{each['rows']:,}", percent(each["share"]), _LOOKS[kind])
+        (NAMES[kind].capitalize(), f"{each['rows']:,}", percent(each["share"]), f"{_LOOKS[kind].capitalize()}.")
         for kind, each in found.items()
         if each["rows"] or kind not in (Kind.CONFUSION, Kind.OTHER)
     ]
     with styled():
-        rewards, residuals = _png(_rewards_figure(result)), _png(_residuals_figure(result))
+        rewards, residuals = _pictures(_rewards_figure, result), _pictures(_residuals_figure, result)
     page = templates("robust_rllib.audit.output").get_template("page.html.jinja")
     return page.render(
         summary=summary,
-        cleaned=cleaned,
+        next_step=next_step,
+        files=[{"name": path.name, "meaning": meaning, "content": _held(path)} for path, meaning in files.items()],
+        inches=_WIDE,
         faults=faults,
         suspects=_suspects(result),
         rewards=rewards,

@@ -1,5 +1,6 @@
 """An audit's findings, as sentences and as summary.json."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -7,13 +8,13 @@ import numpy as np
 from robust_rllib.audit.analysis.faults import SUSPECT, Faults
 from robust_rllib.audit.analysis.trusted_rewards import FEWEST_MEASURED, Checks, MeasuredError, are_on_last_rows
 from robust_rllib.audit.auditing import Result
-from robust_rllib.reporting.text import counted, listed
+from robust_rllib.audit.output.next_step import NextStep
+from robust_rllib.reporting.text import counted, listed, significant
 from robust_rllib.rewards.checks.sample import FEWEST_ROWS, MAX_ROWS
-from robust_rllib.rewards.checks.selection import AS_READ, MODE, MRC, Method
+from robust_rllib.rewards.checks.selection import AS_READ, Method
 from robust_rllib.rewards.checks.true_return import Interval
 from robust_rllib.rewards.faults.detector import Kind
 from robust_rllib.rewards.faults.findings import DETECTORS
-from robust_rllib.rewards.faults.noise import WILD
 from robust_rllib.store.files import FORMAT_VERSION
 from robust_rllib.version import VERSION
 
@@ -77,7 +78,7 @@ def _doubts(result: Result) -> list[str]:
     """What was left alone, and why. Trusted rewards that chose a method have settled that."""
     is_settled = result.method and not are_on_last_rows(result.parsed.trusted, result.parsed.steps.ends)
     left = [] if is_settled else result.faults.findings.doubts
-    doubts = [f"{each.advice}. That concerns {percent(each.share)} of the readings." for each in left]
+    doubts = [f"{each.advice} That concerns {percent(each.share)} of the readings." for each in left]
     return [*doubts, result.parsed.doubt] if result.parsed.doubt and not is_settled else doubts
 
 
@@ -144,44 +145,37 @@ def _verdict(result: Result) -> tuple[Verdict, str, list[str]]:
     verdict, finding = _finding(result)
     if not (checks := result.checks):
         return verdict, finding, []
-    meaning = f"A checked reading is wrong if it is missing, or over {checks.tolerance:.2g} from its true reward."
+    tolerance = significant(checks.tolerance, 2)
+    meaning = f"A checked reading is wrong if it is missing, or over {tolerance} from its true reward."
     if verdict == "faulty" and _are_wrong(checks):
         return verdict, _shown_by(checks), [meaning, finding]
     return verdict, f"{_shown_by(checks)} {finding}", [meaning]
 
 
 def _interval(interval: Interval) -> str:
-    return f"{interval.value:.3g} [{interval.low:.3g}, {interval.high:.3g}]"
-
-
-def _method_name(method: Method) -> str:
-    return method.name.replace(MODE, "the expected values").replace(MRC, "MRC's corrections")
+    return "{} [{}, {}]".format(*(significant(each, 3) for each in interval))
 
 
 def _of_trusted(result: Result) -> list[str]:
     count, method, error = np.sum(~np.isnan(result.parsed.trusted)), result.method, result.error
     if not count:
-        return [
-            "No reading has been checked, and a steady bias does not show without that. To learn how many are wrong, "
-            f"fill in true_reward for the first {FEWEST_MEASURED} or more random rows of to_check.csv, and give that "
-            "file to --trusted."
-        ]
-    used = f"which stand for their own rows. It takes {FEWEST_ROWS} to learn from"
+        return ["No reading has been checked against its true reward, and a steady bias does not show without that."]
+    used = f"Each stands for its own row, but it takes {FEWEST_ROWS} to learn about the others"
     if method:
-        used = f"{f'of which {MAX_ROWS:,}' if count > MAX_ROWS else 'which'} chose {_method_name(method)}"
+        used = f"What fits {f'{MAX_ROWS:,} of them' if count > MAX_ROWS else 'them'} best is {method.name}"
         used += " as they are" * (method == Method(AS_READ))
-    lines = [f"Used {counted(count, 'trusted reward')}, {used}."]
+    lines = [f"The audit was given {counted(count, 'trusted reward')}. {used}."]
     if error is None:
         return [
             *lines,
-            f"The error is not measured. That takes the first {FEWEST_MEASURED} or more random rows of to_check.csv, "
+            f"The error is not measured. That takes the first {FEWEST_MEASURED} or more rows of to_check.csv, "
             "or a random sample declared with --trusted-random.",
         ]
-    logged = f"{_interval(error.logged)} as logged, " if error.logged else ""
+    logged = f"{_interval(error.logged)} as logged, and " if error.logged else ""
     return [
         *lines,
-        f"Mean absolute error, by {error.sample_rows:,} random rows: {logged}{_interval(error.corrected)} corrected "
-        "(95% intervals).",
+        f"By {error.sample_rows:,} random rows, the mean absolute error is {logged}{_interval(error.corrected)} after "
+        "correction. Brackets hold 95% intervals.",
     ]
 
 
@@ -189,17 +183,18 @@ def _details(result: Result) -> list[str]:
     faults, lines = result.faults, []
     shares = {name: np.mean(faults.kinds == kind) for kind, name in NAMES.items()}
     if found := [f"{name} ({percent(share)})" for name, share in shares.items() if share]:
-        lines.append(f"Found: {listed(found)}.")
+        lines.append(f"The audit found {listed(found)}.")
     if faults.is_explained:
         lines.append(
             f"The inputs explain {percent(faults.explained)} of the variance of the readings that are not far off, "
-            f"and leave a scatter of {faults.scatter:.3g}."
+            f"and leave a scatter of {significant(faults.scatter, 3)}."
         )
         if faults.explained < _WELL_EXPLAINED and Kind.NOISE not in faults.kinds:
             lines.append("That scatter may be noise, or come of an input that is not logged, or of too few rows.")
         if (kept := _kept_share(faults)) > _MANY_KEPT:
             lines.append(
-                f"Taken for true: the {percent(kept)} of readings that are far off where the reward is unsure."
+                f"{percent(kept).capitalize()} of the readings are far off where the reward is hard to predict, and "
+                "were taken for true."
             )
     else:
         lines.append("Check that every input that it depends on is given.")
@@ -208,7 +203,7 @@ def _details(result: Result) -> list[str]:
     lines += _doubts(result)
     empty = np.isnan(faults.corrected).sum()
     lines.append(
-        f"corrected_reward differs from the log in {counted(_changed(result), 'row')}"
+        f"The column corrected_reward differs from the log in {counted(_changed(result), 'row')}"
         f"{f', and is empty in {empty:,}' if empty else ''}."
     )
     return lines + _of_trusted(result)
@@ -217,27 +212,27 @@ def _details(result: Result) -> list[str]:
 def _taken_for_true(result: Result) -> list[str]:
     """What a model learns as readily from a faulty sensor as from a sound one."""
     faults, readings, notes = result.faults, result.readings, []
-    kept, ends = faults.corrected == readings, result.parsed.steps.ends
+    kept = faults.corrected == readings
     values, counts = np.unique(readings[kept], return_counts=True)
     if len(values) > _MAX_LEVELS and (share := counts.max() / len(readings)) > _PINNED:
         notes.append(
-            f"{percent(share)} of the readings are exactly {values[counts.argmax()]:.7g}, and were taken for true. "
-            "Check that the sensor is not saturated or dead there."
+            f"{percent(share)} of the readings are exactly {significant(values[counts.argmax()], 7)}, and were taken "
+            "for true. Check that the sensor is not saturated or dead there."
         )
-    if len(others := faults.corrected[faults.expectation.judged & ~ends]):
-        beyond = np.maximum(others.min() - readings, readings - others.max()) > WILD * np.std(others)
-        if len(extremes := readings[beyond & ends & kept]):
-            notes.append(
-                f"The last reward of {counted(len(extremes), 'episode')} lies far beyond all others, as "
-                f"{extremes[np.abs(extremes).argmax()]:.7g} does, and was taken for a true bonus or penalty."
-            )
+    unchecked = kept & np.isnan(result.parsed.trusted)
+    if len(rows := faults.unusual_endings[unchecked[faults.unusual_endings]]):
+        notes.append(
+            f"The last reading of {counted(len(rows), 'episode')} is far from what such a step usually gets, and was "
+            f"kept as a true bonus or penalty. The furthest is {significant(readings[rows[0]], 7)}, in row "
+            f"{result.parsed.rows[rows[0]]}. If this task pays nothing special at an episode's end, they are spikes."
+        )
     return notes
 
 
 def _notes(result: Result) -> list[str]:
     notes, roles = list(result.parsed.notes), result.roles
     if lacking := np.sum(~result.parsed.steps.complete):
-        notes.append(f"Not judged, for lack of an input: {counted(lacking, 'row')}.")
+        notes.append(f"The audit did not judge {counted(lacking, 'row')} in which an input is missing.")
     notes += _taken_for_true(result)
     if roles.episode is None and not roles.next_observations:
         notes.append("The log was read as one episode. If it has more, give --episode.")
@@ -258,7 +253,7 @@ def summary_of(result: Result) -> Summary:
         "format": FORMAT_VERSION,
         "robust_rllib": VERSION,
         "log": result.log.name,
-        "seed": result.seed,
+        "seed": result.request.seed,
         "columns": {
             "reward": names[roles.reward],
             "episode": None if roles.episode is None else names[roles.episode],
@@ -283,13 +278,14 @@ def summary_of(result: Result) -> Summary:
         },
         "trusted": {
             "count": int(np.sum(~np.isnan(result.parsed.trusted))),
-            "method": _method_name(result.method) if result.method else None,
+            "method": result.method.name if result.method else None,
         },
         "checks": _as_json(result.checks),
         "error": _as_json(result.error),
     }
 
 
-def verdict_lines(summary: Summary) -> list[str]:
-    details, notes = summary["details"], summary["notes"]
-    return [summary["headline"], *(f"  {line}" for line in details), *(f"Note: {note}" for note in notes)]
+def verdict_lines(summary: Summary, next_step: NextStep, more: Sequence[str] = ()) -> list[str]:
+    details, notes = (f"  {line}" for line in summary["details"]), (f"Note: {note}" for note in summary["notes"])
+    command = [f"  {next_step.command}"] if next_step.command else []
+    return [summary["headline"], *details, *notes, *more, next_step.text, *command]
