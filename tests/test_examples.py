@@ -56,7 +56,9 @@ def test_stable_baselines():
         text=True,
         check=True,
     )
-    assert float(re.search(r"scatter=([\d.]+)", ran.stdout)[1]) == pytest.approx(20, rel=0.25)  # the meter's
+    assert float(re.search(r"standard deviation of about (\d+)", ran.stdout)[1]) == pytest.approx(
+        20, rel=0.25
+    )  # the meter's
     script = (EXAMPLES / "stable_baselines.py").read_text("utf-8")
     assert len(script.splitlines()) < 20
     assert script.partition("\n\n")[2] in (ROOT / "docs/corrected-env.md").read_text("utf-8")

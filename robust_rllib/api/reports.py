@@ -45,7 +45,7 @@ class WrittenReport(Shown):
             self.tables[each.name].attrs["caption"] = each.caption
         self.data = {each.name: pd.DataFrame(each.data) for each in contents.tables}
         charts = (item for items in contents.sections.values() for item in items if isinstance(item, Chart))
-        self.figures = {each.name: Figure(each.caption, each.png, each.pdf) for each in charts}
+        self.figures = {each.name: Figure(f"{each.caption} {each.footnote}", each.png, each.pdf) for each in charts}
 
     def show(self, console: Console) -> None:
         contents = self._contents

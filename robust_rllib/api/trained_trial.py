@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from robust_rllib.errors import InputError, ResultWarning
 from robust_rllib.policy.policy import Policy, checked_policy
 from robust_rllib.reporting.caveats import basis_notes, require_results, why_unranked
-from robust_rllib.reporting.checks import alarms, final_words
+from robust_rllib.reporting.checks import alarms, final_sentence
 from robust_rllib.reporting.confirmation import reported
 from robust_rllib.reporting.diagnoses import estimate_text
 from robust_rllib.reporting.results import ESTIMATED, Results, task_of
@@ -101,7 +101,7 @@ def _warnings(record: Record, why_outdated: list[str]) -> list[str]:
     notes = [*map(outdated_note, why_outdated), *record.warnings]
     declared = [f"It was trained with {counted(record.trusted.count, 'trusted reward')}."] if record.trusted else []
     if record.checks and record.trusted:
-        declared = [f"It used {counted(record.trusted.count, 'check')}. Final policy: {final_words([record])}."]
+        declared = [f"It used {counted(record.trusted.count, 'check')}. {final_sentence([record])}"]
         declared += alarms([("this trial", record)])
     if record.origin.start:
         declared.append(f"It {start_note(record.origin.start)}.")

@@ -42,8 +42,8 @@ def _aggregates(comparison: Comparison, suffix: str) -> Table:
     return Table(
         f"aggregates{suffix}",
         f"Aggregates of {comparison.name}",
-        f"Over {counted(len(comparison.rows), 'setting')}, weighted equally. {scale_of(comparison)} "
-        f"Brackets: {LEVEL:.0%} intervals from the spread of the seeds within each task, widened for few seeds. "
+        f"This sums up {counted(len(comparison.rows), 'setting')}, weighted equally. {scale_of(comparison)} "
+        f"Brackets hold {LEVEL:.0%} intervals from the spread of the seeds within each task, widened for few seeds. "
         "There is none where a cell has one seed, nor for a mean that no choice of seeds would change.",
         ["method", "trials", "interquartile mean", "mean", f"P(beats {comparison.reference})"],
         1,
@@ -73,8 +73,8 @@ def _win_counts(comparison: Comparison, suffix: str) -> Table:
         for method in comparison.methods
     ]
     caption = (
-        f"The settings in which a method's mean is at least best - {TIE_MARGIN} |best|, the rule of Chen et al. "
-        "It takes no account of standard errors."
+        f"A method wins or ties in a setting if its mean is within {TIE_MARGIN:.0%} of the best one. That is the rule "
+        "of Chen et al. (arXiv 2401.05710), and takes no account of standard errors."
     )
     return Table(f"wins{suffix}", f"Wins and ties of {comparison.name}", caption, ["method", *contests], 1, rows, data)
 

@@ -194,7 +194,7 @@ def _progress(results: Results) -> list[str]:
     if plan.failures:
         notes.append("Means cover finished trials only, which flatters a method whose bad seeds fail.")
     if single := sum(len(outcome.records) == 1 for outcome in results.outcomes):
-        notes.append(f"A single seed shows nothing of how seeds differ: {counted(single, 'cell')}.")
+        notes.append(f"There is a single seed in {counted(single, 'cell')}, which shows nothing of how seeds differ.")
     if shared := len(plan.trials) - len(plan.ids):
         cells = shared // len(results.experiment.seeds)
         notes.append(f"Cells that resolve to the same setting show the same trials: {counted(cells, 'repeat')}.")

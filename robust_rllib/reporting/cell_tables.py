@@ -15,7 +15,7 @@ from robust_rllib.reporting.winners import Winner
 
 MAX_METHOD_COLUMNS = 8
 NOT_PLANNED = "\N{EN DASH}"
-_FORM = "Mean ± standard error (finished seeds)."
+_FORM = "Each entry is a mean ± its standard error, with the number of finished seeds in parentheses."
 
 
 def _marks(outcome: Outcome) -> dict[str, int]:
@@ -75,7 +75,7 @@ def returns_table(results: Results) -> Table:
             best |= {each for each, wins in zip(row, wins_or_ties([each.mean for each in row]), strict=True) if wins}
     caption = _FORM
     if best:
-        caption += f" Bold: within {TIE_MARGIN:.0%} of the setting's best mean, where every method can be ranked."
+        caption += f" Where every method can be ranked, those within {TIE_MARGIN:.0%} of the best mean are bold."
     outcomes, name = results.outcomes, return_name(results.outcomes)
     layout = _layout(results, outcomes, name, lambda each: (Strong if each in best else str)(each.text()))
     return Table("returns", f"{name.capitalize()}s", caption, *layout, list(map(_return_data, outcomes)))
@@ -122,31 +122,23 @@ def diagnosis_table(results: Results) -> Iterator[Table]:
     ]
     if not outcomes:
         return
-    texts = {
-        "noise found": diagnoses.noise_found,
-        "method used": diagnoses.methods_used,
-        "rewritten": diagnoses.rewritten,
-    }
+    caption = "None of this reads a clean reward, beyond any trusted ones."
+    if any(diagnoses.estimated_return(each.records) for each in outcomes):
+        caption += f" {diagnoses.ESTIMATE_NOTE}"
+    texts = {"noise": diagnoses.noise_found, "method": diagnoses.methods_used}
     if any(each.setting.has_budget for each in outcomes):
         texts["checks"] = checks.checks_found
-    worded = len(texts)
-    caption = "None of this reads a clean reward, beyond any trusted ones. Shares are over the last fifth of training."
-    if any(diagnoses.estimated_return(each.records) for each in outcomes):
-        texts["estimated return"] = diagnoses.estimate_text
-        caption += f" {diagnoses.ESTIMATE_NOTE}"
     rows, data = [], []
     for each in outcomes:
-        entries = {name: plain(text(each.records)) for name, text in texts.items()}
-        rows.append([*_label_cells(results, each), *(entry or NOT_PLANNED for entry in entries.values())])
+        rows.append([*_label_cells(results, each), " ".join(diagnoses.paragraphs(each.records)) or NOT_PLANNED])
         ends = zip(("mean", "low", "high"), diagnoses.estimated_return(each.records) or (), strict=False)
         data.append(
             _data(each, "changed_share")
-            | {"diagnosis.noise": entries["noise found"], "diagnosis.method": entries["method used"]}
-            | ({"diagnosis.checks": entries["checks"]} if "checks" in entries else {})
+            | {f"diagnosis.{name}": plain(text(each.records)) for name, text in texts.items()}
             | {f"estimated_return.{name}": value for name, value in ends}
         )
-    header = _label_header(results)
-    yield Table("diagnosis", "Diagnosis", caption, [*header, *texts], len(header) + worded, rows, data)
+    header = [*_label_header(results), "diagnosis"]
+    yield Table("diagnosis", "Diagnosis", caption, header, len(header), rows, data)
 
 
 def differences_table(results: Results) -> Iterator[Table]:

@@ -3,12 +3,14 @@
 import os
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from robust_rllib.reporting.text import counted, mean_of_estimates, number, plain, with_interval
 from robust_rllib.store.plan import Plan
 from robust_rllib.store.records import ONLY_MEASURES, Checks, Record, Waiting
 
 MAX_ALARMS, MAX_WAITING, MAX_LEVELS = 5, 10, 3
+_COUNTED = "successes per episode"
 FINAL_NOTE = (
     "The final policy was played as it is scored, and checks were drawn at random from those episodes. Brackets hold "
     "a 95% interval. Over several seeds it is for the mean of these very policies, and leaves out how seeds differ."
@@ -38,7 +40,7 @@ def _is_rate(records: Iterable[Record]) -> bool:
 def final_name(records: Iterable[Record]) -> str:
     records = list(records)
     if any(each.is_count for each in _checks(records)):
-        return "successes per episode"
+        return _COUNTED
     return "success rate" if _is_rate(records) else "true return"
 
 
@@ -60,15 +62,23 @@ def final_figures(records: Sequence[Record], among: Iterable[Record] = ()) -> st
 
 
 def final_words(records: Sequence[Record]) -> str:
-    """Such as `success rate 92% [75%, 98%], from 25 checks`. Empty without a budget."""
+    """Such as `a success rate of 92% [75%, 98%], from 25 checks`. Empty without a budget."""
     if not (checks := _checks(records)):
         return ""
     unanswered = sum(each.final_open for each in checks)
     still_open = f"{counted(unanswered, 'question')} about it {'is' if unanswered == 1 else 'are'} still open"
     if not final_estimate(records):
         return f"no estimate yet, since {still_open}" if unanswered else "no estimate, since too few checks were made"
-    words = f"{final_name(records)} {final_figures(records)}, from {counted(final_count(records), 'check')}"
+    name, figures = final_name(records), final_figures(records)
+    value = f"{figures} {name}" if name == _COUNTED else f"a {name} of {figures}"
+    words = f"{value}, from {counted(final_count(records), 'check')}"
     return f"{words}; {still_open}" if unanswered else words
+
+
+def final_sentence(records: Sequence[Record]) -> str:
+    """Empty without a budget."""
+    subject = "The final policy has" if len(records) == 1 else "The final policies have"
+    return f"{subject} {words}." if (words := final_words(records)) else ""
 
 
 def _levels(levels: Iterable[str]) -> str:
@@ -78,19 +88,22 @@ def _levels(levels: Iterable[str]) -> str:
 
 
 def checks_found(records: Sequence[Record]) -> str:
-    """Sentences for the diagnosis, without the last full stop. Empty without a budget."""
+    """Sentences for the diagnosis. Empty without a budget."""
     if not (checks := _checks(records)):
         return ""
     answered, overpaid = sum(each.answered for each in checks), sum(each.overpaid for each in checks)
     differing = sum(record.trusted.differing for record in records if record.trusted)
     if not answered:
-        found = "none has been answered"
+        found = "No check has been answered"
     elif not differing and any(each.subgoals or each.undecided for each in checks):
-        found = f"none of {counted(answered, 'reading')} was shown to be wrong"
+        found = f"None of the {counted(answered, 'checked reading')} was shown to be wrong"
     elif not differing:
-        found = f"the reading was right in all {answered:,}"
+        found = f"The reading was right in all {counted(answered, 'check')}"
     else:
-        found = f"of {counted(answered, 'reading')}, {overpaid:,} proved too high and {differing - overpaid:,} too low"
+        found = (
+            f"{differing / answered:.0%} of the checked readings were wrong ({differing:,} of {answered:,}): "
+            f"{overpaid:,} too high and {differing - overpaid:,} too low"
+        )
     sentences = [found]
     if endings := sum(each.overpaid_endings for each in checks):
         sentences.append(f"An episode ended on {endings:,} of those that were too high")
@@ -101,7 +114,7 @@ def checks_found(records: Sequence[Record]) -> str:
     if undecided := _levels(level for each in checks for level in each.undecided):
         sentences.append(f"Nobody has said whether a failure can earn {undecided}, so that pay stands")
     if not any(each.corrects for each in checks):
-        return ". ".join([*sentences, ONLY_MEASURES])
+        return ". ".join([*sentences, f"{ONLY_MEASURES}."])
     if differing:
         sentences.append("Checks go where errors are likely, so that is not how often the readings are wrong")
     if corrected := sum(each.corrected for each in checks):
@@ -114,7 +127,7 @@ def checks_found(records: Sequence[Record]) -> str:
     if ceased := sum(each.first_alarm is not None and not each.alarm for each in checks):
         seeds = f" in {ceased} of {len(checks)} seeds" if len(checks) > 1 else ""
         sentences.append(f"The alarm sounded during training{seeds}, and the latest checks no longer raise it")
-    return ". ".join(sentences)
+    return f"{'. '.join(sentences)}."
 
 
 def alarms(named: Iterable[tuple[str, Record]]) -> list[str]:
@@ -132,11 +145,13 @@ def alarms_of(plan: Plan) -> list[str]:
     return alarms((trial.name, plan.records[trial.id]) for trial in plan.trials if trial.id in plan.records)
 
 
-def command_for(plan: Plan, verb: str, *options: str) -> str:
-    """The whole command, for the same trials in the same store."""
-    files = plan.store.files
-    storage = os.path.relpath(files.folder) if files.folder else files.path()
-    return " ".join(["robust-rllib", verb, plan.experiment.arguments, *options, "--storage", shlex.quote(storage)])
+def command_for(plan: Plan, verb: str, *options: str, seeds: int | None = None) -> str:
+    """The whole command, for the same trials in the same store, or for another number of `seeds`."""
+    files, experiment = plan.store.files, plan.experiment
+    is_below = files.folder and files.folder.is_relative_to(Path.cwd())
+    storage = os.path.relpath(files.path()) if is_below else files.address()
+    arguments = experiment.arguments if seeds is None else experiment.arguments_with_seeds(seeds)
+    return " ".join(["robust-rllib", verb, arguments, *options, "--storage", shlex.quote(storage)])
 
 
 def redo_words(plan: Plan) -> str:

@@ -4,12 +4,13 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from robust_rllib.reporting.text import counted, mean_of_estimates, number, with_interval
+from robust_rllib.reporting.checks import checks_found, final_sentence
+from robust_rllib.reporting.text import mean_of_estimates, number, plain, with_interval
 from robust_rllib.store.records import Record
 
 ESTIMATE_NOTE = (
-    "Estimated return: the true return of the training episodes in the last fifth, from the trusted rewards, "
-    "with a 95% interval. The interval is for these trials, and leaves out how seeds differ."
+    "The estimated return is the true return of the training episodes in the last fifth of training, as the trusted "
+    "rewards show it. Its 95% interval is for these trials, and leaves out how seeds differ."
 )
 
 
@@ -19,58 +20,62 @@ def _mean(values: Iterable[float | None]) -> float | None:
 
 
 def _with_seeds(text: str, count: int, records: Sequence[Record]) -> str:
-    return text if count == len(records) else f"{text} ({count} of {len(records)} seeds)"
+    return text if count == len(records) else f"In {count} of {len(records)} seeds, {text[0].lower()}{text[1:]}"
 
 
 def noise_found(records: Sequence[Record]) -> str:
     """What most seeds found, and what their trusted rewards showed."""
-    found, parts = [record.diagnosis for record in records if record.diagnosis], []
+    found, sentences = [record.diagnosis for record in records if record.diagnosis], []
     for noise, count in Counter(each.noise for each in found).most_common(1):
-        parts.append(_with_seeds(noise, count, records))
+        sentences.append(_with_seeds(noise, count, records))
         if rate := _mean(each.noise_rate for each in found if each.noise == noise):
-            parts.append(f"about {rate:.1%} of readings are off")
+            sentences.append(f"About {rate:.1%} of the readings are off.")
         if scatter := _mean(each.scatter for each in found if each.noise == noise):
-            parts.append(f"the scatter is about {number(scatter)}")
+            sentences.append(f"The scatter has a standard deviation of about {number(scatter)}.")
     if gaps := _mean(record.missing_share for record in records):
-        parts.append(f"{gaps:.1%} of readings are missing, and were filled")
+        sentences.append(f"{gaps:.1%} of the readings were missing, and were filled in.")
     used = [record.trusted for record in records if record.trusted and not record.checks]
     if checked := sum(each.count for each in used):
-        parts.append(
-            f"{sum(each.differing for each in used):,} of {checked:,} trusted rewards differ from their reading"
+        wrong = sum(each.differing for each in used)
+        sentences.append(
+            f"The reading was wrong for {wrong / checked:.0%} of the trusted rewards ({wrong:,} of {checked:,})."
         )
-    if wrong := sum(record.trusted.differing for record in records if record.trusted and record.checks):
-        parts.append(f"{counted(wrong, 'wrong reading')} among those that were checked")
-    return "; ".join(parts)
-
-
-def _method(record: Record) -> str:
-    name = record.diagnosis.method if record.diagnosis else (record.setting["corrector"] or {}).get("type") or "none"
-    if not (record.checks and record.checks.corrected):
-        return name
-    return "corrections from the checks" + (
-        "" if name.partition(".")[0] in ("none", "checks") else f", on top of {name}"
-    )
+    return " ".join(sentences)
 
 
 def methods_used(records: Sequence[Record]) -> str:
-    """At the end of training. A corrector that makes no choice goes by its name."""
-    counts = Counter(map(_method, records))
-    return "; ".join(_with_seeds(name, count, records) for name, count in counts.most_common())
+    """By most seeds, at the end of training. It is empty for a corrector that makes no choice."""
+    counts = Counter(record.diagnosis.method for record in records if record.diagnosis)
+    sentences = [_with_seeds(method, count, records) for method, count in counts.most_common(1)]
+    if sentences and any(record.checks and record.checks.corrected for record in records):
+        sentences.append("The corrections from the checks come on top of that.")
+    return " ".join(sentences)
 
 
 def rewritten(records: Sequence[Record]) -> str:
+    """It names its stretch, since a policy that has learnt from checks avoids the rewards that they correct."""
     share, size = _mean(each.changed_share for each in records), _mean(each.estimated_noise for each in records)
     if share is None or size is None:
         return ""
-    words = f"{share:.1%} of rewards, and the mean change in a reading is {number(size)}" if size else "nothing"
-    # A policy that has learnt from the checks stays away from the rewards that they correct.
-    return f"in the last fifth of training, {words}" if any(each.checks for each in records) else words
+    if not size:
+        return "In the last fifth of training, no reward was changed."
+    return (
+        f"In the last fifth of training, {share:.1%} of the rewards were changed, and the mean change over all rewards "
+        f"was {number(size)}."
+    )
 
 
 def estimated_return(records: Sequence[Record]) -> tuple[float, float, float] | None:
     """The mean of the seeds' estimates, with its interval. Their samples are independent."""
     estimates = [each.trusted.estimate for each in records if each.trusted and each.trusted.estimate]
     return mean_of_estimates(estimates) if records and len(estimates) == len(records) else None
+
+
+def paragraphs(records: Sequence[Record]) -> list[str]:
+    """The whole diagnosis of one cell."""
+    estimate = f"The estimated return is {estimate_text(records)}." if estimated_return(records) else ""
+    found = [noise_found(records), methods_used(records), checks_found(records), rewritten(records)]
+    return [plain(each) for each in (*found, estimate, final_sentence(records)) if each]
 
 
 def estimate_text(records: Sequence[Record]) -> str:

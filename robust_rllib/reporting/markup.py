@@ -14,6 +14,9 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from robust_rllib.reporting.terms import Glossary
+from robust_rllib.reporting.text import SUPERSCRIPTS
+
 FORMULA_START = r"\s*[=+\-@]|[\t\r]"
 #: In characters, for LaTeX. A line this long has type of about 7 points once it is shrunk to an article's width.
 _LINE, _COLUMN_GAP = 88, 2
@@ -82,11 +85,12 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "*": "{*}",
     "±": r"$\pm$",
     "ß": r"\ss{}",
-    "\N{MULTIPLICATION SIGN}": r"$\times$",
+    "×": r"$\times$",
     "\N{EN DASH}": "--",
 }
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi - pi rho varsigma sigma tau upsilon phi chi psi omega"  # noqa: E501
 _LATEX |= {chr(code): f"$\\{name}$" for code, name in enumerate(_GREEK.split(), 0x3B1) if name != "-"}
+_LATEX |= {raised: f"$^{{{character}}}$" for character, raised in SUPERSCRIPTS.items()}
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
 
 
@@ -105,7 +109,7 @@ def _printable(text: str) -> str:
 
 
 def _latex_text(text: str) -> str:
-    return "".join(map(_latex_character, _printable(text)))
+    return "".join(map(_latex_character, _printable(text))).replace("}$$^{", "")  # one exponent, not one per digit
 
 
 def _latex_entry(text: str, alignment: str, length: int) -> str:
@@ -114,7 +118,7 @@ def _latex_entry(text: str, alignment: str, length: int) -> str:
     wrapped = textwrap.wrap(_printable(text), length, break_long_words=not is_number, break_on_hyphens=False)
     lines = [_latex_text(line) for line in wrapped]
     if alignment == "r":
-        lines = [re.sub(r"(?<![\w-])-(?=\d)", "$-$", line) for line in lines]
+        lines = [re.sub(r"(?<![\w{-])-(?=\d)", "$-$", line) for line in lines]
     if isinstance(text, Strong):
         lines = [rf"\textbf{{{line}}}" for line in lines]
     body = r"\\".join(lines)
@@ -155,8 +159,13 @@ def to_latex(table: Table) -> str:
     return f"% {_latex_text(table.caption)}\n{shrink}\n{body}}}\n"
 
 
+def figure_to_latex(path: str, caption: str) -> str:
+    lines = [r"\centering", rf"\includegraphics[width=\linewidth]{{{path}}}", rf"\caption{{{_latex_text(caption)}}}"]
+    return "\n".join([r"\begin{figure}", *lines, "\\end{figure}\n"])
+
+
 def templates(package: str = "robust_rllib.reporting") -> jinja2.Environment:
-    """That package's, which may include this one's. Whatever is put into them stays text."""
+    """That package's, which may include this one's, for one page. Whatever is put into them stays text."""
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader([jinja2.PackageLoader(each, "") for each in (package, "robust_rllib.reporting")]),
         autoescape=True,
@@ -165,5 +174,6 @@ def templates(package: str = "robust_rllib.reporting") -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    environment.filters["explained"] = Glossary().explained
     environment.tests["strong"] = lambda text: isinstance(text, Strong)
     return environment

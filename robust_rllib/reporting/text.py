@@ -8,6 +8,9 @@ from collections.abc import Iterable, Sequence
 MAX_DECIMALS = 6  # beyond that, zeros are hard to count
 MAX_NAMED = 3
 _LONG = 1e15
+_SIGN_DECIMALS = 2  # how many more an interval may take, to show on which side of zero an end lies
+#: The characters of an exponent, and their raised forms.
+SUPERSCRIPTS = dict(zip("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹", strict=True))
 
 
 def plain(label: object) -> str:
@@ -43,14 +46,24 @@ def decimals_for(*values: float) -> int:
     return max(0, 2 - max(magnitudes), -min(magnitudes))
 
 
+def significant(value: float, digits: int, sign: str = "") -> str:
+    """With up to so many digits. A tiny or a huge value gets a power of ten, written as a journal prints it."""
+    mantissa, _, exponent = f"{value:{sign}z.{digits}g}".partition("e")
+    if not exponent:
+        return mantissa
+    if 0 < int(exponent) < MAX_DECIMALS:
+        return f"{float(f'{mantissa}e{exponent}'):{sign}.0f}"
+    return f"{mantissa}×10{''.join(SUPERSCRIPTS[each] for each in str(int(exponent)))}"
+
+
 def rounded(value: float, decimals: int, sign: str = "") -> str:
-    """With an exponent in place of many decimals or digits, and no more than six digits then."""
+    """With a power of ten in place of many decimals or digits, and no more than six digits then. Zero is never -0."""
     if not abs(value) < _LONG:
-        return f"{value:{sign}.6g}"
+        return significant(value, 6, sign)
     if decimals <= MAX_DECIMALS:
-        return f"{value:{sign}.{decimals}f}"
+        return f"{value:{sign}z.{decimals}f}"
     digits = decimals + 1 + math.floor(math.log10(abs(value) or 1))
-    return f"{value:{sign}.{min(max(digits, 1), 6)}g}"
+    return significant(value, min(max(digits, 1), 6), sign)
 
 
 def number(value: float, sign: str = "") -> str:
@@ -59,6 +72,9 @@ def number(value: float, sign: str = "") -> str:
 
 def with_interval(value: float, low: float, high: float, sign: str = "") -> str:
     decimals = decimals_for(max(abs(low), abs(high)), high - low)
+    # A reader looks for zero in an interval, so an end that is close to it is not rounded to it.
+    more = range(decimals, min(decimals + _SIGN_DECIMALS, MAX_DECIMALS) + 1)
+    decimals = next((each for each in more if all(round(end, each) for end in (low, high) if end)), decimals)
     return f"{rounded(value, decimals, sign)} [{rounded(low, decimals)}, {rounded(high, decimals)}]"
 
 

@@ -11,6 +11,8 @@ from robust_rllib.reporting.text import counted, mean_and_error, some
 from robust_rllib.reporting.winners import Winner
 from robust_rllib.store.records import NEVER_TRAINED
 
+ENOUGH_SEEDS = 5  # with fewer, a lead that is not clear says more about the seeds than about the methods
+_SEEDS = {1: "one seed is", 2: "two seeds are", 3: "three seeds are", 4: "four seeds are"}
 MAX_CHECKED = 8  # cells whose final policies the top of a report lists
 _AS_MEASURED = "The table gives each cell's return as it was measured."
 _BY_CHECKS = " That is by the trusted rewards, which contradict the readings."
@@ -33,22 +35,22 @@ def findings_of(results: Results, comparisons: list[Comparison], winners: list[W
 
 def _of_one_checked(results: Results, outcome: Outcome) -> Finding:
     records = outcome.records
-    policies = "final policy" if len(records) == 1 else f"{len(records)} final policies"
-    claim = f"The {policies} of {outcome.method} in {results.title(outcome)}: {checks.final_words(records)}."
+    policies, verb = ("final policy", "has") if len(records) == 1 else (f"{len(records)} final policies", "have")
+    claim = f"The {policies} of {outcome.method} in {results.title(outcome)} {verb} {checks.final_words(records)}."
     reward = "the true reward" if outcome.setting.knows_clean_reward else "the readings"
     details = [
         *[checks.FINAL_NOTE] * bool(checks.final_estimate(records)),
         f"Return by {reward}: {mean_and_error(outcome.values('return'))}"
         + " (mean ± standard error over seeds)" * (len(records) > 1)
         + (". The checks found wrong readings, so nothing is ranked by it." if outcome.basis.is_in_doubt else "."),
-        f"Checks: {checks.checks_found(records)}.",
+        checks.checks_found(records),
     ]
     return _with_marks(_provisional(claim, [outcome]), details, [outcome])
 
 
 def _of_checked(results: Results, outcomes: list[Outcome]) -> Finding:
     lines = [
-        f"{results.name(each.cell.labels.items()) or each.method}: {checks.final_words(each.records)}."
+        f"{results.name(each.cell.labels.items()) or each.method} has {checks.final_words(each.records)}."
         for each in outcomes[:MAX_CHECKED]
     ]
     more = [f"The table of final policies has {len(outcomes) - MAX_CHECKED:,} more."] * (len(outcomes) > MAX_CHECKED)
@@ -92,21 +94,42 @@ def _provisional(claim: str, outcomes: list[Outcome]) -> str:
     return f"{claim.removesuffix('.')}; this is provisional, since {amiss}." if (amiss := provisos(outcomes)) else claim
 
 
-def _verdict(leader: str, leads: dict[str, Estimate], baseline: str | None) -> str:
+def _verdict(leader: str, leads: dict[str, Estimate], baseline: str | None, seeds: int) -> str:
     """Ahead means that the interval of every lead excludes zero.
 
     Short of that, only the lead over the baseline is claimed: picking among the others would be picking luck.
     """
     if level := [method for method, lead in leads.items() if abs(lead.value) < 1e-12]:
         return f"{some([leader, *level])} are level at the top."
+    too_few = f"{_SEEDS[seeds]} too few to be sure" if seeds in _SEEDS else ""
     if any(lead.low is None for lead in leads.values()):
-        return f"{leader} scores highest, but these seeds cannot say how sure that is."
+        return f"{leader} scores highest, but {too_few or 'these seeds cannot say how sure that is'}."
     close = [method for method, lead in leads.items() if lead.low is not None and lead.low <= 0]
     if not close:
         return f"{leader} is ahead."
     if baseline in leads and baseline not in close:
-        return f"{leader} is ahead of {baseline}, but not clearly ahead of {some(close)}."
-    return f"No method is clearly ahead. {leader} scores highest."
+        ahead = f"{leader} is ahead of {baseline}"
+        if too_few:
+            return f"{ahead}. It also scores above {some(close)}, but {too_few}."
+        return f"{ahead}, but not clearly ahead of {some(close)}."
+    return (
+        f"{leader} scores highest, but {too_few}."
+        if too_few
+        else f"No method is clearly ahead. {leader} scores highest."
+    )
+
+
+def _more_seeds(results: Results, finished: int) -> str:
+    """How to get more seeds than the `finished` ones, without leaving out any that there are."""
+    plan, seeds = results.plan, results.experiment.seeds
+    wanted = ENOUGH_SEEDS if len(seeds) < ENOUGH_SEEDS else 2 * len(seeds)
+    if any(outcome.cell.tuning for outcome in results.outcomes):
+        return f"To add seeds, raise search.confirm_seeds to {wanted} in the experiment, and run it again."
+    if finished < len(seeds):
+        return f"Some of the {len(seeds)} planned seeds have no result yet. The same `run` command trains them."
+    if seeds != tuple(range(len(seeds))) or plan.experiment.from_store or not plan.experiment.source.is_file:
+        return f"To add seeds, give the experiment's `seeds` {wanted - len(seeds)} more, and run it again."
+    return f"To add seeds, run: {checks.command_for(plan, 'run', seeds=wanted)}"
 
 
 def _of_comparison(results: Results, comparison: Comparison, name_methods: bool) -> Finding:
@@ -119,23 +142,27 @@ def _of_comparison(results: Results, comparison: Comparison, name_methods: bool)
     if len(rows) == 1:
         outcome = rows[0][leader]
         details = [
-            f"Mean {comparison.unit} of {leader} in {results.title(outcome)}: {mean_and_error(outcome.returns)}."
+            f"The mean {comparison.unit} of {leader} in {results.title(outcome)} is {mean_and_error(outcome.returns)}."
         ]
     else:
         details = [
-            f"Interquartile mean {comparison.unit} of {leader} over {len(rows)} settings: "
+            f"The interquartile mean {comparison.unit} of {leader} over {len(rows)} settings is "
             f"{comparison.interquartile_means[leader].estimate().text()}.",
             f"It wins or ties in {comparison.win_counts(comparison.methods)[leader]} of them.",
         ]
     for method in dict.fromkeys([others[0], results.baseline]):
         if method in leads:
             role = "the baseline" if method == results.baseline else "the runner-up"
-            details.append(f"Lead over {method}, {role}: {leads[method].text('+')}.")
+            details.append(f"Its lead over {method}, {role}, is {leads[method].text('+')}.")
     details.append(f"Brackets hold {LEVEL:.0%} intervals, from {seeds_text} per cell.")
     if comparison.left_out:
         lack = "no result to rank" if why_unranked(outcomes) else "no result"
-        details.append(f"Left out, because some method has {lack} there: {counted(comparison.left_out, 'setting')}.")
-    verdict = _provisional(_verdict(leader, leads, results.baseline), outcomes)
+        details.append(f"This leaves out {counted(comparison.left_out, 'setting')} where some method has {lack}.")
+    if any(lead.low is None or lead.low <= 0 for lead in leads.values()):
+        details.append(_more_seeds(results, seeds[0]))
+    elif seeds[0] == 2:
+        details.append(f"Two seeds are too few to reveal an occasional failure. {_more_seeds(results, seeds[0])}")
+    verdict = _provisional(_verdict(leader, leads, results.baseline, seeds[0]), outcomes)
     verdict += _BY_CHECKS * any(outcome.basis.by_checks for outcome in compared)
     untrained = any(outcome.marks[NEVER_TRAINED] for outcome in compared)
     verdict = "There is no verdict." if untrained else verdict

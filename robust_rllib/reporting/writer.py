@@ -21,7 +21,7 @@ from robust_rllib.reporting.learners import recorded_choices
 from robust_rllib.reporting.left_out import LeftOut
 from robust_rllib.reporting.markup import Strong, Table, markdown_text, templates, to_csv, to_markdown
 from robust_rllib.reporting.results import Results
-from robust_rllib.reporting.text import number
+from robust_rllib.reporting.text import counted, number
 from robust_rllib.reporting.verdict import Finding, findings_of
 from robust_rllib.reporting.winners import Winner, best_trial_notes, winners_of
 from robust_rllib.spec.trial import fingerprint
@@ -148,7 +148,7 @@ def _report_of(plan: Plan, brief: bool = False) -> Report:
         sections = _sections(plotter, comparisons, winners, brief)
 
     def standing_alone(item: Table | Chart) -> Table | Chart:
-        """A table is used without the page, so it repeats the settings and the marks. A chart has them drawn in."""
+        """A table is used without the page, so it repeats the settings and the marks. A chart has its own."""
         if isinstance(item, Chart):
             return item
         caption = " ".join(filter(None, [item.caption, setup, scoring * (item.name not in _NO_RETURNS), marks]))
@@ -248,6 +248,7 @@ def _page(plan: Plan, stages: Stages, report: Report, files: dict[str, bytes]) -
     """It holds the other `files` too, so that it can be sent alone."""
     pages = templates()
     pages.tests["chart"] = lambda item: isinstance(item, Chart)
+    pages.filters["counted"] = counted
     plans = [plan, *filter(None, [stages.confirmation])] if stages.has_baseline else [plan]
     records = [record for each in plans for record in each.records.values()]
     return pages.get_template("page.html.jinja").render(

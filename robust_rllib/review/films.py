@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from robust_rllib.environments.video import DEFAULT_FPS
-from robust_rllib.reporting.text import plain
+from robust_rllib.reporting.text import plain, significant
 from robust_rllib.review.plots import plot
 from robust_rllib.review.replay import NoVideo, Replayer
 from robust_rllib.review.signals import Signals, as_pixels
@@ -88,9 +88,11 @@ def _moments(question: Question) -> list[int]:
 def _numbers(question: Question, signals: Signals) -> list[list[str]]:
     before, after = question.rows.start, question.rows.stop
     header = ["At the start", "At the end"] if question.step is None else ["Before the step", "After the step"]
-    rows = [[name, f"{values[before]:.6g}", f"{values[after]:.6g}"] for name, values in signals.observations.items()]
+    rows = [
+        [name, *(significant(values[at], 6) for at in (before, after))] for name, values in signals.observations.items()
+    ]
     if question.step is not None:
-        rows = [[name, f"{values[before]:.6g}", ""] for name, values in signals.actions.items()] + rows
+        rows = [[name, significant(values[before], 6), ""] for name, values in signals.actions.items()] + rows
     return [["", *header], *rows[:MAX_NUMBERS]]
 
 

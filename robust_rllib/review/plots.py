@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from robust_rllib.reporting.figures.style import PALETTE, styled
+from robust_rllib.reporting.figures.style import PALETTE, styled, with_powers_of_ten
+from robust_rllib.reporting.text import significant
 from robust_rllib.review.signals import Signals
 from robust_rllib.rewards.checks.questions import Question
 
@@ -29,7 +30,7 @@ def _panel(axes: Axes, name: str, values: np.ndarray, question: Question, *, is_
         axes.plot(edges[result], values[result], "o", color=_MARKED, clip_on=False)
     if step is not None:
         axes.axvspan(edges[step], edges[result], color=_MARKED, alpha=0.25, linewidth=0)
-    axes.set_title(f"{name:.34} = {values[result - is_action]:.4g}", loc="left", y=1)
+    axes.set_title(f"{name:.34} = {significant(values[result - is_action], 4)}", loc="left", y=1)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.yaxis.set_major_locator(MaxNLocator(3))
 
@@ -77,5 +78,6 @@ def plot(question: Question, signals: Signals) -> bytes:
             number = question.episode.offset + question.step + 1
             legend = f"Step {number:,} is shaded. The titles give its action, and the observations that it led to."
         figure.supxlabel(f"Steps taken in the episode. {legend}", fontsize=10)
+        with_powers_of_ten(figure)
         figure.savefig(png := io.BytesIO(), format="png")
     return png.getvalue()

@@ -212,7 +212,7 @@ def corrected_by(corrector: Corrector, batch: Transitions) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """What a corrector makes of the noise. The texts hold no figures, so that several seeds can share them."""
+    """What a corrector makes of the noise, in whole sentences. They hold no figures, so that seeds can share them."""
 
     #: What was found.
     noise: str
@@ -223,6 +223,11 @@ class Diagnosis:
     #: The standard deviation of noise that is on every reading.
     scatter: float | None = None
 
+    def __str__(self) -> str:
+        rate = [f"About {self.noise_rate:.1%} of the readings are off."] if self.noise_rate else []
+        scatter = [f"The scatter has a standard deviation of about {self.scatter:.3g}."] if self.scatter else []
+        return " ".join([self.noise, *rate, *scatter, self.method])
+
 
 class Diagnosing(Corrector):
     @abstractmethod
@@ -230,5 +235,6 @@ class Diagnosing(Corrector):
         """Says what it makes of the noise, as of the latest update. That needs no clean reward.
 
         Returns:
-            The texts `noise` and `method`, and the figures `noise_rate` and `scatter`, which may be None.
+            The sentences `noise` and `method`, and the figures `noise_rate` and `scatter`, which may be None. It prints
+            as a paragraph.
         """

@@ -99,17 +99,20 @@ def print_results(console: Console, plan: Plan) -> None:
         names = (measure_words(each) if each == FINAL else each for each in results.objectives)
         console.print(f"\nThe best candidates by {' or '.join(names)}, which choosing them flatters:")
     console.print(table)
-    console.print(f"Mean ± standard error over seeds. Return: {scored_by(plan)}.")
+    console.print(f"Each figure is a mean ± its standard error over seeds. The return is the {scored_by(plan)}.")
     if tuning := tuning_words(results):
         console.print(tuning)
     if checks.final_estimate(checked):
-        console.print(f"Final {checks.final_name(checked)}: by the checks. {checks.FINAL_NOTE}")
+        console.print(f"The column 'final {checks.final_name(checked)}' comes from the checks. {checks.FINAL_NOTE}")
     for note in basis_notes(outcomes):
         console.print(note)
     if any(outcome.rankable for outcome in outcomes) and (amiss := provisos(outcomes)):
         console.print(f"These results are provisional, since {amiss}.")
     if "reward_error" in measures:
-        console.print("Errors: mean distance from that reward before and after correction, in the last fifth.")
+        console.print(
+            "The observed error is the readings' mean distance from that reward, in the last fifth of training. "
+            "The reward error is the same after correction."
+        )
     _print_diagnoses(console, plan, cells)
     for note in trial_notes(plan) + collapse_notes(plan):
         console.print(f"Note: {note}")
@@ -127,17 +130,9 @@ def _print_diagnoses(console: Console, plan: Plan, cells: list[Cell]) -> None:
     finished = [(cell, records) for cell in cells if (records := plan.records_of(cell))]
     shown = [(cell, records) for cell, records in finished if cell.setting.has_budget or diagnoses.noise_found(records)]
     for cell, records in shown[:MAX_DIAGNOSES]:
-        entries = {
-            "Found": diagnoses.noise_found(records),
-            "Checks": checks.checks_found(records),
-            "Method": diagnoses.methods_used(records),
-            "Rewritten": diagnoses.rewritten(records),
-            "Estimated return": diagnoses.estimated_return(records) and diagnoses.estimate_text(records),
-            "Final policy": checks.final_words(records),
-        }
         console.print(plain(f"Diagnosis{f' of {describe(cell.labels)}' if cell.labels else ''}:"))
-        for name in filter(entries.get, entries):
-            console.print(plain(f"  {name}: {entries[name]}."))
+        for paragraph in diagnoses.paragraphs(records):
+            console.print(f"  {paragraph}")
     if len(shown) > MAX_DIAGNOSES:
         console.print(f"The report has {len(shown) - MAX_DIAGNOSES:,} more diagnoses.")
     if any(diagnoses.estimated_return(records) for _, records in shown):

@@ -111,6 +111,10 @@ class Experiment:
         """With another EXPERIMENT in its `arguments`."""
         return replace(self, arguments=shlex.join([name, *self.options.words()]))
 
+    def arguments_with_seeds(self, seeds: int) -> str:
+        name, *_ = shlex.split(self.arguments)
+        return shlex.join([name, *replace(self.options, seeds=seeds).words()])
+
     @property
     def name(self) -> str:
         return self.document.name

@@ -168,7 +168,7 @@ class Files:
                 "--storage holds a secret, which would be written to logs. Put it in AWS_ACCESS_KEY_ID and "
                 "AWS_SECRET_ACCESS_KEY on each node, and give s3://bucket/path."
             )
-        self._backend = _backend(location)
+        self._location, self._backend = location, _backend(location)
         self.folder = self._backend.folder
         try:
             self.exists("records")
@@ -179,6 +179,10 @@ class Files:
     def path(self, name: str = "") -> str:
         """Where a file is, for messages. It holds none of the URI's options, which may be secret."""
         return posixpath.join(self._backend.root, name).rstrip("/")
+
+    def address(self) -> str:
+        """What a command needs as `--storage`. It has the URI's options, unless they may hold a password."""
+        return self.path() if self.folder or "@" in unquote(self._location) else self._location
 
     def each(self, read: Callable[[str], Content], keys: Sequence[str]) -> tuple[dict[str, Content], dict[str, str]]:
         """`read` of every key whose file is whole, and a message for each of the others.

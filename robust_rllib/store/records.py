@@ -91,7 +91,7 @@ class Best(Stored):
 
 
 class Diagnosis(Stored):
-    """See `rewards.diagnosis`."""
+    """See `rewards.base.Diagnosis`."""
 
     noise: str
     method: str

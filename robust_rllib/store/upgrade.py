@@ -47,6 +47,9 @@ def record(content: Content, version: int) -> Content:
             "never_trained": bool(row) and content["env_steps"] < steps_before_training(algorithm),
             "unperturbed": bool(noise and noise["type"] != "clean" and content["observed_error"] == 0),
         }
+    if version == 5 and (found := content.get("diagnosis")):  # its texts were phrases
+        noise, method = f"The corrector's finding was: {found['noise']}.", f"Its method was: {found['method']}."
+        content = content | {"diagnosis": found | {"noise": noise, "method": method}}
     if version == 5 and (missing := content.get("missing_in_evaluation")):
         # It counted the missing rewards, but not the steps of the evaluation. So training's share stands in.
         at_least = missing / len(content["evaluation_returns"]) / (content["max_steps"] or 1)

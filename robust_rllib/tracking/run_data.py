@@ -90,7 +90,7 @@ def tags(member: Member, record: Record | None, failure: Failure | None) -> dict
         if record.origin.choice:
             found["recommended"] = "\n".join(record.origin.choice.lines)
         if record.diagnosis:
-            found["diagnosis"] = f"Found: {record.diagnosis.noise}. Method: {record.diagnosis.method}."
+            found["diagnosis"] = f"{record.diagnosis.noise} {record.diagnosis.method}"
         if record.checks:
             found["checks"] = _checks_text(record.checks)
         if record.checks and record.checks.alarm:

@@ -79,10 +79,10 @@ def test_checks_that_contradict_the_readings_rank_by_the_final_policy(checked):
     page, report = write_report(plan)
     assert report.findings[0].verdict.startswith("corrected scores highest") and "final true return" in report.setup
     assert "last fifth" not in report.setup and "estimated true return" not in Path(page).read_text()
-    assert "corrected: success rate 90% [58%, 94%], from 50 checks." in report.findings[1].details
+    assert "corrected has a success rate of 90% [58%, 94%], from 50 checks." in report.findings[1].details
     assert len(report.alarms) == 2 and "The &lt;b&gt;readings" in Path(page).read_text()
     chosen = find_trial(str(plan.experiment.source.path), plan.store, None, (), ())
-    assert chosen.record.score == 1 and "Final policy: success rate 90% [45%, 95%]" in chosen.description
+    assert chosen.record.score == 1 and "The final policy has a success rate of 90% [45%, 95%]" in chosen.description
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def test_checks_that_contradict_the_readings_rank_in_their_place(study, command,
     plan = study(BASE % CHECKED + METHODS + "report: {compare: method, baseline: A}", checks, curves=True)
     printed = command("report", plan.experiment.source.path, "--storage", tmp_path / "s")[1]
     assert printed.startswith("B is ahead. That is by the trusted rewards, which contradict the readings.")
-    assert "Lead over A, the baseline: +20.0 [17.7, 22.3]" in printed
+    assert "Its lead over A, the baseline, is +20.0 [17.7, 22.3]" in printed
     assert "seed 0 of B" in printed and "whose estimated true return is 25.0 [21.0, 29.0]" in printed
     assert chosen(plan) == ("B", 0)
     assert "estimated true return return" in terminal(plan) and "24.0 ± 0.6 31.0 ± 0.6" in terminal(plan)
@@ -248,4 +248,4 @@ def test_odd_numbers_curves_and_states_still_give_a_report(study, command, tmp_p
     plan.store.files.write(path, json.dumps(content | {"versions": {"\ud800": "\0"}}).encode())
     status, printed = command("report", plan.experiment.source.path, "--storage", tmp_path / "s")
     assert status == 0 and printed.count("kept states of trial") == 3 and f"{ids[0]} is damaged" in printed
-    assert "± 5.7735e+149" in (tmp_path / "s/reports/study/tables/returns.md").read_text()
+    assert "± 5.7735×10¹⁴⁹" in (tmp_path / "s/reports/study/tables/returns.md").read_text()

@@ -40,9 +40,9 @@ def test_the_answer_says_who_is_ahead_by_how_much_and_how_sure(results):
     # Each standard error is 1 / sqrt(3), and t(4) is 2.776: the margin is 2.27.
     assert headline(results(BASE + "axes:\n" + METHODS + BASELINE, by_method(A=0, B=10, C=20))) == [
         "C is ahead.",
-        "Mean return of C in Pendulum-v1: 21.0 ± 0.6.",
-        "Lead over B, the runner-up: +10.0 [7.7, 12.3].",
-        "Lead over A, the baseline: +20.0 [17.7, 22.3].",
+        "The mean return of C in Pendulum-v1 is 21.0 ± 0.6.",
+        "Its lead over B, the runner-up, is +10.0 [7.7, 12.3].",
+        "Its lead over A, the baseline, is +20.0 [17.7, 22.3].",
         "Brackets hold 95% intervals, from 3 seeds per cell.",
     ]
 
@@ -50,10 +50,12 @@ def test_the_answer_says_who_is_ahead_by_how_much_and_how_sure(results):
 @pytest.mark.parametrize(
     ("means", "seeds", "verdict"),
     [
-        ((0, 10, 11), 3, "C is ahead of A, but not clearly ahead of B."),
-        ((10, 0, 11), 3, "No method is clearly ahead. C scores highest."),
+        ((0, 10, 11), 5, "C is ahead of A, but not clearly ahead of B."),
+        ((0, 10, 11), 3, "C is ahead of A. It also scores above B, but three seeds are too few to be sure."),
+        ((10, 0, 11), 5, "No method is clearly ahead. C scores highest."),
+        ((10, 0, 11), 2, "C scores highest, but two seeds are too few to be sure."),
         ((0, 5, 5), 3, "B and C are level at the top."),
-        ((0, 10, 20), 1, "C scores highest, but these seeds cannot say how sure that is."),
+        ((0, 10, 20), 1, "C scores highest, but one seed is too few to be sure."),
         ((0, 10, None), 3, "B is ahead."),
         ((0, None, None), 3, "No two methods have results in the same setting."),
     ],
@@ -63,6 +65,25 @@ def test_the_verdict_claims_no_more_than_the_intervals_do(results, means, seeds,
         BASE + "axes:\n" + METHODS + BASELINE, by_method(**dict(zip("ABC", means, strict=True))), seeds=seeds
     )
     assert headline(found)[0] == verdict
+
+
+@pytest.mark.parametrize(
+    ("seeds", "finished", "advice"),
+    [
+        ("2", 2, "To add seeds, run: robust-rllib run study.yaml --seeds 5 --set env_steps=9000 --storage s"),
+        ("6", 6, "To add seeds, run: robust-rllib run study.yaml --seeds 12 --set env_steps=9000 --storage s"),
+        ("[0, 7]", 9, "To add seeds, give the experiment's `seeds` 3 more, and run it again."),  # --seeds 5 drops 7
+        ("5", 2, "Some of the 5 planned seeds have no result yet. The same `run` command trains them."),
+    ],
+)
+def test_a_verdict_in_doubt_says_how_to_add_seeds(fill, write, tmp_path, monkeypatch, seeds, finished, advice):
+    monkeypatch.chdir(tmp_path)
+    write(f"seeds: {seeds}\nbase: {{env: Pendulum-v1, env_steps: 8000, algorithm: {{type: ppo}}}}\naxes:\n{METHODS}")
+
+    def score(trial):
+        return trial.seed + ord(trial.labels["method"]) / 10 if trial.seed < finished else None
+
+    assert headline(Results(fill("s", "study.yaml", score, curves=False, sets=["env_steps=9000"])))[-1] == advice
 
 
 def test_tasks_are_normalised_so_that_the_largest_does_not_decide(results):
@@ -83,7 +104,7 @@ def test_a_method_gains_nothing_by_missing_the_hard_setting(results):
 
     found = results(BASE + "axes:\n" + TASKS + METHODS, score)
     assert headline(found)[0] == "A is ahead."
-    assert "Left out, because some method has no result there: 1 setting." in headline(found)
+    assert "This leaves out 1 setting where some method has no result." in headline(found)
 
 
 def test_methods_restricted_to_some_settings_get_their_own_comparison(results):
@@ -120,7 +141,7 @@ def test_missing_failed_damaged_and_single_seeds_are_shown(results):
     caveats = " ".join(caveats_of(found))
     assert "3 of 9 trials are finished: 1 damaged, 1 failed and 4 missing." in caveats
     assert f"{plan.trials[2].id}.json is damaged" in caveats
-    assert "A single seed shows nothing of how seeds differ: 1 cell." in caveats
+    assert "There is a single seed in 1 cell, which shows nothing of how seeds differ." in caveats
 
 
 def test_trials_that_the_options_leave_out_are_pointed_out(results):

@@ -108,8 +108,8 @@ def test_a_dict_is_held_to_the_limits_of_a_file():
 
 @pytest.mark.parametrize("name", ["plan", "report", "evaluate"])
 def test_a_function_prints_as_its_command(name, filled, storage, command):
-    status, printed = command(name, filled.experiment.source.path, "--storage", storage)
-    assert (status, f"{getattr(robust_rllib, name)(STUDY, storage)!r}".strip()) == (0, printed.strip())
+    status, printed = command(name, path := filled.experiment.source.path, "--storage", storage)
+    assert (status, f"{getattr(robust_rllib, name)(path, storage)!r}".strip()) == (0, printed.strip())
 
 
 @pytest.mark.parametrize("name", ["check", "plan", "run", "report", "evaluate", "export"])

@@ -49,7 +49,7 @@ def test_the_report_ranks_by_the_mean_and_says_so_wherever_it_shows_one(plan):
 
 def test_the_terminal_and_the_data_frame_agree_with_it(plan, write, tmp_path):
     print_results(Console(file=(printed := io.StringIO()), width=200), plan)
-    assert all(text in printed.getvalue() for text in ("113 ± 3", "Return: mean of the last 3 evaluations"))
+    assert all(text in printed.getvalue() for text in ("113 ± 3", "The return is the mean of the last 3 evaluations"))
     first = robust_rllib.load_results(write(STUDY), tmp_path).trials.iloc[0]
     assert first[["return", "return.evaluations", "return.last_policy"]].tolist() == [110, 3, 300]
 

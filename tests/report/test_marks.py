@@ -45,7 +45,8 @@ def test_a_budget_inside_the_warm_up_gets_no_verdict(write, tmp_path, command, r
     figures = list(report.glob("figures/*.pdf"))
     assert len(figures) > 2
     for figure in figures:
-        assert b"Never trained: 8 trials" in subprocess.check_output([program("pdftotext"), figure, "-"]), figure.name
+        assert b"(never trained" in subprocess.check_output([program("pdftotext"), figure, "-"]), figure.name
+        assert "Never trained: 8 trials" in figure.with_suffix(".tex").read_text(), figure.name
     assert "Warning: this trial never trained" in command("evaluate", *options)[1]
     assert "Warning: this trial never trained" in command("export", *options, "-o", tmp_path / "policy.onnx")[1]
     with pytest.warns(UserWarning, match="8 never trained and 4 unperturbed"):

@@ -9,9 +9,9 @@ import sys
 
 import numpy as np
 import pytest
+from browser import browsing, sent_alone
 from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
-from programs import BROWSER_FLAGS, program
+from programs import program
 
 import robust_rllib
 from robust_rllib.errors import InputError
@@ -121,39 +121,28 @@ def test_markdown_shows_labels_as_text(grid):
 
 
 def test_a_browser_shows_the_page_from_its_one_file(grid, tmp_path):
-    alone = tmp_path / "index.html"
-    alone.write_bytes((grid[0] / "index.html").read_bytes())
-    events = []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program("chromium"), args=BROWSER_FLAGS).new_page()
-        for event in ("dialog", "pageerror", "console"):
-            page.on(event, lambda happened: events.append(happened))
-        page.on("request", lambda request: request.url.startswith("data:") or events.append(request.url))
-        page.goto(alone.as_uri())
+    with browsing(sent_alone(grid[0] / "index.html", tmp_path)) as page:
         assert page.locator(".finding p").inner_text().startswith(SHOWN[-1])
         assert page.locator("table").first.locator("th").all_inner_texts() == ["rate", *SHOWN]
         assert page.locator("script, b, i").count() == 0
         assert page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [True] * 9
         links = page.evaluate("[...document.links].map(link => [link.download, link.getAttribute('href')])")
-        held = {name: base64.b64decode(link.partition(",")[2]) for name, link in links if not link.startswith("#")}
+        held = [(name, base64.b64decode(link.partition(",")[2])) for name, link in links if not link.startswith("#")]
         beside = [*grid[0].glob("*/*"), grid[0] / "trials.csv"]
-        assert held == {path.name: path.read_bytes() for path in beside}
+        assert sorted(held) == sorted((path.name, path.read_bytes()) for path in beside)
         with page.expect_download() as saving:
             page.get_by_text("trials.csv", exact=True).click()
-        assert saving.value.path().read_bytes() == held["trials.csv"]
+        assert saving.value.path().read_bytes() == dict(held)["trials.csv"]
         assert "robust-rllib run " in page.locator("#provenance").inner_text()
         page.set_viewport_size({"width": 360, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
-        assert page.locator(".scroll").evaluate_all("all => all.every(each => each.scrollWidth <= each.clientWidth)")
-    assert events == [alone.as_uri()]
+        assert page.locator("table").evaluate_all("all => all.every(each => each.offsetWidth <= 360)")
 
 
 def test_links_work_in_a_frame_like_mlflows(grid, tmp_path):
     viewer = tmp_path / "viewer.html"
     viewer.write_text('<iframe sandbox="allow-scripts" width="900" height="600"></iframe>')
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program("chromium"), args=BROWSER_FLAGS).new_page()
-        page.goto(viewer.as_uri())
+    with browsing(viewer.as_uri(), strict=False) as page:
         page.locator("iframe").evaluate(
             "(frame, html) => { frame.src = URL.createObjectURL(new Blob([html], {type: 'text/html'})) }",
             (grid[0] / "index.html").read_text("utf-8"),
@@ -177,7 +166,8 @@ def test_the_page_the_summary_and_every_table_and_figure_say_what_was_run(grid):
     for path in folder.glob("tables/*"):
         assert setup in re.sub(r"[\\{}]", "", path.read_text("utf-8")), path.name
     for path in folder.glob("figures/*.pdf"):
-        assert setup in " ".join(text_of(path).split()), path.name
+        assert setup in re.sub(r"[\\{}]", "", path.with_suffix(".tex").read_text("utf-8")), path.name
+        assert "8,000 steps" not in " ".join(text_of(path).split()), path.name  # a paper has that in its caption
 
 
 def test_a_bins_marker_is_as_large_as_the_bin_is_full(grid, monkeypatch):
@@ -192,10 +182,7 @@ def test_a_bins_marker_is_as_large_as_the_bin_is_full(grid, monkeypatch):
 def test_the_latex_compiles_and_labels_stay_text(grid, tmp_path):
     folder = grid[0]
     body = [rf"\input{{tables/{path.name}}}\newpage" for path in folder.glob("tables/*.tex")]
-    body += [
-        rf"\pdfximage{{figures/{path.name}}}\pdfrefximage\pdflastximage\newpage"
-        for path in folder.glob("figures/*.pdf")
-    ]
+    body += [rf"\input{{figures/{path.name}}}\clearpage" for path in folder.glob("figures/*.tex")]
     document = [
         r"\documentclass{article}\usepackage{graphicx}\pdfpagewidth=90cm\begin{document}",
         *body,

@@ -12,7 +12,7 @@ from robust_rllib.reporting.curves import band_of, late_means
 from robust_rllib.reporting.figures.correction import bin_statistics
 from robust_rllib.reporting.figures.training import project
 from robust_rllib.reporting.intervals import Bootstrap, Estimate, mean_difference, wins_or_ties
-from robust_rllib.reporting.text import mean_and_error
+from robust_rllib.reporting.text import mean_and_error, significant, with_interval
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/intervals/report_coverage.py"))
 SCORES = st.lists(st.integers(-1000, 1000).map(lambda tenths: tenths / 10), min_size=1, max_size=30)
@@ -35,10 +35,11 @@ def bootstrap(scores, seed=0, resamples=200):
         ([-0.01234], "-0.0123"),
         ([1, None], "-"),
         ([], "-"),
-        ([5e-5, 5e-5], "5e-05 ± 0"),
-        ([5e-5, 5e-5 + 2e-12], "5e-05 ± 1e-12"),
-        ([3e-10, 4e-10], "3.5e-10 ± 5e-11"),
-        ([-12.26, -12.2600002], "-12.26 ± 1e-07"),
+        ([5e-5, 5e-5], "5×10⁻⁵ ± 0"),
+        ([5e-5, 5e-5 + 2e-12], "5×10⁻⁵ ± 1×10⁻¹²"),
+        ([3e-10, 4e-10], "3.5×10⁻¹⁰ ± 5×10⁻¹¹"),
+        ([-12.26, -12.2600002], "-12.26 ± 1×10⁻⁷"),
+        ([-10.002, 10], "0.0 ± 10.0"),
     ],
 )
 def test_a_mean_keeps_the_digits_that_its_error_needs(values, text):
@@ -203,3 +204,21 @@ def test_methods_share_one_projection():
     assert np.abs(first).tolist() == [[3, 0], [3, 0]]
     assert np.abs(second).tolist() == [[0, 1], [0, 1]]
     assert shares == pytest.approx([0.9, 0.1])
+
+
+@pytest.mark.parametrize(
+    ("numbers", "text"),
+    [
+        ((13.9, -0.04, 27.8), "13.90 [-0.04, 27.80]"),
+        ((13.9, 0.004, 27.8), "13.900 [0.004, 27.800]"),
+        ((13.9, -1e-12, 27.8), "13.9 [0.0, 27.8]"),
+        ((13.9, 0, 27.8), "13.9 [0.0, 27.8]"),
+    ],
+)
+def test_an_interval_shows_on_which_side_of_zero_it_ends(numbers, text):
+    assert with_interval(*numbers) == text
+
+
+@pytest.mark.parametrize(("value", "text"), [(1234.5, "1230"), (-1.2345e9, "-1.23×10⁹"), (-0.0, "0"), (0.5, "0.5")])
+def test_significant_digits(value, text):
+    assert significant(value, 3) == text

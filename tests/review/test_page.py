@@ -7,9 +7,10 @@ from urllib.parse import urlsplit
 import numpy as np
 import psutil
 import pytest
+from browser import PHONE, browsing, type_pixels
 from playwright.sync_api import expect
 from questions import LEVEL, READING
-from reviewing import browsing, played, serving
+from reviewing import played, serving
 
 from robust_rllib.rewards.checks.questions import Question, Round
 
@@ -145,3 +146,24 @@ def test_mujoco_is_replayed_in_the_environment_of_each_round(study_of):
         page.keyboard.press("y")
         shows(page, "final0-1")
         assert page.inner_text("#note").startswith("A replay")
+
+
+@pytest.mark.parametrize("window", [PHONE, {"width": 1280, "height": 1200}], ids=["phone", "desk"])
+def test_the_plots_are_legible_and_no_message_moves_a_button(study_of, window):
+    study = study_of()
+    study.ask("1", count=3)
+    with opened(study) as page:
+        page.set_viewport_size(window)
+        shows(page, "1-1")
+        assert page.evaluate("document.documentElement.scrollWidth") <= window["width"]
+        assert type_pixels(page.locator("#plot"), 110) > 9.9
+        assert "its true return is the sum of the rewards" in page.inner_text("#meaning")
+        place = page.locator("#yes").bounding_box()
+        page.keyboard.type("1y\n")
+        expect(page.locator("#error")).to_be_visible()
+        assert page.locator("#yes").bounding_box() == place
+        page.keyboard.press("Escape")
+        page.keyboard.type("0.0000000625\n")
+        shows(page, "1-2")
+        assert page.locator("#yes").bounding_box() == place
+        assert "you answered 6.25×10⁻⁸." in page.inner_text("#last")

@@ -6,11 +6,12 @@ import io
 import subprocess
 
 import pytest
+from browser import browsing
 from command import cli
 from PIL import Image
 from playwright.sync_api import expect
 from programs import program
-from reviewing import CELLS, browsing, cell_in, serving
+from reviewing import CELLS, cell_in, serving
 
 pytestmark = pytest.mark.slow
 WAITS, BUDGET = 3, 24

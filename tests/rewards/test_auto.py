@@ -29,7 +29,7 @@ def test_it_removes_plain_noise_as_well_as_mrc_does(noise, name):
     assert auto.update(batch)["corrects"] == 1
     left = share_left(auto.correct(batch), batch, clean)
     assert left < min(0.3, share_left(corrected(MRC(), batch), batch, clean) + 0.02)
-    assert auto.diagnosis().method == f"repairing {name}"
+    assert auto.diagnosis().method.startswith(f"It repairs {name}.")
 
 
 def drifting():
@@ -45,21 +45,21 @@ def scattered_where_fast():
 @pytest.mark.parametrize(
     ("batch", "reason"),
     [
-        (lambda: discrete(gamble), "depend on the transition"),
+        (lambda: discrete(gamble), "depend on the state or the action"),
         (
             lambda: discrete(lambda state, _, draw: draw.random(len(state)) < 0.1 + state / 25),
             "successes that come by chance",
         ),
         (drifting, "may have changed"),
-        (scattered_where_fast, "depend on the transition"),
-        (lambda: smooth(100), "nothing to go on"),
+        (scattered_where_fast, "depend on the state or the action"),
+        (lambda: smooth(100), "has learnt nothing"),
     ],
 )
 def test_without_evidence_it_changes_nothing_and_says_why(batch, reason):
     batch, auto = batch(), AutoCorrector()
     assert auto.update(batch)["corrects"] == 0
     assert_array_equal(auto.correct(batch), batch.rewards)
-    assert reason in auto.diagnosis().method
+    assert reason in str(auto.diagnosis())
 
 
 def test_trusted_rewards_tell_a_false_bonus_from_a_gamble():
@@ -68,7 +68,7 @@ def test_trusted_rewards_tell_a_false_bonus_from_a_gamble():
     rewards = corrected(auto, observed(clean, clean.rewards + 9 * overpaid, 0.02))
     assert np.abs(rewards - clean.rewards)[overpaid].mean() < 0.5
     assert rewards[clean.actions[:, 0] == 1].mean() == pytest.approx(2, abs=0.3)
-    assert auto.diagnosis().method.endswith("chosen on the trusted rewards")
+    assert auto.diagnosis().method.endswith("since that fits the trusted rewards best.")
 
 
 def test_trusted_rewards_restore_a_gamble_that_looks_like_noise():

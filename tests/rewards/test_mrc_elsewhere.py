@@ -131,7 +131,7 @@ def test_a_batch_without_one_reading_is_filled_with_zeros():
 def test_says_what_it_found(noise, found):
     clean, corrector = smooth(), MRC()
     corrector.update(observed(clean, noise.perturb(clean.rewards)))
-    assert corrector.diagnosis().noise.split(", ")[0] == found
+    assert corrector.diagnosis().noise.startswith(f"The corrector found {found}:")
     assert corrector.diagnosis().noise_rate == pytest.approx(0.2, abs=0.07)
 
 

@@ -208,7 +208,7 @@ def test_a_yes_or_no_on_steps_in_other_units_is_not_called_a_return(store):
     own = lured(trusted={"per": "step"}, wrappers=[{"type": "lure:Costly"}])
     train(own, store)
     answer_open_questions(store, own.id)
-    assert final_words([store.record(own.id)]).startswith("successes per episode")
+    assert final_words([store.record(own.id)]).split(",")[1].endswith("] successes per episode")
 
 
 def test_it_says_when_no_episode_ends(store, monkeypatch):
@@ -257,6 +257,8 @@ def test_an_honest_subgoal_is_not_called_a_wrong_reading(store):
     checks.answer(follow_up, 1, "day")
     record = store.record(own.id)
     assert not (record.contradicted or record.warnings or record.checks.alarm or record.checks.unanswered)
-    assert checks_found([record]).startswith("none of 40 readings was shown to be wrong. A failure can earn 0.3 for")
+    assert checks_found([record]).startswith(
+        "None of the 40 checked readings was shown to be wrong. A failure can earn 0.3 for"
+    )
     checks.answer(follow_up, 0, "day")
     assert store.record(own.id).contradicted

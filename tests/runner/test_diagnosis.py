@@ -44,14 +44,14 @@ def test_a_search_by_the_estimated_return_declares_its_trusted_rewards_everywher
     printed = " ".join(run.stdout.split())
     for text in (
         "by estimated_return",
-        f"of {sum(counts)} trusted rewards differ",
-        "Rewritten: ",
-        "Estimated return: -",
+        f"of {sum(counts)}).",
+        "of the rewards were changed",
+        "The estimated return is -",
     ):
         assert text in printed
     page = (storage / f"reports/{winner}/index.html").read_text()
-    assert f"Trusted rewards in all: {sum(counts)} for" in page and "chosen on the trusted rewards" in page
-    assert "chosen on the trusted rewards" in (storage / "reports/study/index.html").read_text()
+    assert f"Trusted rewards in all: {sum(counts)} for" in page and "fits the trusted rewards best" in page
+    assert "fits the trusted rewards best" in (storage / "reports/study/index.html").read_text()
     for each in trial_runs(storage, winner)[1]:
         trusted = records[each.data.tags["trial_id"]]["trusted"]
         assert each.data.tags["marks"] == f"{trusted['count']} trusted rewards"

@@ -149,7 +149,7 @@ def gdrc(plotter: Plotter) -> Iterator[Chart]:
 
 
 def _votes(plotter: Plotter, bands: dict[Outcome, dict[str, Band | None]], note: str) -> Chart:
-    titles = [f"{outcome.method}: {plotter.results.title(outcome)}" for outcome in bands]
+    titles = [f"{plotter.label(outcome.method)}: {plotter.results.title(outcome)}" for outcome in bands]
     figure, axes = panels(titles, "environment steps", "candidate number of bins")
     mesh = None
     for panel, (outcome, cell_bands) in zip(axes, bands.items(), strict=True):

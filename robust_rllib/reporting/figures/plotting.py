@@ -12,11 +12,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.transforms import Bbox
 
 from robust_rllib.reporting.curves import Band, Curves, mean_and_errors
 from robust_rllib.reporting.descriptions import resolved_keys
 from robust_rllib.reporting.figures.style import DPI, PALETTE, lay_out, wrapped
 from robust_rllib.reporting.figures.style import styled as styled
+from robust_rllib.reporting.markup import figure_to_latex
 from robust_rllib.reporting.results import INFORMED_CORRECTORS, Condition, Outcome, Results, grouped
 
 MAX_PANELS = 12
@@ -29,15 +31,20 @@ _MARKERS = "osD^vPX*"
 
 @dataclass(frozen=True)
 class Chart:
+    """The PNG is passed around alone, so it has the `footnote` drawn in. A paper has that in the PDF's caption."""
+
     name: str
     title: str
     caption: str
+    footnote: str
     png: bytes
     pdf: bytes
     inches: float
 
     def files(self) -> dict[str, bytes]:
-        return {f"figures/{self.name}.png": self.png, f"figures/{self.name}.pdf": self.pdf}
+        latex = figure_to_latex(f"figures/{self.name}.pdf", f"{self.title}. {self.caption} {self.footnote}")
+        forms = {"png": self.png, "pdf": self.pdf, "tex": latex.encode()}
+        return {f"figures/{self.name}.{suffix}": content for suffix, content in forms.items()}
 
 
 def sample(items: Sequence[Item], noun: str = "settings", limit: int = MAX_PANELS) -> tuple[list[Item], str]:
@@ -69,8 +76,8 @@ def no_data(panel: Axes) -> None:
 
 
 def legend(figure: Figure, styles: Mapping[str, Mapping[str, Any]]) -> None:
-    labels = [wrapped(name, 50) for name in styles]
-    entry_inches = 0.7 + 0.075 * min(50, max(map(len, labels)))
+    labels = [name if "\n" in name else wrapped(name, 50) for name in styles]
+    entry_inches = 0.7 + 0.075 * max(len(line) for label in labels for line in label.split("\n"))
     columns = max(1, min(len(labels), int(figure.get_figwidth() / entry_inches)))
     figure.set_figheight(figure.get_figheight() + 0.2 * (math.ceil(len(labels) / columns) - 1))
     handles = [Line2D([], [], **style) for style in styles.values()]
@@ -99,7 +106,7 @@ def _colours(count: int) -> Sequence[Any]:
 class Plotter:
     """The outcomes to draw, by condition, and how each method looks in every figure.
 
-    The `footnote` goes into each picture itself, since that is used without the page.
+    The `footnote` says what was run, and gives the trials' marks. Every chart takes it along.
     """
 
     def __init__(self, results: Results, outcomes: list[Outcome], footnote: str) -> None:
@@ -120,6 +127,11 @@ class Plotter:
             for index, method in enumerate(methods)
         }
 
+    def label(self, method: str, width: int = 50) -> str:
+        """With its trials' marks, so that a figure without its caption still shows them."""
+        marks = dict.fromkeys(mark for each in self.outcomes if each.method == method for mark in each.marks)
+        return wrapped(method, width) + ("\n" + wrapped(f"({', '.join(marks)})", width) if marks else "")
+
     def rows(self) -> list[list[Outcome]]:
         """The outcomes that have a finished trial, a list per condition."""
         return list(grouped((each for each in self.outcomes if each.records), lambda each: each.condition).values())
@@ -130,17 +142,18 @@ class Plotter:
     def legend(self, figure: Figure, rows: Sequence[Sequence[Outcome]], markers: bool = False) -> None:
         drawn = {outcome.method for row in rows for outcome in row}
         hidden = {} if markers else {"marker": ""}
-        legend(figure, {method: style | hidden for method, style in self.styles.items() if method in drawn})
+        legend(figure, {self.label(each): style | hidden for each, style in self.styles.items() if each in drawn})
 
     def chart(self, figure: Figure, name: str, title: str, caption: str) -> Chart:
         png, pdf = io.BytesIO(), io.BytesIO()
-        text = textwrap.fill(self.footnote, round(15 * figure.get_figwidth()))
-        figure.set_figheight(figure.get_figheight() + 0.125 * (text.count("\n") + 1))
-        figure.supxlabel(text, size="small", color="#444444")
         lay_out(figure, wspace=0.04, hspace=0.04)
-        figure.savefig(png, format="png", dpi=DPI)
-        figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None})
-        return Chart(name, title, caption, png.getvalue(), pdf.getvalue(), figure.get_figwidth())
+        figure.savefig(pdf, format="pdf", dpi=DPI, metadata={"CreationDate": None, "Subject": self.footnote})
+        width, height = figure.get_size_inches()
+        text = textwrap.fill(self.footnote, round(15 * width))
+        figure.text(0.5, 0, text, ha="center", va="top", size="small", color="#444444")
+        below = 0.125 * (text.count("\n") + 1) + 0.05
+        figure.savefig(png, format="png", dpi=DPI, bbox_inches=Bbox([[0, -below], [width, height]]))
+        return Chart(name, title, caption, self.footnote, png.getvalue(), pdf.getvalue(), width)
 
 
 @dataclass(frozen=True)

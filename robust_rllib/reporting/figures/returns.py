@@ -10,7 +10,6 @@ from robust_rllib.reporting.aggregate_tables import scale_of
 from robust_rllib.reporting.comparisons import Comparison
 from robust_rllib.reporting.curves import mean_and_errors
 from robust_rllib.reporting.figures.plotting import MAX_PANELS, Chart, Plotter, legend, panels, sample, sweeps_along
-from robust_rllib.reporting.figures.style import wrapped
 from robust_rllib.reporting.intervals import LEVEL, Estimate
 from robust_rllib.reporting.results import grouped, return_name, task_of
 from robust_rllib.reporting.text import counted
@@ -19,8 +18,8 @@ _NOISE_LEVELS = ("rate", "sigma", "scale")
 _THRESHOLDS = 80
 
 
-def _method_axis(panel: Axes, methods: list[str]) -> None:
-    panel.set_yticks(range(len(methods)), [wrapped(method, 24) for method in methods])
+def _method_axis(plotter: Plotter, panel: Axes, methods: list[str]) -> None:
+    panel.set_yticks(range(len(methods)), [plotter.label(method, 24) for method in methods])
     panel.set_ylim(len(methods) - 0.4, -0.6)
 
 
@@ -31,7 +30,7 @@ def seed_returns(plotter: Plotter) -> Iterator[Chart]:
     height = max(1.6, 0.9 + 0.28 * max(map(len, rows)))
     figure, axes = panels(plotter.titles(rows), return_name(plotter.outcomes), "", height=height)
     for panel, row in zip(axes, rows, strict=True):
-        _method_axis(panel, [outcome.method for outcome in row])
+        _method_axis(plotter, panel, [outcome.method for outcome in row])
         for place, outcome in enumerate(row):
             style = plotter.styles[outcome.method]
             if outcome.records:
@@ -70,7 +69,7 @@ def return_against_noise(plotter: Plotter) -> Iterator[Chart]:
 
 
 def _intervals(plotter: Plotter, panel: Axes, estimates: Mapping[str, Estimate]) -> None:
-    _method_axis(panel, list(estimates))
+    _method_axis(plotter, panel, list(estimates))
     for place, (method, estimate) in enumerate(estimates.items()):
         style = plotter.styles[method]
         if estimate.low is not None and estimate.high is not None:
@@ -104,7 +103,7 @@ def aggregates(plotter: Plotter, comparison: Comparison, suffix: str) -> Iterato
             thresholds, np.fmin(low, value), np.fmax(high, value), color=styles[method]["color"], alpha=0.15, lw=0
         )
     profiles.set_ylabel("share of trials above")
-    legend(figure, styles)
+    legend(figure, {plotter.label(name): style for name, style in styles.items()})
     caption = (
         f"Over {counted(len(comparison.rows), 'setting')}, with {LEVEL:.0%} intervals from the seeds within each task. "
         f"{scale_of(comparison)}{plotter.dashes}"

@@ -10,7 +10,9 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator, ScalarFormatter
+
+from robust_rllib.reporting.text import significant
 
 DPI = 150
 #: Okabe and Ito's palette for colour-blind readers. Its yellow, faint on white, comes last.
@@ -46,7 +48,22 @@ def step_axis(panel: Axes) -> None:
     panel.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
+class _Ticks(ScalarFormatter):
+    """Writes the power of ten that an axis's ticks share as a journal does, and not as `1e-5`."""
+
+    def get_offset(self) -> str:
+        power = super().get_offset().replace("\N{MINUS SIGN}", "-")
+        return power and significant(float(power), 1).removeprefix("1")
+
+
+def with_powers_of_ten(figure: Figure) -> None:
+    for axis in (axis for panel in figure.axes for axis in (panel.xaxis, panel.yaxis)):
+        if type(axis.get_major_formatter()) is ScalarFormatter:
+            axis.set_major_formatter(_Ticks())
+
+
 def lay_out(figure: Figure, **spacing: Any) -> None:
     """Fixes where a finished figure's panels lie. Otherwise each saved file is laid out anew, and drawn twice."""
+    with_powers_of_ten(figure)
     ConstrainedLayoutEngine(**spacing).execute(figure)
     figure.set_layout_engine(None)

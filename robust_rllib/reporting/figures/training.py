@@ -134,7 +134,7 @@ def visited_states(plotter: Plotter) -> Iterator[Chart]:
         for panel, outcome, density in zip(row_axes, row, densities, strict=False):
             shades = LinearSegmentedColormap.from_list("", ["white", plotter.styles[outcome.method]["color"]])
             panel.pcolormesh(*edges, density, cmap=shades, norm=scale, rasterized=True)
-            panel.set_title(f"{wrapped(outcome.method)}\n{wrapped(plotter.results.title(outcome))}")
+            panel.set_title(f"{plotter.label(outcome.method, 34)}\n{wrapped(plotter.results.title(outcome))}")
             panel.set_xlabel(f"component 1 ({shares[0]:.0%} of variance)")
         row_axes[0].set_ylabel(f"component 2 ({shares[1]:.0%})")
         for unused in row_axes[len(row) :]:

@@ -3,10 +3,11 @@ import { byId, element, row, say } from "./elements.js";
 import { playOrPause, showFilm, step } from "./player.js";
 
 const POLL_MILLISECONDS = 2000;
-const EITHER_WAY = "Give every question a Y or an N, or else give every one a number:";
+const EPISODE = "An episode is one attempt at the task";
+const EITHER_WAY = "Give every question a Y or an N, or else give every one a number.";
 const MEANINGS = {
-  episode: `${EITHER_WAY} the sum of the rewards that the episode should have earned.`,
-  step: `${EITHER_WAY} what the marked step alone should have earned.`,
+  episode: `${EPISODE}, and its true return is the sum of the rewards that it should have earned. ${EITHER_WAY}`,
+  step: `${EPISODE}. The true reward of its marked step is what that step alone should have earned. ${EITHER_WAY}`,
   pay: "The marked step was paid so. Say yes if that amount is due for something short of a success, such as a subgoal. Say no if your 0 meant that it was not due.",
 };
 const films = new Map(); // promises, by question
@@ -25,7 +26,8 @@ async function request(path, body) {
   return content;
 }
 
-const rounded = value => String(Number(value.toPrecision(7)));
+const raised = exponent => [...String(Number(exponent))].map(each => "⁰¹²³⁴⁵⁶⁷⁸⁹"[each] ?? "⁻").join("");
+const rounded = value => String(Number(value.toPrecision(7))).replace(/e(.+)/, (_, exponent) => `×10${raised(exponent)}`);
 const answerText = answer => (answer === null ? "skipped" : rounded(answer));
 const timeText = change => new Date(1000 * change.at).toLocaleString();
 const REASONS = { new: "unlike any that had been checked", unsure: "in doubt after the earlier answers" };
@@ -105,7 +107,7 @@ async function show(key) {
   // A follow-up has keys of its own, so that an N from habit does not take back a subgoal's pay.
   for (const id of ["yes", "no", "typed", "save"]) byId(id).hidden = current.kind === "pay";
   for (const id of ["leave", "take"]) byId(id).hidden = current.kind !== "pay";
-  say("trial", `Question ${current.id} of trial ${current.trial}, on ${current.env}. ${current.where} ${current.need}`);
+  say("trial", `Question ${current.id} of ${current.trial}, which is a trial, or training run, on ${current.env}. ${current.where} ${current.need}`);
   const record = current.history.map(changeText).join(" ") + readingText(current);
   say("standing", current.open ? "" : `${record}\nGive another answer to change it, R to reopen it, or Esc to leave it.`);
   draw(current);

@@ -15,6 +15,14 @@ from robust_rllib.rewards.trees import Trees, extra_trees
 
 AS_READ, REPAIRED, MRC, MODE = "the readings", "the repaired readings", "MRC", "MRC's mode"
 NOTHING = "trees that ignore the readings"
+#: Those five names are in checkpoints. These are for a reader.
+_IN_WORDS = {
+    AS_READ: AS_READ,
+    REPAIRED: REPAIRED,
+    MRC: "the readings with their outliers replaced",
+    MODE: "the most likely rewards",
+    NOTHING: "a prediction from the state and the action alone",
+}
 _WINDOWS = (3, 15, 2001)  # trusted rewards in a running median; the last makes it a constant
 _MARGIN = 0.25  # of a range's width
 _FEWEST_ALIKE = 3
@@ -79,10 +87,11 @@ class Method:
     @property
     def name(self) -> str:
         if self.window:
-            return f"{self.start} with {'a constant offset' if self.window == _WINDOWS[-1] else 'an offset in time'}"
-        if self.start == NOTHING:
-            return NOTHING
-        return f"{self.start} with an offset by transition" if self.forest else self.start
+            offset = "a constant offset" if self.window == _WINDOWS[-1] else "an offset that changes with time"
+            return f"{_IN_WORDS[self.start]} plus {offset}"
+        if self.forest and self.start != NOTHING:
+            return f"{_IN_WORDS[self.start]} plus an offset that depends on the state and the action"
+        return _IN_WORDS[self.start]
 
     def follows_time(self, trusted_rows: int) -> bool:
         """Whether its offset depends on when a row happened. A window over all the trusted rows gives a constant."""

@@ -10,7 +10,7 @@ from robust_rllib.errors import InputError
 from robust_rllib.rewards.base import Diagnosis
 from robust_rllib.rewards.checks.sample import TrustedSample
 from robust_rllib.rewards.checks.selection import AS_READ, REPAIRED, Method, Starts, choose
-from robust_rllib.rewards.correctors.mrc.corrector import EAGER_ROWS, MRC, NO_FAULT, NOTHING_LEARNT
+from robust_rllib.rewards.correctors.mrc.corrector import EAGER_ROWS, MRC, NO_CHANGE, NO_FAULT, NOTHING_LEARNT
 from robust_rllib.rewards.correctors.mrc.memory import FRESH_ROWS, Memory
 from robust_rllib.rewards.correctors.mrc.misses import have_grown, no_misses
 from robust_rllib.rewards.faults.detector import Kind
@@ -52,7 +52,7 @@ class AutoCorrector(MRC):
         >>> np.allclose(corrector.correct(batch), clean)
         True
         >>> corrector.diagnosis().method
-        'repairing dropouts'
+        'It repairs dropouts.'
     """
 
     heeds_answers = True
@@ -183,18 +183,19 @@ class AutoCorrector(MRC):
         return self._findings.repair(Readings.of(rows, self._lazy_opinion(rows))).rewards
 
     def _method_in_words(self) -> str:
+        faults = self._findings.faults
         if self._only_repairs:
-            if self._model is None:
-                return "none, since there is nothing to go on"
-            names = ", ".join(dict.fromkeys(each.detector.name for each in self._findings.faults))
-            advice = [each.advice for each in self._findings.doubts]
-            return ". ".join([f"repairing {names}" if names else "none", *advice])
+            names = " and ".join(dict.fromkeys(each.detector.name for each in faults))
+            sentences = [f"It repairs {names}." if names else NO_CHANGE]
+            if any(each.spares_ends for each in faults):
+                sentences.append("It leaves the reading of an episode's last step, which may be a payout or a penalty.")
+            return " ".join([*sentences, *(each.advice for each in self._findings.doubts)])
         if self._method and self._method != Method(AS_READ):
-            words = f"{self._method.name}, chosen on the trusted rewards"
+            words = f"It hands on {self._method.name}, since that fits the trusted rewards best."
         else:
-            words = "none, since the trusted rewards show no gain from any"
+            words = "It changes no reading, since no correction fits the trusted rewards better."
         if self._sample.is_of_last_steps:
-            words += ". That holds for episodes' last steps alone, where those fall. Check other steps too"
+            words += " That holds for episodes' last steps alone, where those fall. Check other steps too."
         return words
 
     def diagnosis(self) -> Diagnosis:

@@ -92,7 +92,7 @@ class Confusion(Detector):
     """
 
     kind, name = Kind.CONFUSION, "confused bins"
-    looks = "Off by a whole number of equal steps"
+    looks = "some readings are off by a whole number of equal steps, as if they had been put in the wrong bin"
 
     def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
         if (step := _step_of(readings)) is None:

@@ -57,9 +57,9 @@ class Detector(ABC):
     """One kind of fault. A detector has no state."""
 
     kind: ClassVar[Kind]
-    #: As in "Found: dropouts".
+    #: As in "The corrector found dropouts".
     name: ClassVar[str]
-    #: What such a reading looks like, as a phrase that can stand alone.
+    #: A clause that explains the name to someone who has not met it.
     looks: ClassVar[str]
     #: What trusted rewards would settle a doubt. It completes "check ...".
     checks: ClassVar[str] = "ten such readings"

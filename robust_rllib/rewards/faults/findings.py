@@ -82,9 +82,9 @@ class Finding:
 
     @property
     def advice(self) -> str:
-        """Why it is left, and what would settle that. It lacks its last full stop."""
+        """Why it is left, and what would settle that."""
         name, checks = self.detector.name, self.detector.checks
-        return f"What looks like {name} is left alone, since {self.doubt}. To settle it, check {checks}"
+        return f"What looks like {name} is left alone, since {self.doubt}. To settle it, check {checks}."
 
 
 class Repair(NamedTuple):
@@ -134,8 +134,13 @@ class Findings:
 
     @property
     def summary(self) -> str:
-        """As in "Found: dropouts, possible spikes". It is empty if nothing was."""
-        return ", ".join(dict.fromkeys(f"{'possible ' * bool(each.doubt)}{each.detector.name}" for each in self.found))
+        """A sentence for each kind of fault that was found or is suspected. It is empty if none is."""
+        certain = {each.kind for each in self.faults}
+        return " ".join(
+            f"The corrector {'found' if kind in certain else 'suspects'} {detector.name}: {detector.looks}."
+            for kind, detector in DETECTORS.items()
+            if any(each.kind == kind for each in self.found)
+        )
 
     @property
     def faults(self) -> list[Finding]:

@@ -12,7 +12,7 @@ from robust_rllib.rewards.faults.readings import Readings
 from robust_rllib.rewards.rowwise import where
 
 TOO_FEW = "they are too few to tell from rare true rewards"
-DEPENDS = "they depend on the transition, as luck does"
+DEPENDS = "they depend on the state or the action, as luck does"
 ONLY_REWARD = "nothing else in the reward varies, so they may be all that there is to learn"
 SHIFTS = "episodes can end early, so removing them would change what it is worth to go on"
 OUTWEIGHS = "the last steps pay much and cannot be repaired, so repairing the others would tilt the balance"

@@ -78,7 +78,7 @@ class Spikes(Detector):
     """
 
     kind, name = Kind.SPIKE, "spikes"
-    looks = "Far off, in no pattern"
+    looks = "some readings are far off, in no pattern"
 
     def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
         large = readings.outliers & (np.abs(readings.deviations) > task.spread)
@@ -139,7 +139,7 @@ class Scatter(Detector):
     """It has no signature. It goes only if it has the same mean and the same size on all transitions."""
 
     kind, name = Kind.NOISE, "plain noise"
-    looks = "Scatter of one size on every reading"
+    looks = "every reading is scattered around the reward by about as much"
     checks = "any ten readings"
 
     def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:

@@ -49,7 +49,7 @@ class Markers(Detector):
     """A marker is a signature, unless particular transitions bring it: then it is a penalty."""
 
     kind, name = Kind.MISSING, "missing or sentinel values"
-    looks = "No reading, or a marker such as -9999"
+    looks = "some steps have no reading, or a marker such as -9999 in its place"
     checks = "one such reading, or declare it missing"
 
     def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
@@ -78,7 +78,7 @@ class Stuck(Detector):
     """The signature is an unusual value that repeats exactly, while its transitions say that it should move."""
 
     kind, name = Kind.STUCK, "stuck runs"
-    looks = "Exactly the reading before, where the reward has moved"
+    looks = "some readings repeat the one before, though the reward has moved"
 
     def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
         repeats, off = readings.values == readings.previous, ~readings.opinion.inlier
@@ -111,7 +111,7 @@ class Dropouts(Detector):
     """Zeros that strike all transitions as often. A lost sale is a zero too, but its chance depends on the price."""
 
     kind, name = Kind.DROPOUT, "dropouts"
-    looks = "Exactly zero, where the reward is not"
+    looks = "some readings are exactly zero, where the reward is not"
 
     def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
         is_sparse = np.mean(readings.values == 0) > 0.5
@@ -142,14 +142,15 @@ _STANDS_OUT = 3  # times as many readings as in the band beside it
 
 def _band(readings: Readings) -> np.ndarray:
     """0 for a reading that mirrors its mode, 1 for one in as wide a band beside that, and so on."""
-    return np.abs(readings.values + readings.modes) // readings.opinion.radius
+    with np.errstate(divide="ignore", invalid="ignore"):  # a constant reward has no radius, and so no bands
+        return np.abs(readings.values + readings.modes) // readings.opinion.radius
 
 
 class Flips(Detector):
     """Mirrored readings that strike all transitions as often. A lost bet is mirrored too, but its chance varies."""
 
     kind, name = Kind.FLIP, "sign flips"
-    looks = "The reward with the wrong sign"
+    looks = "some readings are the reward with the wrong sign"
 
     def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:
         # Only where the mirror image is well away from the mode, and the fit is good enough to recognise it.
@@ -185,7 +186,7 @@ class Drift(Detector):
     """It is never repaired, since the reward itself may have changed. No later detector takes its rows for spikes."""
 
     kind, name = Kind.DRIFT, "drift"
-    looks = "An offset that lasts for hundreds of rows"
+    looks = "the readings are off in one direction for hundreds of steps in a row"
     checks = "ten readings or more, spread over time"
 
     def examine(self, readings: Readings, task: Task) -> Iterator[Evidence]:

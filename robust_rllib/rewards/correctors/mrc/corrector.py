@@ -22,7 +22,14 @@ from robust_rllib.rewards.transitions import Rows, Transitions
 from robust_rllib.spec.seeding import stream
 from robust_rllib.spec.settings import Settings
 
-NOTHING_LEARNT, NO_FAULT = "under 1,000 readings, or all equal", "no sign of a fault in the readings"
+NOTHING_LEARNT = "The corrector has learnt nothing, since it has had under 1,000 readings, or only equal ones."
+NO_FAULT = (
+    "The corrector found no fault. It cannot see a steady bias, false pay in particular states, or scatter that is "
+    "faint beside the reward's own spread. To rule those out, compare some readings with their true rewards."
+)
+NO_CHANGE = "It changes no reading."
+_OUTLIERS = "The corrector found readings that are far from the most likely reward, but no known kind of fault."
+_METHOD = "It puts the most likely reward in place of what it takes for noise, which may include luck."
 _ROWS_PER_FIT = 1000  # smaller updates are pooled, so that the work follows the rows and not the calls
 _ROWS_PER_ROUND = 500
 EAGER_ROWS = 8000  # until so many, it learns at every chance
@@ -271,12 +278,12 @@ class MRC(Diagnosing):
 
     def diagnosis(self) -> Diagnosis:
         if (model := self._model) is None:
-            return Diagnosis(NOTHING_LEARNT, "MRC")
+            return Diagnosis(NOTHING_LEARNT, NO_CHANGE)
         findings, rate = self._run_detectors(), model.classifier.noise_rate
         if any(each.kind == Kind.DRIFT for each in findings.found):  # both figures would be mostly f's lag
-            return Diagnosis(findings.summary, "MRC")
+            return Diagnosis(findings.summary, _METHOD)
         scatter = None if model.comb.sharp else model.comb.width * model.units.reward_scale
-        return Diagnosis(findings.summary or ("outliers" if rate else NO_FAULT), "MRC", rate or None, scatter)
+        return Diagnosis(findings.summary or (_OUTLIERS if rate else NO_FAULT), _METHOD, rate or None, scatter)
 
     def get_state(self) -> dict[str, Any]:
         return {
