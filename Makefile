@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 # A file stays in one process, where its tests share a Ray, stores and servers.
 IN_PARALLEL := --numprocesses logical --maxprocesses 4 --dist loadfile
 
-.PHONY: install quickstart test test-slow scenarios lint
+.PHONY: install quickstart test test-slow scenarios docs lint
 
 install: $(INSTALLED)
 
@@ -25,6 +25,10 @@ test-slow: install
 
 scenarios: install
 	$(VENV)/bin/python -m pytest -m scenario --verbose
+
+docs: install
+	$(VENV)/bin/python -m tools.reference
+	$(VENV)/bin/python -m benchmarks.results.page
 
 lint: install
 	$(VENV)/bin/ruff check .

@@ -1,4 +1,9 @@
-"""RLlib algorithms. Importing this package registers them with Tune, under their class names."""
+"""RLlib algorithms. Importing this package registers them with Tune, under their class names.
+
+They have their own sampler and update loop, because RLlib's per-step episodes, connectors and metrics cost several
+times MuJoCo's physics. RLlib's PPO would not serve either: it clips the value loss, adds a KL loss, shares one
+optimiser and never stops on KL, and the paper's does none of these.
+"""
 
 import pkgutil
 

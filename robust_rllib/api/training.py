@@ -48,6 +48,10 @@ def run(
     It prints its progress and a table of the results, as `robust-rllib run` does. If you have called `ray.init`, it
     uses that Ray and leaves it running. Calls from several threads take turns.
 
+    A dict's classes and environments may come from a notebook or a script. Define them at the top level. The workers
+    get a copy of each, with the functions and global values that it uses, up to 1 GB. After you have run its cell
+    again, make the dict again too. The command line can report on such a study by its name, but cannot train it.
+
     Args:
         experiment: The path of an experiment file, the name of a bundled one, or a dict with a file's keys. In a dict,
             a `type` may be the class itself.

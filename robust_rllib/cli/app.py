@@ -12,6 +12,7 @@ from robust_rllib.version import VERSION
 app = typer.Typer(
     help="Reinforcement learning experiments on Ray, for rewards that cannot be trusted.",
     add_completion=False,
+    rich_markup_mode=None,  # which wraps the commands' paragraphs to the terminal
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
@@ -39,11 +40,18 @@ StudyName = Annotated[
 ]
 Storage = Annotated[str, typer.Option(metavar="DIR|URI", help="Where results are kept.")]
 Seeds = Annotated[int | None, typer.Option(metavar="N", min=1, help="Use seeds 0 to N-1 instead of the file's.")]
-Only = Annotated[list[str] | None, typer.Option(metavar="AXIS=LABEL", help="Keep part of the grid. Repeatable.")]
-Sets = Annotated[list[str] | None, typer.Option("--set", metavar="PATH=VALUE", help="Override a key. Repeatable.")]
+Only = Annotated[
+    list[str] | None, typer.Option(metavar="AXIS=LABEL", help="Keep part of the grid, as in method=DRC. Repeatable.")
+]
+Sets = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="PATH=VALUE", help="Override a key, as in algorithm.gamma=0.9. Repeatable."),
+]
 TrackingUri = Annotated[
     str | None,
-    typer.Option(metavar="URI", envvar="MLFLOW_TRACKING_URI", help="MLflow. By default, SQLite in STORAGE/mlflow.db."),
+    typer.Option(
+        metavar="URI", envvar="MLFLOW_TRACKING_URI", help="An MLflow server or database. By default, STORAGE/mlflow.db."
+    ),
 ]
 Address = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", envvar="RAY_ADDRESS", help="A Ray cluster. By default, a local Ray.")

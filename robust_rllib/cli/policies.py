@@ -28,13 +28,13 @@ UseBest = Annotated[bool, typer.Option("--best", help="The policy that evaluatio
 def evaluate(
     trial: TrialName,
     episodes: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="By default, as many as in training.")
+        int | None, typer.Option(metavar="N", min=1, help="How many to play. By default, as the trial was scored.")
     ] = None,
     deterministic: Annotated[
         bool | None, typer.Option("--deterministic/--stochastic", help="By default, as the trial was scored.")
     ] = None,
     seed: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="Of the episodes. The default repeats the recorded ones.")
+        int | None, typer.Option(metavar="N", min=0, help="The episodes' seed. The default repeats the recorded ones.")
     ] = None,
     env_kwargs: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="Other conditions, over the trial's. Repeatable.")
@@ -53,7 +53,16 @@ def evaluate(
     only: Only = None,
     sets: Sets = None,
 ) -> None:
-    """Score a trained policy on the environment's own reward, or its true one."""
+    """Score a trained policy on the environment's own reward, or its true one.
+
+    The best trial was chosen on its recorded episodes, so give another --seed for a fair score.
+
+    Making an environment runs its code, and anyone can have written a record. So with an id or a study's name, it makes
+    only Gymnasium's own tasks and those that an experiment file in the working folder names, unless you give --trust.
+
+    MP4 files and the classic-control tasks need the extra `video`. Without a screen, MuJoCo draws through EGL (on
+    Debian, libegl1 and libgl1-mesa-dri).
+    """
     from robust_rllib.api.evaluation import evaluate
     from robust_rllib.spec.overrides import keywords_of
 
@@ -83,7 +92,7 @@ def evaluate(
 def export(
     trial: TrialName,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default, TRIAL_ID.onnx here.")
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="The file. By default, TRIAL_ID.onnx here.")
     ] = None,
     mlflow: Annotated[
         bool, typer.Option("--mlflow", help="Also log it as an MLflow model of the trial's run.")
@@ -95,7 +104,12 @@ def export(
     only: Only = None,
     sets: Sets = None,
 ) -> None:
-    """Write a trained policy's deterministic actions as an ONNX model."""
+    """Write a trained policy's deterministic actions as an ONNX model.
+
+    The input `observations` is float32 of shape (rows, values), in the environment's units and after its wrappers.
+    Flatten any other kind with `gymnasium.spaces.flatten`. The output `actions` has a row of what `env.step` takes for
+    each. PPO's recorded return is of its sampling policy, so run `evaluate --deterministic` before you deploy one.
+    """
     from robust_rllib.api.exporting import export
 
     export(

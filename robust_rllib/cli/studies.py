@@ -54,7 +54,11 @@ def check(
     only: Only = None,
     sets: Sets = None,
 ) -> None:
-    """Step each environment briefly, and say what is wrong or will be normalised."""
+    """Step each environment briefly, and say what is wrong or will be normalised.
+
+    It takes 200 random steps in each, or as many as fit in five seconds, and holds them to Gymnasium's contract. `run`
+    makes the same check first.
+    """
     from robust_rllib.api.checking import check
 
     check(experiment, storage, seeds=seeds, only=only or (), sets=sets or ())
@@ -69,7 +73,11 @@ def plan(
     only: Only = None,
     sets: Sets = None,
 ) -> None:
-    """Validate an experiment, count its trials and estimate their cost."""
+    """Validate an experiment, count its trials and estimate their cost.
+
+    It starts neither Ray nor MLflow. It prints any recommended learner as lines to paste, and lists the failed and the
+    outdated trials. With an empty store, the cost is only a rough guide.
+    """
     from robust_rllib.api.planning import plan
 
     planned = plan(experiment, storage, seeds=seeds, only=only or (), sets=sets or ())
@@ -87,7 +95,11 @@ def report(
     only: Only = None,
     sets: Sets = None,
 ) -> None:
-    """Write tables and figures of the finished trials to STORAGE/reports/NAME/."""
+    """Write tables and figures of the finished trials to STORAGE/reports/NAME/.
+
+    It reads the store alone, and works on a half-finished study. A name stands for the experiment that was last run
+    under it, with all the seeds that were run. With a file, give the --seeds, --only and --set that you gave to `run`.
+    """
     from robust_rllib.api.reports import report
 
     report(experiment, storage, seeds=seeds, only=only or (), sets=sets or ()).show(console)
@@ -104,7 +116,15 @@ def bundle(
     only: Only = None,
     sets: Sets = None,
 ) -> None:
-    """Write one file with which someone else can read the results, and train them again."""
+    """Write one file with which someone else can read the results, and train them again.
+
+    It holds the report, each trial's record, curve and policy, any answers with their reviewers' names, the experiment,
+    your modules, data files of up to 100 MB, and the libraries' versions. Checkpoints, tracebacks and MLflow stay
+    behind.
+
+    Secrets and this machine's folders are masked, which gives a trial that names such a folder a new id. A secret is
+    known by its name or its form, so read the printed list of files before you send it.
+    """
     from robust_rllib.api.bundles import bundle
 
     bundle(experiment, storage, output=output, seeds=seeds, only=only or (), sets=sets or ()).show(console)
@@ -112,7 +132,15 @@ def bundle(
 
 @app.command()
 def sync(storage: Storage = DEFAULT_STORAGE, tracking_uri: TrackingUri = None) -> None:
-    """Bring MLflow up to date with the store."""
+    """Bring MLflow up to date with the store.
+
+    MLflow is only a view, so `run` trains on while it is down. Use this to fill a new server, to rebuild a deleted
+    database, and after you have moved or copied a store.
+
+    A run whose result has changed is replaced, and its heir keeps what you added to it. The store's own mlflow.db is
+    backed up and upgraded when MLflow is. Any other database is left as it is: back it up, and run `mlflow db upgrade
+    URI`.
+    """
     from robust_rllib.api.mirroring import sync
 
     synced = sync(storage, tracking_uri=tracking_uri)

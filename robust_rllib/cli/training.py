@@ -32,13 +32,24 @@ def run(
     tracking_uri: TrackingUri = None,
     address: Address = None,
     redo: Annotated[
-        Literal["outdated", "all"] | None, typer.Option(help="Also train these finished trials again.")
+        Literal["outdated", "all"] | None,
+        typer.Option(metavar="outdated|all", help="Also train these finished trials again."),
     ] = None,
     shard: Annotated[
         str | None, typer.Option(metavar="I/N", help="Train one of N parts of the grid. I counts from 0.")
     ] = None,
 ) -> None:
-    """Run the trials that are missing, each from its last checkpoint."""
+    """Run the trials that are missing, each from its last checkpoint.
+
+    The same command resumes an interrupted run, tries failed trials again and adds seeds. After Ctrl-C or SIGTERM, each
+    running trial finishes its iteration and saves a checkpoint. A second signal ends them at once. A trial that crashes
+    or stalls is tried again, until three attempts in a row have brought no new checkpoint.
+
+    A local run starts a Ray of its own, which listens on loopback and contacts no outside address.
+
+    The exit status is 0 if every trial finished, and 1 if one failed or was interrupted. It is 2 for bad input, and
+    then nothing was trained. It is 3 if all that is left waits for a person's answers.
+    """
     from robust_rllib.api.training import SAVED, run
 
     try:

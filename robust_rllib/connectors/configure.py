@@ -43,6 +43,11 @@ def with_rewards(
 
     Call it last, when the config's other settings are final. The keywords are those sections of an experiment file.
 
+    With RLlib's own configs, `episode_return_mean` is the observed return and `clean_return_mean` the clean one. A
+    corrector is refused with `n_step` above 1, several learners or a recurrent module. Their DQN and SAC show it only
+    replayed steps, in no order, so `auto` cannot see drift or a stuck sensor there, and GDRC's range covers the whole
+    buffer. A remote runner that is restored from a checkpoint draws fresh noise.
+
     Args:
         config: One of this package's configs, or RLlib's own single-agent PPO, DQN or SAC config.
         perturbation: The noise that is added to each reward, as a `type` with its keys.

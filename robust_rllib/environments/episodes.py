@@ -1,4 +1,9 @@
-"""The running episodes of a runner's environments: stepping them together, saving them, and replaying them."""
+"""The running episodes of a runner's environments: stepping them together, saving them, and replaying them.
+
+A simulator's state cannot be saved in general, so an episode is saved as its seed and its actions. Playing those again
+could take a real machine anywhere. So they are replayed only once the environment has been seen to repeat itself, and
+the replay stops at the first difference. Otherwise a new episode begins, and the record says so.
+"""
 
 import math
 import struct

@@ -1,6 +1,7 @@
 """The speed tricks. They give torch's numbers, up to rounding, and step aside for whatever they would disturb.
 
-A trick belongs here only while it saves a tenth of a training step. docs/speed.md has what each one earns.
+A trick belongs here only while it saves a tenth of some training step. `python -m benchmarks.speed.speed --without
+TRICK` measures that. A network with a hook or a parametrisation runs layer by layer, without them.
 """
 
 import contextlib

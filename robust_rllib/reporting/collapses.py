@@ -1,4 +1,8 @@
-"""Trials that end far below their own best, as their curves show."""
+"""Trials that end far below their own best, as their curves show.
+
+Such a trial counts with its final score, so one fall can decide a comparison. Its best is its highest mean over a tenth
+of its curve, and its end is the mean over the last twentieth.
+"""
 
 from dataclasses import dataclass
 

@@ -110,7 +110,7 @@ class ResultFrames:
         """Reads the training curves of the finished trials.
 
         Args:
-            *metrics: Names from docs/metrics.md, such as `"clean_return"`. With none, every metric is read.
+            *metrics: Names from docs/reference/store.md, such as `"clean_return"`. With none, every metric is read.
 
         Returns:
             A row for each iteration of each trial, with the trial's id, seed and labels, `env_steps` and the metrics.

@@ -38,7 +38,8 @@ def noise_found(records: Sequence[Record]) -> str:
     if checked := sum(each.count for each in used):
         wrong = sum(each.differing for each in used)
         sentences.append(
-            f"The reading was wrong for {wrong / checked:.0%} of the trusted rewards ({wrong:,} of {checked:,})."
+            f"{wrong / checked:.0%} of the trusted rewards ({wrong:,} of {checked:,}) differ from their reading "
+            "by over 1% of the readings' standard deviation."
         )
     return " ".join(sentences)
 

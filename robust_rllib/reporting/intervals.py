@@ -4,6 +4,9 @@ The aggregates are those of Agarwal et al. (NeurIPS 2021). Their percentile boot
 of two seeds never strays beyond those two. So leaving out each seed in turn (the jackknife) gives each task's part of
 the variance, and the interval is built from those parts. A seed goes with its trials in all of its task's settings,
 because they share initial weights and random streams.
+
+Methods and tasks are taken as independent, and intervals are not adjusted for their number. No interval can reveal a
+rare failure that none of a few seeds has met.
 """
 
 import math

@@ -133,6 +133,13 @@ class Corrector(_Stateful, ABC):
     An experiment file names a subclass as `module:Class`. Its constructor gets that section's keys and, if it names
     them, `seed`, `device` and `reward_range`.
 
+    Every attribute is saved in checkpoints, so it must be possible to pickle it. A checkpoint may rebuild plain data,
+    the usual objects of NumPy, pandas, torch, scikit-learn and Gymnasium, and the classes of your own package. Name any
+    other module in `stored_classes`, but none that starts programs or writes files.
+
+    A corrector that wraps another should hand on `dataclasses.replace(batch, rewards=...)`, which keeps the other
+    fields.
+
     Example:
         >>> import numpy as np
         >>> from robust_rllib import Corrector, Transitions

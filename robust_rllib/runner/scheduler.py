@@ -1,4 +1,8 @@
-"""Feeding trials to Tune, and passing what they report on to the terminal, to MLflow and to the store."""
+"""Feeding trials to Tune, and passing what they report on to the terminal, to MLflow and to the store.
+
+Tune only schedules the missing trials, a bounded number at a time. Checkpoints are in the store, because Tune's own
+restore cannot add seeds, and restarts trials from stale snapshots.
+"""
 
 import contextlib
 import logging

@@ -1,4 +1,7 @@
-"""Dividing a grid among runs that know nothing of each other."""
+"""Dividing a grid among runs that know nothing of each other.
+
+The division depends on the experiment and its options alone, so every shard must be given the same ones.
+"""
 
 import heapq
 import re

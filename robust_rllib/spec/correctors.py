@@ -14,15 +14,25 @@ CorrectorSection = Annotated[SerializeAsAny[Typed], BeforeValidator(lambda secti
 
 
 class CriticSettings(Typed):
+    #: The widths of the network's tanh layers. The authors' released GDRC is 256 wide.
     hidden: Widths = (64, 64)
+    #: Adam's learning rate.
     lr: Positive = 1e-3
+    #: The full-batch gradient steps of an update. The authors' released RE takes 80.
     steps: Count = 40
+    #: What the network reads: `sas` is the state, the action and the next state. The authors' released DRC reads `ss`,
+    #: and their RE `sa`.
     inputs: Literal["sas", "sa", "ss"] = "sas"
 
 
 class RESettings(CriticSettings):
+    """It replaces each reward by a prediction of the mean reading (Romoff et al., 2018), so it learns any bias too."""
+
+    #: It moves from the reading to the prediction over this many updates. The released code uses 100.
     blend_epochs: CountOrZero = 0
+    #: `squared`, `huber` or `median`.
     loss: Literal["squared", "huber", "median"] = "squared"
+    #: The error, in the reward's units, beyond which the Huber loss is linear.
     delta: Positive = 1
 
     @model_validator(mode="after")
@@ -33,18 +43,41 @@ class RESettings(CriticSettings):
 
 
 class ClipSettings(Typed):
+    """It also clips a rare true reward, and the best rewards of a policy that is still improving."""
+
+    #: The limits, as quantiles of a uniform sample of 4,096 of the rewards so far.
     quantiles: Ends[Share] = (0.01, 0.99)
 
 
 class DRCSettings(CriticSettings):
+    """It predicts the most likely bin p of each transition. For an observed bin y and bins of width w:
+
+    loss      = mean of (1 + |p - y| / (bins - 1)) x cross-entropy
+    corrected = observed + (p - y) x w
+    """
+
+    #: The number of bins over `reward_range`. By default it is the perturbation's.
     bins: BinCount | None = None
+    #: `ordinal` is the loss above. `plain` drops its weight, which is the paper's ablation.
     loss: Literal["ordinal", "plain"] = "ordinal"
 
 
 class GDRCSettings(CriticSettings):
+    """It trains a DRC for each candidate number of bins, over the 1st to 99th percentile of the latest rewards.
+
+    After each update, a vote goes to the candidate before the first whose rise in loss exceeds the rise before it. The
+    candidate with the most votes corrects. A reward beyond the range gets the nearest bin's label, and so stays as it
+    was read.
+    """
+
+    #: The numbers of bins to try. The paper goes to 30 under continuous noise.
     candidates: Annotated[tuple[BinCount, ...], Field(min_length=1, max_length=100)] = tuple(range(2, 19, 2))
+    #: The range covers the fresh rewards of so many updates, and `null` covers all. Use that where replay holds noisy
+    #: steps far from the latest rewards.
     window: Count | None = 20
+    #: The factor by which earlier votes fade at each update.
     vote_decay: Share = 0.9
+    #: `ordinal` or `plain`, as for DRC.
     loss: Literal["ordinal", "plain"] = "ordinal"
 
     @field_validator("candidates")
@@ -54,14 +87,33 @@ class GDRCSettings(CriticSettings):
 
 
 class SurrogateSettings(Typed):
+    """It replaces an observed bin j by entry j of `scale x inverse(C) v` (Wang, Liu and Li, 2020).
+
+    C is the matrix of a `gcm` or `confusion` perturbation, and is refused if its condition number exceeds a million.
+    The result is unbiased, but varies much more than the reward.
+    """
+
+    #: v, the value of each bin: `centres`, or `upper_edges` as in the reward-critic authors' code.
     values: Literal["centres", "upper_edges"] = "centres"
+    #: A factor on every reward. Wang et al. use 0.01 on Pendulum.
     scale: Positive = 1
 
 
 class SRSettings(SurrogateSettings):
+    """It is `sr_w` with a matrix that it estimates, by taking the most frequent bin of each cell of states for the
+    truth.
+
+    It estimates again at each update, where Wang et al. do so every 100 steps. A space of over 1,000,000 cells is
+    refused, which rules out MuJoCo.
+    """
+
+    #: The number of bins. By default it is the perturbation's.
     bins: BinCount | None = None
+    #: The cells along each dimension of the observation: one number, or a list.
     state_cells: Count | tuple[Annotated[Listed, Field(ge=1, le=10**12)], ...] = 20
+    #: The cells along each dimension of a continuous action.
     action_cells: BinCount = 20
+    #: The steps whose extremes fix the extent of the cells. Rewards pass unchanged until then.
     warmup_steps: Count = 1000
 
 

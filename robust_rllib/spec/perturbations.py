@@ -26,8 +26,18 @@ PerturbationSection = Annotated[
 
 
 class GCMSettings(Typed):
+    """This is the generalised confusion matrix of Chen et al. It needs `reward_range`.
+
+    A reward r in bin y draws a bin j from row y of a matrix, and reads r + (j - y) times the bins' width. Each row has
+    1 - `rate` on the diagonal, and the rest at random, drawn once for each seed. For a reward with a few values, choose
+    a range that puts them at the bins' centres.
+    """
+
+    #: The number of equal bins, up to 1,000.
     bins: BinCount
+    #: The chance that a reward moves to another bin.
     rate: Share
+    #: Wraps a reward that is outside the range into it, as the authors' code does. Otherwise it moves from where it is.
     fold: bool = False
 
     def arguments(self) -> dict[str, Any]:
@@ -36,6 +46,7 @@ class GCMSettings(Typed):
 
 
 class ConfusionSettings(Typed):
+    #: A row of chances for each true bin, lowest first. It needs `reward_range`.
     matrix: Annotated[tuple[tuple[Share, ...], ...], Field(min_length=2, max_length=MAX_BINS)]
 
     @property
@@ -55,29 +66,40 @@ class ConfusionSettings(Typed):
 
 
 class GaussianSettings(Typed):
+    #: The standard deviation.
     sigma: NonNegative
 
 
 class RateSettings(Typed):
+    #: The chance that a step is struck.
     rate: Share
 
 
 class HeavyTailSettings(Typed):
+    #: The factor on the noise.
     scale: NonNegative
+    #: The degrees of freedom. With fewer, the spikes are larger.
     degrees: Positive = 2
 
 
 class StuckSettings(Typed):
+    #: The share of the steps that repeat the last reading.
     rate: Share
+    #: The mean length of a burst, which may run on into the next episode.
     length: Annotated[Number, Field(ge=1)] = 20
 
 
 class DriftSettings(Typed):
+    """The offset is an Ornstein-Uhlenbeck process, which starts at 0 and runs on from episode to episode."""
+
+    #: Its standard deviation in the long run.
     sigma: NonNegative
+    #: The steps in which it forgets by a factor of e.
     timescale: Positive = 10_000
 
 
 class ChainSettings(Typed):
+    #: A list of up to 32 perturbations, which are applied in turn.
     steps: Annotated[tuple[PerturbationSection, ...], Field(min_length=1, max_length=32)]
 
 
@@ -99,8 +121,13 @@ Interval = Annotated[tuple[Number | None, Number | None], BeforeValidator(_open_
 
 
 class ConfinedSettings(ChainSettings):
+    """The perturbations run on every step, and count only where every condition holds. `null` is an open end."""
+
+    #: For columns of the flat observation before the step, counted from 0: `[low, high]` or one value.
     observations: dict[CountOrZero, Interval] = {}
+    #: The same for the action, so `{0: 2}` is the discrete action 2.
     actions: dict[CountOrZero, Interval] = {}
+    #: `[a, b]` means the trial's steps after the first a, up to b.
     env_steps: Interval | None = None
 
     @field_validator("env_steps", mode="before")
@@ -118,22 +145,36 @@ class ConfinedSettings(ChainSettings):
 
 
 class DetectorSettings(Typed):
+    #: The chance that a step which is no success gains the bonus.
     false_positives: Share = 0
+    #: The chance that a success loses it.
     false_negatives: Share = 0
+    #: What the detector pays.
     bonus: Positive = 1
+    #: The reward from which a step is a success. By default it is half the bonus.
     threshold: Number | None = None
 
 
 class DelaySettings(Typed):
+    #: How many steps late a reward comes. An episode's last step pays all that is owed.
     lag: Count
 
 
 class TraceSettings(Typed):
+    """It adds a row's error at each step, and begins again after the last. Every seed gets the same errors."""
+
+    #: A CSV file in UTF-8 of up to 500 MB, which may be gzipped. It has a header, commas, decimal points and each row
+    #: on one line. It is looked for in the working folder, and then beside the experiment file.
     file: Annotated[str, Field(min_length=1)]
+    #: The column of errors, or with `minus` of readings. A blank is a missing reading, which needs `auto` or `mrc`.
     column: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+    #: The column of true values. Rows without one are skipped.
     minus: Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)] | None = None
+    #: A number that stands for a blank, such as -9999.
     missing: Number | None = None
+    #: A factor on the errors.
     scale: Number = 1
+    #: The row to begin at.
     start: CountOrZero = 0
 
     def arguments(self) -> dict[str, Any]:

@@ -1,4 +1,13 @@
-"""The learner that a trial gets when it names no algorithm. docs/algorithms.md has the rule and its reasons."""
+"""The learner that a trial gets when it names no algorithm.
+
+Its PPO differs from the paper's for these reasons:
+
+- It learns from 1,000 steps at a time, in a few small steps, so that an update costs about as much as a cheap
+  simulator.
+- It normalises the values, so that no task needs a learning rate of its own.
+- Its output layers begin at zero. Under a sparse reward the policy then stays uniform until the first reward comes.
+- It stores an average of its recent policies, since one update can spoil a policy that had solved its task.
+"""
 
 from typing import Any
 

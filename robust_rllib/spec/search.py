@@ -23,13 +23,17 @@ OBJECTIVES = {"return": 1, "observed_return": 1, "corrected_return": 1, "estimat
 
 
 class Range(Settings):
-    """The values that one key may take. Exactly one of the first four fields is set."""
+    """The values that one key of `space` may take. Give exactly one of the first four."""
 
+    #: A list of values.
     grid: Annotated[tuple[Untyped, ...], Field(min_length=1)] | None = None
+    #: `[low, high]`, for Optuna.
     uniform: Ends[Number] | None = None
+    #: The same on a logarithmic scale.
     log_uniform: Ends[Number] | None = None
+    #: `[low, high]` for whole numbers, with both ends included.
     integer: Ends[Whole] | None = None
-    #: The options of each axis whose cells this key tunes.
+    #: The cells that this key tunes, as in `{method: median}`.
     only: Untyped = None
 
     @property
@@ -55,7 +59,11 @@ class Range(Settings):
 
 
 class EarlyStopping(Settings):
+    """Successive halving (ASHA) for an Optuna search. A trial that is stopped early has no result, and cannot win."""
+
+    #: The steps at which the candidates are first judged.
     grace_steps: Count
+    #: They are judged again at each multiple by this factor, and about one in so many goes on.
     factor: Annotated[Whole, Field(ge=2)] = 2
 
     def rungs(self, env_steps: int) -> list[int]:
@@ -67,13 +75,29 @@ class EarlyStopping(Settings):
 
 
 class Search(Settings):
+    """A search trains every candidate on all the experiment's seeds, of which there must be two or more.
+
+    Each cell that has the keys of `space` gets a search and a winner of its own. The other cells are fixed baselines. A
+    class of your own is taken to have every key, so use `only` if there are two such classes. The same command resumes
+    a search.
+    """
+
+    #: The range of each key that is searched, by its dotted path, as in `{algorithm.lr: {grid: [0.001, 0.01]}}`.
     space: Annotated[dict[str, Range], Field(min_length=1)]
+    #: `grid` tries every combination. `optuna` samples with Optuna's TPE, after up to ten random candidates. It trains
+    #: a candidate's seeds in turn on one core, and cannot be sharded or wait for a person.
     method: Literal["grid", "optuna"] = "grid"
+    #: `return`, `observed_return`, `corrected_return`, `estimated_return` or `reward_error`, which is minimised. Under
+    #: a perturbation, `return` and `reward_error` use the clean reward, which a real deployment lacks. Never tune a
+    #: corrector by `corrected_return`, which it could flatter.
     objective: Literal["return", "observed_return", "corrected_return", "estimated_return", "reward_error"] = "return"
+    #: How many points Optuna tries, up to 2,000. Raise it to continue a search.
     candidates: Annotated[Count, Field(le=2000)] | None = None
+    #: Ends the weak candidates of an Optuna search early.
     early_stopping: EarlyStopping | None = None
+    #: How many fresh seeds the winner and the baselines are trained on afterwards.
     confirm_seeds: Annotated[Count, Field(ge=2, le=1000)] = 5
-    #: The options of each axis whose cells are tuned.
+    #: The cells that are tuned, as in `{method: median}`.
     only: Untyped = None
 
     def holds(self, values: dict[str, Any]) -> bool:

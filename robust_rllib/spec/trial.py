@@ -72,10 +72,20 @@ SwitchKey = Annotated[Switch, PlainValidator(_switch)]
 
 
 class Normalize(Settings):
-    """What is done about an environment's units."""
+    """What is done about an environment's units. Each key is `auto`, `true` or `false`, and one word sets all three.
 
+    It acts only between the steps and the networks. Correctors, metrics, returns and exported policies keep your units.
+    `auto` decides once for all the seeds of a cell, on the random steps that `check` takes, and the store keeps that
+    decision. It misses units that grow large only late in training, and a rare huge reward among ordinary ones.
+    """
+
+    #: Each feature is centred, divided by its standard deviation and clipped to ±10. `auto` does so where features are
+    #: in the tens or more, far from zero, or tiny.
     observations: SwitchKey = "auto"
+    #: PPO's samples are mapped from [-1, 1] to the bounds. `auto` does so where half of a range is outside 0.25 to 4,
+    #: or is off centre. The other algorithms always scale their actions.
     actions: SwitchKey = "auto"
+    #: Rewards are divided by their usual size. `auto` does so where that is outside 0.005 to 30.
     rewards: SwitchKey = "auto"
 
 
@@ -110,10 +120,23 @@ def merged(keywords: Mapping[str, Any], patch: Mapping[str, Any]) -> dict[str, A
 class EnvironmentSettings(Settings):
     """The keys that say which environment a trial has."""
 
+    #: A Gymnasium id. `module:Env-v0` imports that module first, from the installed ones, the working folder or beside
+    #: the experiment file. Observations may be a Box, Discrete, MultiDiscrete or MultiBinary, or Dicts and Tuples of
+    #: those. With a field `action_mask` in a Dict, PPO and DQN take only the actions whose flag is not zero.
     env: Annotated[str, Field(min_length=1)]
+    #: The keywords for `gymnasium.make`. `{from_env: NAME}` stands for an environment variable, which keeps a secret
+    #: out of the store. Quote `yes`, `no`, `on` and `off` if you mean the word.
     env_kwargs: dict[str, Data] = {}
+    #: Up to 100 wrappers, innermost first. Each is `{type: NAME, ...}`, with one of Gymnasium's names or
+    #: `module:Class`, and its keywords. `NormalizeObservation` and `NormalizeReward` are refused unless frozen, since
+    #: their statistics would be missing from evaluation and export.
     wrappers: Annotated[tuple[Annotated[Custom, BeforeValidator(_wrapper)], ...], Field(max_length=100)] = ()
+    #: The key of `info` in which every step gives its true reward. Returns and errors are then measured in it, and
+    #: training never sees it. A wrapper that skips frames has it summed. One that changes only the reward is refused,
+    #: unless its class has `keeps_true_reward = True`.
     true_reward: Annotated[str, Field(min_length=1)] | None = None
+    #: Steps PPO's instances in one call, through the environment's `vector_entry_point`. Its `metadata` must give
+    #: `autoreset_mode`, and a true reward needs an entry for each instance. Such a trial never resumes exactly.
     vectorized: bool = False
 
     @field_validator("env")
@@ -145,17 +168,26 @@ def _needs_range(part: Typed) -> bool:
 
 
 class Trusted(Settings):
-    """Which steps' true rewards a corrector is shown."""
+    """Which true rewards training may use. Give exactly one of `budget`, `rate` and `info`.
 
+    This is the only way in which a true reward reaches training, and every result says how many it used.
+    """
+
+    #: The share of the steps, drawn at random, whose true reward the corrector is shown. It needs a perturbation or
+    #: `true_reward`. The result then has an estimated return.
     rate: Annotated[Share, Field(gt=0)] | None = None
+    #: The key of `info` that holds the true reward on some steps. `None` and NaN mark an unchecked step.
     info: Annotated[str, Field(min_length=1)] | None = None
-    #: With `info`: whether every step has the same chance of being checked.
+    #: With `info`, vouches that every step has the same chance of being checked. The trial tests that, and gives no
+    #: estimated return if the checks crowd on some kind of step.
     random: bool = False
-    #: How many rewards may be checked, which the product then picks.
+    #: The most checks that one trial asks for, up to 5,000. The product picks them. A trial that knows its true reward
+    #: answers for itself, and otherwise a person does.
     budget: Annotated[Count, Field(le=MAX_CHECKS)] | None = None
-    #: With `budget`: whether an answer is one step's true reward, or an episode's true return.
+    #: With `budget`, `step` asks for one step's true reward, and `episode` for an episode's true return.
     per: Literal["step", "episode"] = "step"
-    #: With `budget`: how many times a trial stops to wait for its answers.
+    #: With `budget`, how many times the trial stops to wait for its answers. The last stop is for the final policy,
+    #: unless it is the only one. Without this key it never waits, and takes answers as they come.
     rounds: Count | None = None
 
     example = "{budget: 100}"
@@ -184,9 +216,14 @@ class Trusted(Settings):
 class RewardSettings(Settings):
     """A perturbation, a corrector and a reward range, checked against each other."""
 
+    #: `[low, high]` of the clean reward, for the parts that divide it into bins or draw from it.
     reward_range: Ends[Number] | None = None
+    #: A fault that is added to each reward in training. Evaluation never has it. Leave it out if the environment's own
+    #: reward is the faulty one.
     perturbation: PerturbationSection | None = None
+    #: What corrects the rewards before the policy learns from them.
     corrector: CorrectorSection | None = None
+    #: Which true rewards training may use.
     trusted: Trusted | None = None
 
     @property
@@ -265,11 +302,21 @@ def fingerprint(value: Any) -> str:
 
 
 class Evaluation(Settings):
+    """How a policy is scored. Evaluating more often does not change training."""
+
+    #: How many episodes an evaluation plays.
     episodes: Annotated[Count, Field(le=100_000)] = 20
+    #: Whether the policy takes its most likely action. By default PPO samples and the other algorithms do not, as in
+    #: the papers.
     deterministic: bool | None = None
+    #: Also evaluates after the iteration that passes each multiple of this many steps.
     every: Count | None = None
+    #: Where an episode is cut. By default it is the environment's time limit, or else 200,000 steps.
     max_steps: Count | None = None
+    #: Other conditions to evaluate in, merged over `env_kwargs`. They must leave the spaces as they are.
     env_kwargs: dict[str, Data] = {}
+    #: Also keeps the policy that scored highest, for `--best`. It needs `every`. The trial's return stays the last
+    #: policy's.
     keep_best: bool = False
 
     @model_validator(mode="after")
@@ -310,13 +357,26 @@ def _trial_id(text: Any) -> str | None:
 
 
 class Setting(EnvironmentSettings, RewardSettings):
-    """Everything about a trial but its seed."""
+    """Everything about a trial but its seed. These keys go under `base`, or in an option of an axis.
 
+    A trial's id is a hash of these keys and its seed. Names, labels and resources do not count, nor does whether a
+    default is written out. So experiments on one store share the trials that they have in common.
+    """
+
+    #: How the policy learns. Left out, it is the recommended learner, which `plan` prints as lines to paste and edit.
     algorithm: Annotated[SerializeAsAny[Typed], BeforeValidator(_algorithm)] = RECOMMENDED
+    #: How many steps the trial trains for. PPO rounds it up to whole batches.
     env_steps: Budget
+    #: Whether the environment's units are scaled for the networks.
     normalize: Annotated[Normalize, BeforeValidator(parse_normalize)] = Normalize()
+    #: How the policy is scored.
     evaluation: Evaluation = Evaluation()
+    #: How many visited states to keep for the report's figure, drawn evenly over training. The limit is 100,000.
     keep_states: Annotated[CountOrZero, Field(le=100_000)] = 0
+    #: The first 4 to 16 characters of the id of a finished trial in the same store. This one begins with its networks
+    #: and observation statistics, which must fit. The optimisers, the replay buffer, the corrector and the count of
+    #: steps begin afresh. All seeds share that source, so their spread leaves out its luck. Up to 50 trials may follow
+    #: each other so.
     start_from: Annotated[str | None, BeforeValidator(_trial_id)] = None
 
     @model_validator(mode="after")

@@ -46,7 +46,8 @@ def _errors(questions: Sequence[Question], answers: Sequence[float], rulings: Ru
     for position, (question, answer) in enumerate(zip(questions, answers, strict=True)):
         if rulings and rulings.is_verdict(question, answer):
             errors[position] = rulings.error(question, answer) * abs(errors[position])
-    return errors * (is_read & (np.abs(errors) > _LEAST_ERROR * readings.std() + _ROUNDING * np.abs(readings).max()))
+    spread = min(readings.std(), np.std(answers) or np.inf)  # one wild reading must not make the others look right
+    return errors * (is_read & (np.abs(errors) > _LEAST_ERROR * spread + _ROUNDING * np.abs(readings).max()))
 
 
 def _of_rounds(answers: Answers, names: Sequence[str]) -> dict[str, float | None]:

@@ -1,4 +1,10 @@
-"""What computed a result, and why today's code would compute another."""
+"""What computed a result, and why today's code would compute another.
+
+A trial is outdated by a changed statement in a module of the user's, by other content in a file that it read, and by
+another version of a package that those modules import, of MuJoCo or of Box2D. Comments, layout and a moved folder do
+not count. Nor does an upgrade of Python, Ray, torch, NumPy or Gymnasium, whose versions a report shows. A file above 1
+GB counts by its size and its time.
+"""
 
 from collections.abc import Iterable, Mapping
 

@@ -25,6 +25,20 @@ ALARMED, UNANSWERED = "under alarm", "awaiting answers"
 STARTED, SEARCHED = "started from another trial", "used in a search"
 #: The one mark that counts rewards, and not trials.
 TRUSTED = "trusted rewards"
+#: What each mark says of a trial. Marked trials stay in the means.
+MARKS = {
+    OUTDATED: "Today's code, data or answers would compute something materially different.",
+    STARTED: "It began with the networks of the trial that `start_from` names.",
+    SEARCHED: "It ran on a seed by which a search chose its keys, which flatters it.",
+    NEVER_TRAINED: "It moved no weight, as when its budget ends inside `warmup_steps`. Its comparison has no verdict.",
+    UNPERTURBED: "Its perturbation changed no reward.",
+    CONTRADICTED: "Trusted rewards differ from the reward that it was scored on, so it is not ranked by its return.",
+    ALARMED: "Its readings are high or have risen, and its checks do not bear that out.",
+    UNANSWERED: "It has questions that a person has neither answered nor skipped.",
+    PARTLY_ESTIMATED: "An evaluation had missing rewards, each of which counted as the mean of its episode's others.",
+    TOO_MUCH_MISSING: f"Over {MOST_MISSING:.0%} of its final evaluation's rewards were missing, so it is not ranked.",
+    TRUSTED: "It was given that many true rewards, or answers to checks.",
+}
 NONE_TRUSTED_NOTE = "got no trusted reward. Check the key that trusted.info names, or raise trusted.rate"
 CONTRADICTED_NOTE = "had trusted rewards that differ from the reward by which its return and errors are measured"
 MISSING_NOTE = "had missing rewards in evaluation, each counted as its episode's mean, so the return is an estimate"
@@ -212,44 +226,82 @@ TrialId = Annotated[str, Field(pattern=f"^{ID}$")]
 
 
 class Record(Stored):
-    """A finished trial. Errors and training returns are means over the last fifth of training."""
+    """A finished trial, as `records/ID.json` has it. Errors and training returns are means over the last fifth of
+    training.
+    """
 
+    #: The trial's id.
     id: TrialId
+    #: Its seed.
     seed: Count
+    #: All its keys, with any secret masked.
     setting: StoredSetting
+    #: The steps that it took.
     env_steps: Count = Field(gt=0)
+    #: The time of training and correcting, without start-up, checkpoints and evaluation.
     cpu_seconds: Figure
+    #: The return of each episode of the final evaluation. Their mean is the trial's return.
     evaluation_returns: list[Figure] = Field(min_length=1)
-    reward_error: Figure | None  # None where the clean reward is unknown
+    #: As the metric. It is empty where the clean reward is unknown.
+    reward_error: Figure | None
+    #: As the metric.
     observed_error: Figure | None
-    observed_return: Figure | None  # None if no training episode ended in that time
+    #: As the metric. It is empty if no training episode ended in that time.
+    observed_return: Figure | None
+    #: As the metric.
     corrected_return: Figure | None
+    #: When it finished, in seconds since 1970.
     finished_at: float = Field(ge=0, le=1e11)  # which is in the year 5138
+    #: The versions of Python and of the libraries.
     versions: dict[str, str]
-    normalized: list[str] = []  # the keys of `normalize` that changed something
-    max_steps: Count | None = None  # the limit on an evaluation episode
-    cut_episodes: Count = 0  # of the final evaluation, by that limit
+    #: The keys of `normalize` that changed something.
+    normalized: list[str] = []
+    #: The limit on an evaluation episode.
+    max_steps: Count | None = None
+    #: How many episodes of the final evaluation were cut at that limit.
+    cut_episodes: Count = 0
+    #: The step and the cause of each resume that began a new episode.
     inexact_resumes: list[Incident] = []
-    failed_evaluations: list[Incident] = []  # during training
-    deterministic: bool  # whether it was scored on the deterministic policy
+    #: The step and the cause of each evaluation during training that failed.
+    failed_evaluations: list[Incident] = []
+    #: Whether it was scored on the deterministic policy.
+    deterministic: bool
+    #: What computed it: each built-in part's revision, the fingerprints of your code and data, any recommended learner,
+    #: and any trial that it started from.
     origin: Origin = Origin()
-    never_trained: bool = False  # no weight moved
-    unperturbed: bool = False  # it has a perturbation, which changed no reward
-    best: Best | None = None  # with `evaluation.keep_best`
-    continued_from: Count | None = None  # the steps that a trial of a smaller budget had taken for it
+    #: Whether no weight moved.
+    never_trained: bool = False
+    #: Whether it has a perturbation that changed no reward.
+    unperturbed: bool = False
+    #: With `evaluation.keep_best`, the step and the score of the best policy.
+    best: Best | None = None
+    #: The steps that a trial of a smaller budget had taken for it.
+    continued_from: Count | None = None
+    #: Where the learner finished: `cpu` or `cuda`.
     device: str | None = None
+    #: As the metric.
     changed_share: Figure | None = None
+    #: As the metric.
     estimated_noise: Figure | None = None
+    #: As the metric.
     missing_share: Figure | None = None
+    #: What the corrector found, and what it did.
     diagnosis: Diagnosis | None = None
+    #: How many trusted rewards it had and how many differed from their reading, any estimated return, and what a budget
+    #: of checks showed.
     trusted: TrustedUse | None = None
-    missing_in_evaluation: Count = 0  # steps whose reward was NaN
-    evaluation_missing_share: Figure = 0  # how much of the score was filled in
-    missing_in_earlier_evaluations: bool = False  # those during training
-    #: How a trusted sample that was declared random showed itself not to be. None where that was not tested.
+    #: The steps of the final evaluation whose reward was NaN.
+    missing_in_evaluation: Count = 0
+    #: The share of the return that was filled in for those.
+    evaluation_missing_share: Figure = 0
+    #: Whether an evaluation during training had such steps.
+    missing_in_earlier_evaluations: bool = False
+    #: How a trusted sample that was declared random showed itself not to be. It is empty where that was not tested.
     trusted_uneven: str | None = None
-    may_have_fallen: bool = True  # false once its curve is known to end near its best
-    keeps_networks: bool = False  # all of them, where earlier releases kept only the policy
+    #: It is false once the curve is known to end near its best.
+    may_have_fallen: bool = True
+    #: Whether all its networks are stored. Earlier releases kept only the policy.
+    keeps_networks: bool = False
     #: The trial that it started from as the store has it now, if it does, and whether a `--redo all` is to replace
     #: that. The store fills both in whenever it reads this record.
     source: "Record | None" = Field(None, exclude=True)

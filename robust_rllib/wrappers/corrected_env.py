@@ -390,6 +390,10 @@ class CorrectedEnv(_Correcting, gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     A step is corrected before it is learnt from. Wrappers in one process that get the same corrector train it together.
 
+    A worker process gets a copy of the corrector and of any budget, so use `DummyVecEnv`, or wrap a Gymnasium vector
+    environment from outside. Hindsight replay is refused, since its rewards would bypass the corrector. With a budget,
+    `info` also has the `step_number`, and the `charge` for false pay that is part of the returned reward.
+
     Args:
         env: A Gymnasium environment; or a Gymnasium vector environment, and then the result is one too.
         corrector: An instance, such as `AutoCorrector()`.

@@ -10,7 +10,7 @@ class PaperDQNConfig(ReplayConfig):
 
     `training` takes `gamma`, `network`, `hidden`, `precision`, `lr`, `train_batch_size`, `buffer_capacity`,
     `warmup_steps`, `train_every`, `gradient_steps`, `corrector_interval`, `corrector_rehearsal`, `target_interval`,
-    `final_epsilon`, `exploration_steps` and `grad_clip`. docs/algorithms.md explains them.
+    `final_epsilon`, `exploration_steps` and `grad_clip`. docs/reference/keys.md explains them.
 
     Args:
         algo_class: The Algorithm that it builds, if that is a subclass of your own.

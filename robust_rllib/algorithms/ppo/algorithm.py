@@ -12,7 +12,7 @@ class PaperPPOConfig(ArrayConfig):
     `training` takes `gamma`, `network`, `hidden`, `precision`, `train_batch_size`, `num_envs`, `gae_lambda`,
     `clip_param`, `lr`, `policy_steps`, `max_kl`, `value_lr`, `value_steps`, `minibatch_size`, `entropy_coeff`,
     `initial_log_std`, `clip_actions`, `bootstrap_time_limits`, `value_targets`, `normalize_values`,
-    `zero_output_layers`, `grad_clip` and `policy_tau`. docs/algorithms.md explains them.
+    `zero_output_layers`, `grad_clip` and `policy_tau`. docs/reference/keys.md explains them.
 
     Args:
         algo_class: The Algorithm that it builds, if that is a subclass of your own.

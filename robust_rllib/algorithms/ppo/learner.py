@@ -71,6 +71,10 @@ def _log_ratios(batch: Tensors, fwd_out: Tensors) -> Tensor:
 class PPOLearner(ArrayLearner):
     """The learner of `PaperPPOConfig`. RLlib builds it from the config. Derive from it for a loss of your own.
 
+    RLlib's hooks on losses, gradients, optimisers and state all run, here and in the other learners. The built-in
+    losses read `fwd_out`, `value_targets` and `advantages`, so editing a batch's `rewards` or `obs` changes nothing.
+    `self.metrics.log_value(name, number)` adds a metric to the curve, and `self.scheduled(value)` reads a schedule.
+
     Attributes:
         phase: "policy" for up to `policy_steps` steps on each batch, and then "value" for `value_steps`.
 

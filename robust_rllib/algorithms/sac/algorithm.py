@@ -10,7 +10,7 @@ class ArraySACConfig(ReplayConfig):
 
     `training` takes `gamma`, `network`, `hidden`, `precision`, `lr`, `train_batch_size`, `buffer_capacity`,
     `warmup_steps`, `train_every`, `gradient_steps`, `corrector_interval`, `corrector_rehearsal`, `critic_lr`, `tau`,
-    `initial_alpha` and `target_entropy`. docs/algorithms.md explains them.
+    `initial_alpha` and `target_entropy`. docs/reference/keys.md explains them.
 
     Args:
         algo_class: The Algorithm that it builds, if that is a subclass of your own.

@@ -12,7 +12,7 @@ class TD3Config(ReplayConfig):
 
     `training` takes `gamma`, `network`, `hidden`, `precision`, `lr`, `train_batch_size`, `buffer_capacity`,
     `warmup_steps`, `train_every`, `gradient_steps`, `corrector_interval`, `corrector_rehearsal`, `critic_lr`, `tau`,
-    `exploration_noise`, `target_noise`, `target_noise_clip` and `policy_delay`. docs/algorithms.md explains them.
+    `exploration_noise`, `target_noise`, `target_noise_clip` and `policy_delay`. docs/reference/keys.md explains them.
 
     Args:
         algo_class: The Algorithm that it builds, if that is a subclass of your own.

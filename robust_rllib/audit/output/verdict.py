@@ -32,29 +32,50 @@ Verdict = Literal["shifted", "unexplained", "faulty", "drifting", "doubtful", "c
 
 
 class Summary(TypedDict):
-    """What summary.json holds. docs/audit.md explains each key."""
+    """What an audit's summary.json holds."""
 
+    #: The version of this layout.
     format: int
+    #: The release that wrote it.
     robust_rllib: str
+    #: The log's name.
     log: str
+    #: The audit's seed.
     seed: int
+    #: The columns that had each role.
     columns: dict[str, str | list[str] | None]
+    #: `faulty` means that some readings are wrong, and `shifted` that each is logged a row or two from its step.
+    #: `drifting` means drift and no other fault. `unexplained` means that the inputs explain under 20% of the variance.
+    #: `doubtful` means that no fault is certain, but some readings look like one or the inputs explain under 85%.
+    #: `clean` means none of these.
     verdict: Verdict
+    #: The verdict in words.
     headline: str
+    #: The sentences that follow it.
     details: list[str]
+    #: The notes.
     notes: list[str]
+    #: How many rows the log has.
     rows: int
+    #: How many have a suspicion above 0.5.
     suspect_rows: int
+    #: In how many `corrected_reward` differs from the log.
     changed_rows: int
+    #: By how many rows each reward came after its step.
     shift: int
+    #: The share of the sound readings' variance that the inputs explain.
     explained: float
+    #: Those readings' root mean squared distance from their expected values.
     scatter: float
-    #: For each kind, its `rows` and their `share`.
+    #: For each kind of fault, its `rows` and their `share`.
     faults: dict[str, dict[str, float]]
-    #: Their `count`, and the `method` that they chose.
+    #: The `count` of trusted rewards, and the `method` that they chose.
     trusted: dict[str, int | str | None]
-    #: These two are None without trusted rewards. An interval in them has a `value`, a `low` and a `high`.
+    #: With trusted rewards, the `wrong_share` by the random rows, the `tolerance` and the counts. An interval has a
+    #: `value`, a `low` and a `high`. The share's is Clopper and Pearson's, widened for skipped rows.
     checks: dict[str, Any] | None
+    #: With 20 random rows or more, the mean absolute error of the `logged` and of the `corrected` rewards. It allows
+    #: for two unseen errors as large as the reward's range.
     error: dict[str, Any] | None
 
 

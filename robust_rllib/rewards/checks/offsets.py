@@ -1,4 +1,4 @@
-"""What answers teach about the steps that were not checked. docs/checks-measured.md gives the method.
+"""What answers teach about the steps that were not checked.
 
 Steps that are paid more than usual are modelled apart from the rest, since a policy seeks out their errors.
 """

@@ -1,8 +1,12 @@
-"""The true return, estimated from a random sample of true rewards. docs/checks-measured.md gives the method.
+"""The true return, estimated from a random sample of true rewards.
 
 Any guess at the rewards will do, if it was made without the sample: its mean error there takes out its bias. This is
 the difference estimator of survey sampling, also known as prediction-powered inference. `estimate` applies it to a
 draw of checks, and `estimate_return` to running sums over training. Both get their interval from `_interval`.
+
+An interval cannot allow for an outcome that no episode shows, nor for a true reward far beyond every reading and every
+answer. Readings narrow it only where there are more episodes than checks. With single steps it can be wider than that
+of random checks alone, and it assumes that no episode earns more than the best was paid.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The corrector to recommend. It runs MRC, and repairs what the detectors find. docs/auto.md gives its rule."""
+"""The corrector to recommend. It runs MRC, and repairs what the detectors find. docs/methods.md gives its rule."""
 
 import copy
 import dataclasses
