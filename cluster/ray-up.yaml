@@ -1,4 +1,4 @@
-# A cluster on machines that you have, each with Docker and a shared folder at /results. See docs/deployment.md.
+# A cluster on machines that you have, each with Docker and a shared folder at /results. See docs/cluster.md.
 cluster_name: robust-rllib
 auth_mode: token # `ray up` copies your token to the nodes as a file
 

@@ -1,4 +1,4 @@
-# A Ray cluster and MLflow on one host. See docs/deployment.md.
+# A Ray cluster and MLflow on one host. See docs/cluster.md.
 name: robust-rllib
 
 x-service: &service

@@ -8,5 +8,6 @@ base:
 axes:
   method:
     PPO: {}
+    auto: {corrector: {type: auto}}
     winsorised: {corrector: {type: "my_parts:Winsorise", quantile: 0.9}}
 report: {compare: method, baseline: PPO}

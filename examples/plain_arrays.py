@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from robust_rllib import MRC, Transitions
+from robust_rllib import AutoCorrector, Transitions
 
 rng = np.random.default_rng(0)
-corrector = MRC(seed=0)
+corrector = AutoCorrector(seed=0)
 for _ in range(8):
     states, actions = rng.normal(size=(2000, 3)), rng.normal(size=(2000, 1))
     clean = np.sin(states[:, 0]) - 0.1 * actions[:, 0] ** 2

@@ -11,8 +11,8 @@ class WaterTank(gym.Env):
     observation_space = gym.spaces.Dict(kelvin=gym.spaces.Box(273, 373), litres_drawn=gym.spaces.Box(0, 10))
     action_space = gym.spaces.Box(0, 6000)  # watts
 
-    def __init__(self, most_drawn=5.0):
-        self.most_drawn = most_drawn
+    def __init__(self, most_drawn=5.0, glitches=0.0):
+        self.most_drawn, self.glitches = most_drawn, glitches
 
     def observe(self):
         self.drawn = self.np_random.uniform(0, self.most_drawn)
@@ -29,6 +29,8 @@ class WaterTank(gym.Env):
         self.kelvin = min(self.kelvin, 373)
         cost = watts / 100 + 10 * abs(self.kelvin - WANTED)
         metered = cost + self.np_random.normal(0, 20)
+        if self.np_random.random() < self.glitches:
+            metered = self.np_random.uniform(-20_000, 20_000)
         return self.observe(), -metered, False, False, {"true_reward": -cost}
 
 

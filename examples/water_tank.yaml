@@ -2,6 +2,10 @@
 seeds: 3
 base:
   env: "water_tank:WaterTank-v0"
+  env_kwargs: {glitches: 0.05}
   true_reward: true_reward
-  env_steps: 60_000
-  algorithm: {type: ppo, gamma: 0.9, train_batch_size: 2000}
+  env_steps: 40_000
+axes:
+  method:
+    uncorrected: {}
+    auto: {corrector: {type: auto}}

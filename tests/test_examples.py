@@ -20,11 +20,6 @@ from robust_rllib.store.store import Store
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
-SHOWN = [
-    pytest.param(block, id=page.name)
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    for block in re.findall(r"```yaml\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-]
 
 
 def figures(output):
@@ -46,24 +41,6 @@ def test_gymnasium_wrapper(capsys):
     assert run("gymnasium_wrapper.py", capsys)["share flipped"] == pytest.approx(0.3, abs=0.05)
 
 
-@pytest.mark.slow
-def test_stable_baselines():
-    steps = "16384"  # the example has no seed, and on far fewer steps the meter's noise can pass for the fit's error
-    ran = subprocess.run(
-        [sys.executable, "stable_baselines.py", "water_tank:WaterTank-v0", steps],
-        cwd=EXAMPLES,
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    assert float(re.search(r"standard deviation of about (\d+)", ran.stdout)[1]) == pytest.approx(
-        20, rel=0.25
-    )  # the meter's
-    script = (EXAMPLES / "stable_baselines.py").read_text("utf-8")
-    assert len(script.splitlines()) < 20
-    assert script.partition("\n\n")[2] in (ROOT / "docs/corrected-env.md").read_text("utf-8")
-
-
 def test_stock_rllib(ray_session, capsys):
     shown = run("stock_rllib.py", capsys)
     assert shown["observed return"] / shown["clean return"] == pytest.approx(0.4, abs=0.15)
@@ -71,20 +48,6 @@ def test_stock_rllib(ray_session, capsys):
 
 def test_ader_script(ray_session, capsys):
     assert run("ader_script.py", capsys)["eta"] == -0.94
-
-
-def test_the_guide_shows_the_examples_file_and_what_check_prints():
-    guide = (ROOT / "docs/your-environment.md").read_text("utf-8")
-    assert (EXAMPLES / "water_tank.yaml").read_text("utf-8").partition("\n")[2] in guide
-    assert f"{cli('check', 'examples/water_tank.yaml', cwd=ROOT, check=True).stdout}```" in guide
-
-
-@pytest.mark.parametrize("block", SHOWN)
-def test_every_experiment_in_the_docs_is_valid(block, write, monkeypatch):
-    monkeypatch.syspath_prepend(EXAMPLES)
-    experiment = load_experiment(write(block))
-    preflight(experiment)
-    assert experiment.cells
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("benchmarks/learning/*.yaml")), ids=lambda path: path.stem)
@@ -95,11 +58,10 @@ def test_the_learning_benchmarks_are_valid(path):
 
 
 @pytest.mark.parametrize("name", ["huber_ppo", "residual_network"])
-def test_the_extensions_are_short_public_and_shown(name):
-    source, page = (EXAMPLES / f"{name}.py").read_text("utf-8"), (ROOT / "docs/extending.md").read_text("utf-8")
+def test_the_extensions_are_short_and_public(name):
+    source = (EXAMPLES / f"{name}.py").read_text("utf-8")
     assert len(source.splitlines()) < 40
     assert not re.search(r"robust_rllib\.|\._[a-z]", source)
-    assert source[source.index("class ") :] in page
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Audits recorded logs with mixed faults, beside cleanlab, and prints the table of docs/audit-measured.md.
+"""Audits recorded logs with mixed faults, beside cleanlab, and prints a table.
 
     pip install cleanlab box2d
     python -m benchmarks.audit.logs --cache /tmp/trust [--tasks all --peers]

@@ -1,4 +1,4 @@
-"""Does a budget of checks cure an exploitable detector? Prints the table of docs/checks-measured.md.
+"""Does a budget of checks cure an exploitable detector? docs/results.md has part of the table that this prints.
 
     python -m benchmarks.checks.cure --storage /tmp/cure [--tasks Dock Reach] [--conditions none "100 steps"]
 

@@ -1,6 +1,6 @@
 """Gives DRC and GDRC what MRC has beside its method, one thing after another, and prints each reward error as CSV.
 
-    python -m benchmarks.correctors.equal_footing --cache /tmp/reward-error > docs/results/equal-footing.csv
+    python -m benchmarks.correctors.equal_footing --cache /tmp/reward-error
 
 The recordings and the measure are those of reward_error.py.
 """

@@ -1,4 +1,4 @@
-"""Counts the draws of plain spikes and dropouts that `auto` misses, and prints a table of docs/auto-measured.md.
+"""Counts the draws of plain spikes and dropouts that `auto` misses.
 
     python -m benchmarks.correctors.fault_draws --cache /tmp/trust [--draws 10]
 

@@ -1,4 +1,4 @@
-"""Switches off each rule of the fault detectors in turn, and prints a table of docs/auto-measured.md.
+"""Switches off each rule of the fault detectors in turn.
 
     python -m benchmarks.correctors.fault_rules --cache /tmp/trust
 

@@ -1,4 +1,4 @@
-"""Scores `auto` and `audit` by the decisions that their rewards lead to, and prints a table of docs/auto-measured.md.
+"""Scores `auto` and `audit` by the decisions that their rewards lead to.
 
     python -m benchmarks.correctors.regret --cache /tmp/regret [--methods auto audit mrc] [--cases]
 

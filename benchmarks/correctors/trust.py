@@ -1,4 +1,4 @@
-"""Judges correctors online on many tasks and noises, and prints the tables of docs/auto-measured.md.
+"""Judges correctors online on many tasks and noises, and prints the error that each leaves.
 
     python -m benchmarks.correctors.trust --cache /tmp/trust --river river_sensors.csv.gz [--methods auto] [--cases]
 

@@ -1,5 +1,4 @@
-# The start of laptop-ader's TD3, to set beside SBX's (benchmarks/learning/td3_peer.py).
-# SBX moves its target networks after every update, and TD3's paper after every second. Twice the tau makes up for that.
+# The start of TD3's training on Hopper, to set beside the public curves that docs/results.md names.
 seeds: 3
 base:
   env: Hopper-v5
@@ -9,5 +8,4 @@ base:
 axes:
   method:
     TD3: {}
-    TD3 with tau 0.01: {algorithm: {tau: 0.01}}
-report: {compare: method, baseline: TD3, last_evaluations: 5}
+report: {compare: method, last_evaluations: 5}

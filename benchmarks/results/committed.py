@@ -14,10 +14,8 @@ from robust_rllib.store.records import OUTDATED
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "docs" / "results"
 EXPERIMENTS = [
-    "unseen-tasks",
-    "laptop-mujoco",
-    "laptop-mujoco-gdrc",
-    "laptop-reacher",
+    "headline",
+    "mujoco-gcm-short",
     "laptop-cartpole-averaged",
     "laptop-pendulum",
     "laptop-ader",
@@ -63,6 +61,8 @@ def collect(name, stores):
     for plan in (Plan(experiment_of(name), store) for store in stores):
         for row in trial_rows(plan):
             revisions = plan.records[row["trial_id"]].origin.revisions
+            # Six digits are more than a return can claim, and keep the files small.
+            row |= {key: float(f"{value:.6g}") for key, value in row.items() if isinstance(value, float)}
             added.append(row | {REVISIONS: " ".join(f"{part}={number}" for part, number in revisions.items())})
     if rows := committed(name, added).values():
         with (FOLDER / f"{name}.csv").open("w", encoding="utf-8", newline="") as file:

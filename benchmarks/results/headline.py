@@ -63,10 +63,11 @@ def gain(by_task, baseline) -> Estimate:
 
 
 def _gain_text(estimate):
+    """It is bold if its interval, as printed, is clear of zero."""
     if estimate.low is None:
-        return "the same in every trial" if not estimate.value else rounded(estimate.value, 2, "+")
+        return rounded(estimate.value, 2, "+") if estimate.value else "none in any trial"
     text = f"{rounded(estimate.value, 2, '+')} [{rounded(estimate.low, 2)}, {rounded(estimate.high, 2)}]"
-    return f"**{text}**" if estimate.low > 0 or estimate.high < 0 else text
+    return f"**{text}**" if round(estimate.low, 2) > 0 or round(estimate.high, 2) < 0 else text
 
 
 def gains_table():
@@ -98,7 +99,7 @@ def figure():
     found = scores()
     titles = [f"{SITUATIONS[kind]} ({len(methods[BASELINE])} tasks)" for kind, methods in found.items()]
     drawn, panels = plotting.panels(titles, "", "", columns=len(titles), height=1.75)
-    drawn.set_figwidth(10)
+    drawn.set_figwidth(10.5)
     for panel, methods in zip(panels, found.values(), strict=True):
         colours = [plotting.BASELINE_COLOUR, *plotting.PALETTE[3:5], plotting.PALETTE[5], plotting.PALETTE[0]]
         for place, (by_task, colour) in enumerate(zip(methods.values(), colours, strict=True)):

@@ -1,4 +1,4 @@
-"""Builds the tables and figures of the README, docs/results.md and docs/speed.md from the trials in docs/results/.
+"""Builds every table and figure of the README and the pages of results, from the trials in docs/results/.
 
     python -m benchmarks.results.page [STORAGE ...]
 
@@ -8,24 +8,20 @@ It first takes the experiments' finished trials from each STORAGE.
 import re
 import sys
 
-from benchmarks.results import committed, evidence_tables, paper_tables
+from benchmarks.results import committed, grid, headline, smaller_studies
 from benchmarks.time_to_return import tables, times
 from robust_rllib.reporting.figures import plotting
 from robust_rllib.store.store import Store
 
-PAGES = [committed.ROOT / "README.md", committed.ROOT / "docs" / "results.md", committed.ROOT / "docs" / "speed.md"]
-FIGURES = {
-    "unseen-tasks": evidence_tables.unseen_figure,
-    "laptop-reacher": paper_tables.return_against_rate,
-    "laptop-cartpole-averaged": paper_tables.return_against_rate,
-}
+PAGES = [committed.ROOT / "docs" / "results.md", committed.FOLDER / "README.md"]
+FIGURES = {headline.NAME: headline.figure, grid.NAME: grid.figure}
 
 
 def runs_table():
     table = [["Experiment", "Steps", "Seeds", "Trials run", "Outdated", "CPU-hours"]]
     for name in committed.EXPERIMENTS:
         experiment, rows = committed.experiment_of(name), committed.committed(name).values()
-        count = f"[{len(rows)} of {len(experiment.cells) * len(experiment.seeds)}](results/{name}.csv)"
+        count = f"[{len(rows)} of {len(experiment.cells) * len(experiment.seeds)}]({name}.csv)"
         outdated = sum(bool(committed.outdated_mark([row])) for row in rows)
         hours = sum(committed.column(rows, "cpu_seconds")) / 3600
         steps, seeds = experiment.cells[0].setting.env_steps, len(experiment.seeds)
@@ -35,12 +31,14 @@ def runs_table():
 
 TABLES = {
     "runs": runs_table,
-    "returns": paper_tables.returns_table,
-    "unseen-returns": evidence_tables.unseen_returns,
-    "unseen-summary": evidence_tables.unseen_summary,
-    "overall": evidence_tables.overall,
-    "equal-footing": evidence_tables.equal_footing,
-    "td3-beside-sbx": evidence_tables.td3_beside_sbx,
+    "headline": headline.gains_table,
+    "headline-returns": headline.returns_table,
+    "grid": grid.summary_table,
+    "grid-leads": grid.leads_table,
+    "grid-returns": grid.returns_table,
+    "returns": smaller_studies.returns_table,
+    "seeds": smaller_studies.seeds_table,
+    "cures": smaller_studies.cures_table,
     "time-to-return": lambda: committed.markdown(tables.against_peers(times.Times(times.COMMITTED))),
     "time-under-faults": lambda: committed.markdown(tables.under_faults(times.Times(times.COMMITTED))),
 }
@@ -63,4 +61,4 @@ if __name__ == "__main__":
         page.write_text(rebuilt(page.read_text("utf-8")), "utf-8")
     with plotting.styled():
         for name, draw in FIGURES.items():
-            draw(name).savefig(committed.FOLDER / f"{name}.png")
+            draw().savefig(committed.FOLDER / f"{name}.png")

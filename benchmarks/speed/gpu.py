@@ -1,6 +1,6 @@
 """Environment steps per second of a trial on a GPU, as a ratio to the same trial on one core.
 
-Prints the table of docs/speed.md. With several `--trials`, so many share the GPU, and as many take a core each.
+With several `--trials`, so many share the GPU, and as many take a core each.
 """
 
 import argparse

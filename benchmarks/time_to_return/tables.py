@@ -1,4 +1,4 @@
-"""The tables of docs/speed.md, from a file of times, each as a list of rows."""
+"""The tables of the times to a return, from a file of times, each as a list of rows."""
 
 import math
 import statistics

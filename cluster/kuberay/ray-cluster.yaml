@@ -1,4 +1,4 @@
-# A standing cluster, to which you submit jobs. See docs/deployment.md.
+# A standing cluster, to which you submit jobs. See docs/cluster.md.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:

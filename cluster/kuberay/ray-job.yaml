@@ -1,4 +1,4 @@
-# One study, on a cluster that lasts as long as it does. See docs/deployment.md.
+# One study, on a cluster that lasts as long as it does. See docs/cluster.md.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

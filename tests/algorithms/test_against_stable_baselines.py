@@ -1,7 +1,14 @@
-"""From the same weights and batches, each learner moves its networks as Stable-Baselines3's own `train()` does.
+"""Each learner and Stable-Baselines3's `train()` get the same weights, batches and noise, and must end alike.
 
-Every comparison takes several steps. It is made under SGD, whose steps show the gradients' sizes, and under Adam,
-whose first steps show little but their signs. docs/algorithms.md lists where the two are meant to differ.
+They are compared under SGD as well as Adam, whose first steps show little but their signs. The updates of DQN, TD3 and
+DDPG do not differ. PPO and SAC are meant to, in these ways, which the tests set aside:
+
+- Our PPO fits the value to rewards-to-go, shifts it where a time limit bootstraps, and has an optimiser for each
+  network with no clipping. Theirs fits the lambda-return, with one optimiser and a clipped norm.
+- Our KL stop ends the policy's steps alone, at `max_kl`. Theirs ends both, at 1.5 times `target_kl`.
+- We standardise advantages once, and they do so in each minibatch.
+- Adam's epsilon is 1e-8 for our PPO and 1e-7 for our SAC, against their 1e-5 and 1e-8.
+- Our SAC's critics have a Huber loss, and its actor learns from them as they were before the step.
 """
 
 from functools import partial

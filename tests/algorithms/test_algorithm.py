@@ -1,5 +1,6 @@
 import itertools
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from ray import tune
 from robust_rllib import ADERConfig, PaperDQNConfig
 from robust_rllib.errors import InputError
 from robust_rllib.spec.correctors import CORRECTORS
+from robust_rllib.spec.metrics import METRICS
 
 PLUS_100 = {"perturbation": {"type": "toys:AddHundred"}}
 
@@ -88,6 +90,8 @@ def test_every_corrector_works_with_every_algorithm(build, name, corrector):
         metrics = algorithm.train()["metrics"]
     assert np.isfinite(list(metrics.values())).all()
     assert metrics["reward_error"] != metrics["observed_error"] > 0
+    described = {re.sub("_[KN]$", "", each) for group in METRICS.values() for each in group}
+    assert {re.sub(r"_\d+$", "", each) for each in metrics} <= described
 
 
 @pytest.mark.parametrize("name", SMALL)

@@ -183,9 +183,9 @@ def test_numpy_arrays_give_the_numbers_of_a_dataframe(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_readmes_lines_need_neither_ray_nor_mlflow_nor_torch(tmp_path):
+def test_the_manuals_lines_need_neither_ray_nor_mlflow_nor_torch(tmp_path):
     """Importing torch would take longer than a small log's whole fit."""
-    (line,) = re.findall(r"^robust-rllib (audit .*)$", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
+    (line,) = re.findall(r"^robust-rllib (audit .*)$", (ROOT / "docs/audit.md").read_text("utf-8"), re.MULTILINE)
     subprocess.run([sys.executable, ROOT / "examples/faulty_log.py"], cwd=tmp_path, check=True)
     for name in ("ray", "mlflow", "torch"):  # the working folder comes first on the path
         (tmp_path / f"{name}.py").write_text("raise SystemExit(f'{__name__} was imported')")

@@ -15,9 +15,9 @@ from robust_rllib.store.store import Store
 @pytest.mark.slow
 def test_own_parts_run_as_a_job(cluster, tmp_path):
     job = Job(cluster, ["own_parts.yaml", "--seeds", 1, "--storage", tmp_path], ROOT / "examples")
-    assert "[2/2]" in job.ends("succeeded")
+    assert "[3/3]" in job.ends("succeeded")
     plan = Plan(load_experiment(str(ROOT / "examples/own_parts.yaml"), seeds=1), Store(str(tmp_path)))
-    [plain], [winsorised] = map(plan.records_of, plan.cells)
+    [plain], _, [winsorised] = map(plan.records_of, plan.cells)
     assert winsorised.reward_error < 0.1 < 10 < plain.reward_error
     assert winsorised.score > plain.score
 

@@ -45,8 +45,8 @@ def typeset(tables, folder):
     return widths, sizes, [" ".join(word for *_, word in page) for page in pages]
 
 
-def test_the_quickstarts_tables_fit_legibly(fill, tmp_path):
-    plan = fill(tmp_path, "quickstart", lambda trial: -int(trial.id[:2], 16) / 7, curves=False)
+def test_the_papers_cells_tables_fit_legibly(fill, tmp_path):
+    plan = fill(tmp_path, "reacher-cell", lambda trial: -int(trial.id[:2], 16) / 7, curves=False)
     tables = build_report(plan).tables
     assert "published" in [table.name for table in tables]
     widths, sizes, _ = typeset(tables, tmp_path)

@@ -51,7 +51,7 @@ def test_each_cell_of_a_reproduction_has_its_own_row_and_departs_only_in_version
 
 
 def test_a_smaller_budget_and_other_keys_are_flagged():
-    setting = load_experiment("quickstart", only=["method=DRC"], sets=["algorithm.lr=0.01"]).cells[0].setting
+    setting = load_experiment("reacher-cell", only=["method=DRC"], sets=["algorithm.lr=0.01"]).cells[0].setting
     assert departures(setting, published_for(setting)) == [
         "Reacher-v5, not v2",
         "240,000 steps, not 2,000,000",

@@ -44,7 +44,7 @@ def test_a_search_by_the_estimated_return_declares_its_trusted_rewards_everywher
     printed = " ".join(run.stdout.split())
     for text in (
         "by estimated_return",
-        f"of {sum(counts)}).",
+        f"of {sum(counts)}) differ from their reading",
         "of the rewards were changed",
         "The estimated return is -",
     ):

@@ -185,9 +185,11 @@ def test_an_unseen_task_names_its_extra(monkeypatch, task, module):
 @pytest.mark.parametrize("name", bundled_experiments())
 def test_bundled_experiments_are_valid(name, tmp_path):
     counts = {"mujoco-gcm": 12_000, "mujoco-continuous": 44 * 3 * 20, "ader-search": 110 * 4, "cartpole-gcm": 1000}
+    counts |= {"mujoco-gcm-short": 48 * 5}
     ader = ["task=Humanoid", "task=Swimmer"]
     without_extras = {"ader-benchmark": ader, "ader-ablation": ader, "unseen-tasks": ["task=Pusher"]}
-    preflight(load_experiment(name, only=without_extras.get(name, [])))
+    if name != "headline":  # all its tasks need an extra
+        preflight(load_experiment(name, only=without_extras.get(name, [])))
     plan = Plan(load_experiment(name), Store(str(tmp_path)))
     assert plan.experiment.name == name
     assert len(plan.missing) == counts.get(name, len(plan.trials))

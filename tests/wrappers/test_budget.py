@@ -361,9 +361,7 @@ def test_refusals(call, message):
 
 
 @pytest.mark.slow
-def test_the_example_learns_the_true_task_and_is_the_one_in_the_docs():
+def test_the_example_learns_the_true_task():
     path = ROOT / "examples/checks_in_stable_baselines.py"
     [found] = runpy.run_path(str(path))["envs"].env_method("estimate", indices=0)
     assert found.value > 0.9 and found.answers == 20
-    script = path.read_text("utf-8")
-    assert script[script.index("def judge") :] in (ROOT / "docs/corrected-env.md").read_text("utf-8")
