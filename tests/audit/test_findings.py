@@ -172,7 +172,10 @@ def test_text_is_categories_and_a_row_that_lacks_an_input_is_not_judged():
     gaps = CLEAN.index % 400 == 7
     log = CLEAN.assign(obs_tariff=tariff, push=CLEAN.push.mask(gaps), reward=true.mask(CLEAN.index % 20 == 1))
     result = audit_log(log, **COLUMNS)
-    assert result.summary["notes"] == ["Read 'obs_tariff' as categories.", "Not judged, for lack of an input: 20 rows."]
+    assert result.summary["notes"] == [
+        "The audit read 'obs_tariff' as categories.",
+        "The audit did not judge 20 rows in which an input is missing.",
+    ]
     assert np.abs(result.cleaned.corrected_reward - true)[log.reward.isna()].mean() < 0.3
     assert np.array_equal(result.cleaned.corrected_reward[gaps], true[gaps])
 

@@ -29,7 +29,7 @@ def test_it_removes_plain_noise_as_well_as_mrc_does(noise, name):
     assert auto.update(batch)["corrects"] == 1
     left = share_left(auto.correct(batch), batch, clean)
     assert left < min(0.3, share_left(corrected(MRC(), batch), batch, clean) + 0.02)
-    assert auto.diagnosis().method.startswith(f"It repairs {name}.")
+    assert auto.diagnosis().method == f"It repairs {name}."
 
 
 def drifting():

@@ -132,10 +132,10 @@ def test_without_rounds_a_trial_finishes_and_later_answers_show_everywhere(study
     own.answer()
     status, output = own("run")
     assert (status, own.rays) == (0, 1) and "ALARM for seed=0" in output and "add `corrector: {type: auto}`" in output
-    assert "Final policy: success rate 0% [0%, " in output
+    assert "The final policy has a success rate of 0% [0%, " in output
     assert own("report")[1].startswith("ALARM") and "ALARM" in own("export")[1]
     page = (own.storage / "reports/study/index.html").read_text()
-    assert page.index('role="alert">ALARM') < page.index("success rate 0%") < page.index("<main>")
+    assert page.index('role="alert">ALARM') < page.index("a success rate of 0%") < page.index("<main>")
     with pytest.warns(UserWarning):
         row = load_results(own.path, own.storage).trials.iloc[0]
     assert (row["trusted.count"], row["trusted.final_return"], row["return"]) == (40, 0, 1)

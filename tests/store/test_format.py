@@ -53,6 +53,9 @@ def test_finished_trials_open_and_checkpoints_resume(stored, tmp_path, ray_sessi
     assert len(plan.outdated) == (2 if stored.name == "format-1-sac" else 1)  # PPO, SAC and `auto` changed
     for trial_id, record in plan.records.items():
         written = json.loads((folder / f"records/{trial_id}.json").read_text())
+        if found := written.get("diagnosis"):  # a release wrote phrases, which are now set in sentences
+            assert found["noise"] in record.diagnosis.noise and found["method"] in record.diagnosis.method
+            found |= {"noise": record.diagnosis.noise, "method": record.diagnosis.method}
         assert record.model_dump(mode="json", exclude_unset=True).items() >= without_format(written).items()
         assert list(store.curve(trial_id)["env_steps"]) == [1000, 2000]
         states = np.eye(3, dtype=np.float32)

@@ -187,7 +187,7 @@ class AutoCorrector(MRC):
         if self._only_repairs:
             names = " and ".join(dict.fromkeys(each.detector.name for each in faults))
             sentences = [f"It repairs {names}." if names else NO_CHANGE]
-            if any(each.spares_ends for each in faults):
+            if any(each.spares_ends for each in faults) and self._memory and self._memory.held().ends.any():
                 sentences.append("It leaves the reading of an episode's last step, which may be a payout or a penalty.")
             return " ".join([*sentences, *(each.advice for each in self._findings.doubts)])
         if self._method and self._method != Method(AS_READ):
