@@ -109,6 +109,34 @@ def test_a_true_ending_is_not_charged_for_a_noisy_reading():
     assert (corrected == -1).mean() > 0.95 and not charges.any()
 
 
+def checked_walks(errors):
+    """Every step truly costs 1, and its reading is off by the `errors`."""
+    steps, *rest = walks([NOWHERE] * 100)
+    steps = dataclasses.replace(steps, rewards=errors(steps) - 1)
+    (checker := Checker(Trusted(budget=100), 0, learns=True, gamma=0.9)).pool.add(steps, *rest)
+    ask(checker, 60, lambda question: -1.0)
+    return checker.offsets, steps
+
+
+@pytest.mark.parametrize(
+    "errors",
+    [
+        lambda steps: 3 * np.random.default_rng(0).standard_t(3, len(steps)),
+        lambda steps: np.cumsum(np.random.default_rng(0).normal(0, 0.5, len(steps))),
+    ],
+    ids=["noise", "drift"],
+)
+def test_checks_of_noisy_readings_do_not_erase_a_fine_that_they_never_met(errors):
+    offsets, steps = checked_walks(errors)
+    assert (with_answers(offsets, steps, np.full(len(steps), -6.0))[0] == -6).all()
+
+
+def test_an_error_that_follows_from_the_state_is_removed_from_steps_that_are_paid_as_usual():
+    offsets, steps = checked_walks(lambda steps: -2.0 * (steps.next_observations[:, 0] > 0.02))
+    assert (steps.rewards == -1).mean() < 0.7
+    assert (with_answers(offsets, steps, steps.rewards)[0] == -1).mean() > 0.95
+
+
 def test_an_episodes_error_falls_on_the_steps_that_are_in_doubt():
     owners, limits = np.zeros(3, int), np.ones(3)
     assert_allclose(share_out(np.array([-1.5]), owners, np.zeros(3), limits), [-0.5] * 3)

@@ -71,6 +71,7 @@ class Forest:
         excess: np.ndarray,
         relevance: np.ndarray,
         rng: np.random.Generator,
+        most_left: float = _GAIN,
     ) -> "Forest | None":
         """None if there is no error to explain.
 
@@ -82,6 +83,7 @@ class Forest:
             excess: What each step was paid beyond the usual. An overpayment is taken from that first.
             relevance: For each feature, what it tells of the pay.
             rng: For the trees.
+            most_left: The share of the unseen errors that the trees may leave, if they are to count as helping.
         """
         answered, owners, counts = np.unique(owners, return_inverse=True, return_counts=True)
         if not (errors := errors[answered]).any():
@@ -112,7 +114,7 @@ class Forest:
         left = np.bincount(owners, targets - np.ma.median(unseen, 0).filled(0))
         return cls(
             Trees.of(*fitted),
-            helps=bool(np.abs(left).sum() < _GAIN * np.abs(np.bincount(owners, targets)).sum()),
+            helps=bool(np.abs(left).sum() < most_left * np.abs(np.bincount(owners, targets)).sum()),
             confirms=bool((np.minimum(unseen.mean(0).filled(0), targets) > -excess / 2).any()),
             importances=np.mean([each.feature_importances_ for each in fitted], 0),
         )

@@ -3,7 +3,7 @@
 Steps that are paid more than usual are modelled apart from the rest, since a policy seeks out their errors.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ _DETERRENT = 0.4  # of a false step's pay beyond the usual
 _REACH, _COVERED = 1.5, 0.95  # a neighbourhood reaches that many times as far as holds that share of the steps
 _COVER_ROWS = 3000
 _ROUNDING = 1e-6
+_SYSTEMATIC = 0.5  # errors belong to their steps if trees that see no reward leave under this share of them
 
 
 class Checked(NamedTuple):
@@ -99,13 +100,26 @@ class Offsets:
         errors[np.abs(errors) <= _ROUNDING * np.bincount(owners, np.abs(own))] = 0
         seen = np.concatenate([own, answers / counts, [pay.usual]])
         low, top = float(seen.min()), float(seen.max())
+        unranked = np.zeros_like(relevance)
+
+        def room(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return low - own[rows], top - own[rows]
 
         def forest(rows: np.ndarray, relevance: np.ndarray) -> Forest | None:
-            room = low - own[rows], top - own[rows]
-            return Forest.fit(features[rows], owners[rows], errors, room, excess[rows], relevance, rng)
+            return Forest.fit(features[rows], owners[rows], errors, room(rows), excess[rows], relevance, rng)
+
+        def are_systematic(rows: np.ndarray) -> bool:
+            """Noise and drift show only in the reading itself. Trees that took them out would put the few answers in
+            place of every reward, and so erase any rare one that no check has met."""
+            blind, (own_rng,) = features[rows] * (np.arange(features.shape[1]) > 0), rng.spawn(1)
+            found = Forest.fit(blind, owners[rows], errors, room(rows), excess[rows], unranked, own_rng, _SYSTEMATIC)
+            return bool(found and found.helps)
 
         # Answers without a well paid step show what the others are worth. Any error that is left is the well paid's.
-        usual = forest((np.bincount(owners, high) == 0)[owners], np.zeros_like(relevance))
+        ordinary = (np.bincount(owners, high) == 0)[owners]
+        usual = forest(ordinary, unranked)
+        if usual and usual.helps and not are_systematic(ordinary):
+            usual = replace(usual, helps=False)
         if usual and usual.helps:
             errors -= np.bincount(owners[~high], usual.trees.predict(features[~high]), len(errors))
         paid, judged = forest(high, relevance), None
