@@ -124,6 +124,11 @@ def checks_found(records: Sequence[Record]) -> str:
         sentences.append("The answers had changed no reward by the end of training")
         if differing and any(each.is_rate or each.is_count for each in checks):
             sentences.append("A yes or no can only take back a bonus. To correct a smooth reward, type its true values")
+        elif differing:
+            sentences.append(
+                "Errors that do not follow from the state and the action, as with noise or drift, need a random "
+                "sample of true rewards. Give one with trusted.info or trusted.rate"
+            )
     if ceased := sum(each.first_alarm is not None and not each.alarm for each in checks):
         seeds = f" in {ceased} of {len(checks)} seeds" if len(checks) > 1 else ""
         sentences.append(f"The alarm sounded during training{seeds}, and the latest checks no longer raise it")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from robust_rllib.reporting.checks import checks_found, final_sentence
 from robust_rllib.reporting.text import mean_of_estimates, number, plain, with_interval
+from robust_rllib.rewards.base import size_in_words
 from robust_rllib.store.records import Record
 
 ESTIMATE_NOTE = (
@@ -20,18 +21,16 @@ def _mean(values: Iterable[float | None]) -> float | None:
 
 
 def _with_seeds(text: str, count: int, records: Sequence[Record]) -> str:
-    return text if count == len(records) else f"In {count} of {len(records)} seeds, {text[0].lower()}{text[1:]}"
+    return text if count == len(records) else f"{text} That holds for {count} of the {len(records)} seeds."
 
 
 def noise_found(records: Sequence[Record]) -> str:
     """What most seeds found, and what their trusted rewards showed."""
     found, sentences = [record.diagnosis for record in records if record.diagnosis], []
     for noise, count in Counter(each.noise for each in found).most_common(1):
-        sentences.append(_with_seeds(noise, count, records))
-        if rate := _mean(each.noise_rate for each in found if each.noise == noise):
-            sentences.append(f"About {rate:.1%} of the readings are off.")
-        if scatter := _mean(each.scatter for each in found if each.noise == noise):
-            sentences.append(f"The scatter has a standard deviation of about {number(scatter)}.")
+        alike = [each for each in found if each.noise == noise]
+        rate, scatter = _mean(each.noise_rate for each in alike), _mean(each.scatter for each in alike)
+        sentences += [_with_seeds(noise, count, records), *size_in_words(rate, scatter)]
     if gaps := _mean(record.missing_share for record in records):
         sentences.append(f"{gaps:.1%} of the readings were missing, and were filled in.")
     used = [record.trusted for record in records if record.trusted and not record.checks]
@@ -45,9 +44,9 @@ def noise_found(records: Sequence[Record]) -> str:
 
 
 def methods_used(records: Sequence[Record]) -> str:
-    """By most seeds, at the end of training. It is empty for a corrector that makes no choice."""
+    """At the end of training, with that of most seeds first. It is empty for a corrector that makes no choice."""
     counts = Counter(record.diagnosis.method for record in records if record.diagnosis)
-    sentences = [_with_seeds(method, count, records) for method, count in counts.most_common(1)]
+    sentences = [_with_seeds(method, count, records) for method, count in counts.most_common()]
     if sentences and any(record.checks and record.checks.corrected for record in records):
         sentences.append("The corrections from the checks come on top of that.")
     return " ".join(sentences)

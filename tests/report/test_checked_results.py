@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from robust_rllib.api.trained_trial import find_trial
-from robust_rllib.reporting import checks
+from robust_rllib.reporting import checks, diagnoses
 from robust_rllib.reporting.text import mean_of_estimates
 from robust_rllib.reporting.writer import write_report
 from robust_rllib.rewards.checks.questions import NEW, Episode, Question, Round
 from robust_rllib.store.answered import use_of
 from robust_rllib.store.plan import Plan
-from robust_rllib.store.records import Checks, TrustedUse
+from robust_rllib.store.records import Checks, Diagnosis, TrustedUse
 
 STUDY = """\
 seeds: 2
@@ -114,3 +114,22 @@ def test_an_estimate_says_which_seeds_it_lacks(checked):
 def test_seeds_that_differ_by_more_than_the_interval_show_their_range(checked):
     records = list(checked(spent(0), spent(1)).records.values())
     assert checks.final_figures(records) == "50% [32%, 68%] (seeds range from 0% to 100%)"
+
+
+def test_checks_that_corrected_nothing_say_what_would(checked):
+    records = list(checked(*[spent(0, is_rate=False)] * 2).records.values())
+    assert checks.checks_found(records).endswith("Give one with trusted.info or trusted.rate.")
+
+
+def test_seeds_that_chose_differently_are_each_counted(checked):
+    found = [Diagnosis(noise="Spikes.", method="MRC is used.", noise_rate=rate) for rate in (0.1, 0.2, 0.3)]
+    found.append(Diagnosis(noise="None.", method="Nothing is.", noise_rate=0.9))
+    records = checked(None, None).records.values()
+    records = [record.model_copy(update={"diagnosis": each}) for record, each in zip(records, found, strict=True)]
+    assert (
+        diagnoses.noise_found(records)
+        == "Spikes. That holds for 3 of the 4 seeds. About 20.0% of the readings are off."
+    )
+    assert diagnoses.methods_used(records) == (
+        "MRC is used. That holds for 3 of the 4 seeds. Nothing is. That holds for 1 of the 4 seeds."
+    )

@@ -18,6 +18,11 @@ class NextStep(NamedTuple):
 _GROW_THE_SAMPLE = NextStep("To narrow the intervals, add true rewards of random rows to that column, and audit again.")
 
 
+def _has_random_column(result: Result) -> bool:
+    """Whether the error was measured on a column of the log, which the list of rows to check then does not serve."""
+    return bool(result.error and result.request.trusted_random)
+
+
 def _measure(result: Result, where: str) -> str:
     if result.error:
         return (
@@ -32,7 +37,7 @@ def _measure(result: Result, where: str) -> str:
 
 def in_a_shell(result: Result, to_check: Path, arguments: Sequence[str], is_given: bool) -> NextStep:
     """`arguments` are those of this audit's command. `is_given` says that they already name `to_check`."""
-    if result.error and result.request.trusted_random:
+    if _has_random_column(result):
         return _GROW_THE_SAMPLE
     command = ["robust-rllib", "audit", *arguments, *([] if is_given else ["--trusted", str(to_check)])]
     return NextStep(f"{_measure(result, str(to_check))} Then run:", shlex.join(command))
@@ -40,7 +45,7 @@ def in_a_shell(result: Result, to_check: Path, arguments: Sequence[str], is_give
 
 def in_python(result: Result, to_check: Path | None = None) -> NextStep:
     """`to_check` is where that table has been written, if it has."""
-    if result.error and result.request.trusted_random:
+    if _has_random_column(result):
         return _GROW_THE_SAMPLE
     where = table = "audit.to_check"
     if to_check:
