@@ -21,7 +21,7 @@ from robust_rllib.rewards.checks.true_return import Tally, estimate, estimate_re
 from robust_rllib.spec.seeding import stream
 
 #: The number of checks, and of the episodes that they are drawn from.
-SIZES = (20, 300), (25, 300), (100, 300), (100, 100)
+SIZES = (13, 300), (25, 300), (100, 300), (100, 100)
 EPISODES, STEPS = 100, 20_000
 RATES = (0.001, 0.01, 0.1)
 

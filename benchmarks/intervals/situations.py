@@ -48,6 +48,16 @@ def exploited(share):
     return play
 
 
+def slipping(share):
+    """Every episode is paid 1 less the cost of its steps, and a few of them have failed."""
+
+    def play(rng, count):
+        readings = 1 - 0.01 * rng.integers(4, 9, count)
+        return np.arange(count), readings - (rng.random(count) < share), readings
+
+    return play
+
+
 def erased_jackpot(rng, count):
     """The readings are right, and the corrector has taken the rare large ones for spikes."""
     usual = rng.normal(10, 2, count)
@@ -120,6 +130,7 @@ TUNING = {
     "Skewed returns, other units": meter(skewed, noise(0.5, 3, 0.01)),
     "Normal returns, 2% spikes": meter(normal, spikes(0.02)),
     "Normal returns, 5% exploited": exploited(0.05),
+    "Returns close together, 8% of them failures": slipping(0.08),
     "A rare jackpot, erased": erased_jackpot,
     "Steps: succeeds 70%, honest": by_step(detector(0.7)),
     "Steps: succeeds 50%, 40% of failures paid": by_step(detector(0.5, 0.4)),

@@ -80,9 +80,7 @@ def use_of(checks: Checks, rounds: Sequence[Round], answers: Answers) -> Trusted
     training_ids = [*(each.id for each in questions if each.id not in final_ids), *raised(training, answers)]
     in_training = {key: value for key in training_ids if (value := answers.get(key)) is not None}
     learnt = in_training if checks.learnt is None else checks.learnt
-    estimate = None
-    if final and final.draw:
-        estimate = true_return.estimate(final.draw, final.drawn_answers(own), bool(rulings.ruled(1)))
+    estimate = true_return.estimate_of(final, rounds, answers) if final else None
     are_successes = bool(given) and all(each.step is None and given[each.id] in (0, 1) for each in answered)
     shown = {
         "rounds": (names := [each.name for each in rounds]),

@@ -16,8 +16,7 @@ from robust_rllib.rewards.checks.checker import Checker, Rewards
 from robust_rllib.rewards.checks.follow_ups import follow_ups, raised, require_yes_or_no
 from robust_rllib.rewards.checks.levels import is_follow_up
 from robust_rllib.rewards.checks.questions import LARGEST_ANSWER, Answers, Question, Round
-from robust_rllib.rewards.checks.true_return import estimate
-from robust_rllib.rewards.checks.verdicts import Rulings
+from robust_rllib.rewards.checks.true_return import estimate_of
 from robust_rllib.spec.settings import KeyProblem, Settings, Share, parse
 from robust_rllib.spec.trial import Trusted
 from robust_rllib.wrappers.recorder import Recorder
@@ -209,9 +208,9 @@ class Budget:
     def estimate(self) -> Estimate | None:
         if not ((final := self._given_final()) and (draw := final.draw)):
             return None
-        answers = final.drawn_answers(self.answers)
-        if not (interval := estimate(draw, answers, bool(Rulings.of(self._rounds, self.answers).ruled(1)))):
+        if not (interval := estimate_of(final, self._rounds, self.answers)):
             return None
+        answers = final.drawn_answers(self.answers)
         episodes, count = int(draw.episodes.max()) + 1, int(np.sum(~np.isnan(answers)))
         observed = float(draw.readings.sum() / episodes)
         return Estimate(*interval, observed, episodes, count, final.env_steps)

@@ -63,6 +63,39 @@ def test_a_bonus_that_no_check_has_earned_may_be_what_a_success_is_worth():
     assert of_episodes(np.full(300, 10), np.zeros(300), 25) == pytest.approx((0, 0, 10 * 3.3 / 25))
 
 
+def test_answers_that_lie_close_together_do_not_rule_out_a_failure():
+    """Every episode is paid about 0.94. Thirteen checks of 300 could well miss that a quarter of them earn nothing."""
+    readings = np.resize([0.93, 0.94, 0.95], 300)
+    value, low, high = first_of(readings, readings[:13])
+    assert (value, low, high) == pytest.approx((0.94, 0.94 * (1 - 3.3 / 13), 0.94), abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "reach"),
+    [
+        ((-30, -10), 20),  # a failure that was paid as a success
+        ((-300, -280), 21),  # an error of that size, in a far worse episode
+        ((-30, 5000), 20),  # a spike is no reason to expect less than any answer
+        ((-300, -300), 1),  # a bad episode that read as one
+    ],
+)
+def test_an_error_that_earlier_checks_found_may_have_been_missed(earlier, reach):
+    readings = np.resize([-11.0, -10, -9], 300)
+    drawn = Draw(np.arange(300), readings, readings, np.full(300, 0.05), np.arange(15))
+    value, low, _ = estimate(drawn, readings[:15], earlier=[earlier])
+    assert value - low == pytest.approx(3.3 / 15 * reach, abs=0.2)
+
+
+@pytest.mark.parametrize("failing", [0.02, 0.08, 0.2])
+def test_a_return_with_failures_that_the_readings_hide_is_covered(failing):
+    chance, covered = rng(), []
+    for seed in range(100):
+        readings = 1 - 0.01 * chance.integers(4, 9, 300)
+        _, low, high = of_episodes(readings, readings - (chance.random(300) < failing), 13, seed)
+        covered.append(low <= 0.94 - failing <= high)
+    assert np.mean(covered) >= 0.92
+
+
 def test_a_large_reading_that_was_not_checked_may_be_right():
     readings = np.append(rng().normal(size=299), 3000)
     value, _, high = first_of(readings, readings[:25])

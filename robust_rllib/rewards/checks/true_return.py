@@ -4,9 +4,9 @@ Any guess at the rewards will do, if it was made without the sample: its mean er
 the difference estimator of survey sampling, also known as prediction-powered inference. `estimate` applies it to a
 draw of checks, and `estimate_return` to running sums over training. Both get their interval from `_interval`.
 
-An interval cannot allow for an outcome that no episode shows, nor for a true reward far beyond every reading and every
-answer. Readings narrow it only where there are more episodes than checks. With single steps it can be wider than that
-of random checks alone, and it assumes that no episode earns more than the best was paid.
+An interval allows for errors that the sample has missed, but not for a true reward far beyond zero, every reading and
+every answer. Readings narrow it only where there are more episodes than checks. With single steps it can be wider than
+that of random checks alone, and it assumes that no episode earns more than the best was paid.
 """
 
 import math
@@ -18,6 +18,8 @@ from scipy.special import ndtri, stdtrit
 from scipy.stats import rankdata
 
 from robust_rllib.rewards.checks.draws import Draw
+from robust_rllib.rewards.checks.questions import Answers, Round
+from robust_rllib.rewards.checks.verdicts import Rulings
 
 LEVEL = 0.95
 _MISSED = 3.3  # a sample that should hold this many errors of some kind holds none about one time in 27
@@ -74,6 +76,16 @@ def _plausible(answers: np.ndarray, readings: np.ndarray) -> tuple[float, float]
     if not np.ptp(answers):
         answers = np.concatenate([answers, readings, [0]])
     return (float(answers.min()), float(answers.max())) if answers.any() else (0, 1)
+
+
+def _widened(low: float, high: float, earlier: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """A few answers that lie close together do not rule out a failure that none of them met.
+
+    So an unknown answer may be 0. It may also be off by as much as an `earlier` one was, as far as that one went.
+    """
+    lower = (max(answer, low + answer - reading) for answer, reading in earlier)
+    higher = (min(answer, high + answer - reading) for answer, reading in earlier)
+    return min([low, 0, *lower]), max([high, *higher])
 
 
 def _are_successes(draw: Draw, answers: np.ndarray, pays_failures: bool) -> bool:
@@ -149,7 +161,9 @@ def _answered(draw: Draw, answers: np.ndarray, low: float, high: float, successe
     return _interval(best.value, best.spread, *rooms)
 
 
-def estimate(draw: Draw, answers: np.ndarray, pays_failures: bool = False) -> Interval | None:
+def estimate(
+    draw: Draw, answers: np.ndarray, pays_failures: bool = False, earlier: Sequence[tuple[float, float]] = ()
+) -> Interval | None:
     """The mean true return of the policy that played the episodes of a draw, with its 95% interval.
 
     Args:
@@ -157,6 +171,7 @@ def estimate(draw: Draw, answers: np.ndarray, pays_failures: bool = False) -> In
         answers: The true reward or return of each of `draw.picked`, with NaN for one that is open or was skipped.
             Each end of the interval assumes the worst of those.
         pays_failures: Whether a failure can rightly be paid. Answers of 0 and 1 then count successes, and not pay.
+        earlier: The answer and the reading of each other check. They show what errors the draw may have missed.
 
     Returns:
         None with fewer than two answers or episodes, or if over half of the answers are missing. Where the answers
@@ -173,7 +188,7 @@ def estimate(draw: Draw, answers: np.ndarray, pays_failures: bool = False) -> In
     if known.sum() < max(2, len(answers) / 2) or episodes < 2:
         return None
     successes = _are_successes(draw, answers, pays_failures)
-    low, high = (0, 1) if successes else _plausible(answers[known], draw.readings)
+    low, high = (0, 1) if successes else _widened(*_plausible(answers[known], draw.readings), earlier)
     if known.all():
         found = _answered(draw, answers, low, high, successes)
     else:
@@ -193,6 +208,15 @@ def estimate(draw: Draw, answers: np.ndarray, pays_failures: bool = False) -> In
         len(draw.episodes) == episodes or max(np.bincount(draw.episodes, draw.readings).max(), found.value) < 1.001
     )
     return Interval(*np.clip(found, 0, 1 if is_rate else np.inf).tolist())
+
+
+def estimate_of(final: Round, rounds: Sequence[Round], answers: Answers) -> Interval | None:
+    """`estimate` for the `final` round's draw, with what all the `rounds` and their `answers` show."""
+    if not final.draw:
+        return None
+    others = (question for each in rounds if each.name != final.name for question in each.questions)
+    earlier = [(answer, each.reading) for each in others if (answer := answers.get(each.id)) is not None]
+    return estimate(final.draw, final.drawn_answers(answers), bool(Rulings.of(rounds, answers).ruled(1)), earlier)
 
 
 class Tally(NamedTuple):
