@@ -125,7 +125,7 @@ def _too_incomplete(outcome: Outcome) -> bool:
 
 def _contradiction(chosen: list[Outcome], among: list[Outcome]) -> str:
     tasks = some(task_of(outcome.setting) for outcome in chosen)
-    return "Trusted rewards contradict the returns" + f" on {tasks}" * (len(chosen) < len(among))
+    return "Trusted rewards contradict some of the readings" + f" on {tasks}" * (len(chosen) < len(among))
 
 
 def why_unranked(outcomes: list[Outcome]) -> list[str]:

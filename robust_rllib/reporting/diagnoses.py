@@ -53,12 +53,13 @@ def methods_used(records: Sequence[Record]) -> str:
 
 
 def rewritten(records: Sequence[Record]) -> str:
-    """It names its stretch, since a policy that has learnt from checks avoids the rewards that they correct."""
     share, size = _mean(each.changed_share for each in records), _mean(each.estimated_noise for each in records)
     if share is None or size is None:
         return ""
     if not size:
-        return "In the last fifth of training, no reward was changed."
+        has_learnt = any(each.checks and each.checks.corrected for each in records)
+        why = " A policy that has learnt from checks avoids the rewards that they correct." * has_learnt
+        return f"In the last fifth of training, no reward was changed.{why}"
     return (
         f"In the last fifth of training, {share:.1%} of the rewards were changed, and the mean change over all rewards "
         f"was {number(size)}."
@@ -74,7 +75,7 @@ def estimated_return(records: Sequence[Record]) -> tuple[float, float, float] | 
 def paragraphs(records: Sequence[Record]) -> list[str]:
     """The whole diagnosis of one cell."""
     estimate = f"The estimated return is {estimate_text(records)}." if estimated_return(records) else ""
-    found = [noise_found(records), methods_used(records), checks_found(records), rewritten(records)]
+    found = [checks_found(records), noise_found(records), methods_used(records), rewritten(records)]
     return [plain(each) for each in (*found, estimate, final_sentence(records)) if each]
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 MAX_DECIMALS = 6  # beyond that, zeros are hard to count
 MAX_NAMED = 3
 _LONG = 1e15
+_ROUNDING = 1e-14  # values that differ by less than this share of themselves differ by rounding alone
 _SIGN_DECIMALS = 2  # how many more an interval may take, to show on which side of zero an end lies
 #: The characters of an exponent, and their raised forms.
 SUPERSCRIPTS = dict(zip("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹", strict=True))
@@ -98,5 +99,6 @@ def mean_and_error(values: Sequence[float | None]) -> str:
     mean, error = statistics.fmean(known), standard_error(known)
     if error is None:
         return number(mean)
+    error *= error > _ROUNDING * abs(mean)
     decimals = decimals_for(max(abs(mean), error), error)
     return f"{rounded(mean, decimals)} ± {rounded(error, decimals)}"

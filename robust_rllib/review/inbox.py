@@ -87,9 +87,9 @@ class Item:
 def what_is_asked(question: Question) -> str:
     """Steps are counted from 1."""
     if question.pay:
-        return f"Can a failure, which you answer with no or 0, still rightly earn {question.pay}?"
+        return f"Can a failure still rightly earn {question.pay}? Yes leaves that pay, and no takes it back."
     if question.step is None:
-        return "What is the true return of this episode?"
+        return "Did this episode succeed? Or what is its true return?"
     return f"What is the true reward of step {question.episode.offset + question.step + 1:,}?"
 
 
@@ -101,6 +101,7 @@ def where_it_happened(item: Item, question: Question) -> str:
         when = f"Played by the final policy, after {counted(item.outline.env_steps, 'step')} of training"
     else:
         when = f"Step {first:,} of training" if first == last else f"Steps {first:,} to {last:,} of training"
+        when += ", taking turns with other episodes" * bool(last - first >= len(episode.times[question.rows]))
     return f"{when}." if episode.seed is None else f"{when}, in an episode that was reset with seed {episode.seed}."
 
 

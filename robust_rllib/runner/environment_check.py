@@ -233,7 +233,7 @@ def _decide(cell: Cell, probe: Probe, steps: Context, features: np.ndarray, obse
 def _choice(switch: Switch, decided: bool | None) -> tuple[bool, str]:
     """Whether `run` should say it too, and what is done."""
     if switch != "auto":
-        return switch is True, f"{'normalised' if switch else _AS_THEY_ARE}, as asked"
+        return bool(switch), "normalised" if switch else f"{_AS_THEY_ARE}, as asked"
     return bool(decided), {True: "normalised", False: _AS_THEY_ARE, None: _UNDECIDED}[decided]
 
 

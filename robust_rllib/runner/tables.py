@@ -76,6 +76,8 @@ def print_results(console: Console, plan: Plan) -> None:
     measures = list(dict.fromkeys([*ranked_by, "return", *objectives]))
     checked = [record for cell in cells for record in plan.records_of(cell) if record.checks]
     measures = [each for each in measures if each != FINAL]  # it has a column of its own, with its interval
+    if any(cell.setting.true_reward for cell in cells) and "observed_return" not in measures:
+        measures.append("observed_return")
     if any(cell.setting.knows_clean_reward for cell in cells):
         measures += ["observed_error", "reward_error"]
     table = Table(
@@ -108,10 +110,12 @@ def print_results(console: Console, plan: Plan) -> None:
         console.print(note)
     if any(outcome.rankable for outcome in outcomes) and (amiss := provisos(outcomes)):
         console.print(f"These results are provisional, since {amiss}.")
+    if "observed_return" in measures:
+        console.print("The observed return is what the readings paid for an episode, in the last fifth of training.")
     if "reward_error" in measures:
         console.print(
-            "The observed error is the readings' mean distance from that reward, in the last fifth of training. "
-            "The reward error is the same after correction."
+            "The observed error is the readings' mean distance from the reward that is scored, in the last fifth of "
+            "training. The reward error is the same after correction."
         )
     _print_diagnoses(console, plan, cells)
     for note in trial_notes(plan) + collapse_notes(plan):

@@ -38,7 +38,7 @@ def test_keys_answer_skip_and_undo(study_of):
         listening = [each.laddr for child in psutil.Process().children() for each in child.net_connections()]
         assert {each.ip for each in listening if each.port == urlsplit(page.url).port} == {"127.0.0.1"}
         assert str(READING) not in page.content() and page.locator("#plot").evaluate("each => each.naturalWidth") > 500
-        assert page.inner_text("h1:visible") == "What is the true return of this episode?"
+        assert page.inner_text("h1:visible") == "Did this episode succeed? Or what is its true return?"
         for keys, following in (("y", "1-2"), ("n", "1-3"), ("s", "1-4"), ("10\n", "1-5")):
             page.keyboard.type(keys)
             shows(page, following)

@@ -45,7 +45,7 @@ def test_the_commands_write_a_sheet_with_pictures_and_read_it_back(study_of, tmp
     assert status == 0 and "Wrote 2 questions" in output and f"--answers '{path}'" in output
     rows = rows_of(path)
     assert [row["answer"] for row in rows] == ["", ""] and rows[0]["trial"].startswith("'=1+1 é seed=0")
-    assert rows[0]["asks"] == "What is the true return of this episode?"
+    assert rows[0]["asks"] == "Did this episode succeed? Or what is its true return?"
     assert [Image.open(path.parent / row["picture"]).format for row in rows] == ["PNG", "PNG"]
     assert not any(secret in path.read_text("utf-8") for secret in (str(READING), "random"))
     fill(path, ["0", "skip"])

@@ -102,7 +102,7 @@ def answer_in_a_spreadsheet(folder):
     if "until you answer 1 follow-up" in printed:
         command(folder, "review", "--export", "questions.csv")
         (row,) = csv.DictReader(io.StringIO((folder / "questions.csv").read_text("utf-8-sig")))
-        assert row["asks"].endswith("still rightly earn 1 for a step that ends the episode?")
+        assert row["asks"].startswith("Can a failure still rightly earn 1 for a step that ends the episode?")
         (folder / "questions.csv").write_text(f"question,answer\n{row['question']},no\n")
         printed = command(folder, "review", "--answers", "questions.csv")
     assert "Nothing is left" in printed

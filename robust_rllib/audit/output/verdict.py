@@ -183,7 +183,10 @@ def _of_trusted(result: Result) -> list[str]:
         return ["No reading has been checked against its true reward, and a steady bias does not show without that."]
     used = f"Each stands for its own row, but it takes {FEWEST_ROWS} to learn about the others"
     if method:
-        used = f"What fits {f'{MAX_ROWS:,} of them' if count > MAX_ROWS else 'them'} best is {method.name}"
+        fitted = f"{MAX_ROWS:,} of them" if count > MAX_ROWS else "them"
+        used = (
+            f"Each goes into corrected_reward for its own row. For the others, what fits {fitted} best is {method.name}"
+        )
         used += " as they are" * (method == Method(AS_READ))
     lines = [f"The audit was given {counted(count, 'trusted reward')}. {used}."]
     if error is None:
@@ -196,7 +199,7 @@ def _of_trusted(result: Result) -> list[str]:
     return [
         *lines,
         f"By {error.sample_rows:,} random rows, the mean absolute error is {logged}{_interval(error.corrected)} after "
-        "correction. Brackets hold 95% intervals.",
+        "correction. Brackets hold 95% intervals, whose upper ends allow for rare, large errors in the other rows.",
     ]
 
 

@@ -24,8 +24,8 @@ from robust_rllib.spec.settings import Settings
 
 NOTHING_LEARNT = "The corrector has learnt nothing, since it has had under 1,000 readings, or only equal ones."
 NO_FAULT = (
-    "The corrector found no fault. It cannot see a steady bias, false pay in particular states, or scatter that is "
-    "faint beside the reward's own spread. To rule those out, compare some readings with their true rewards."
+    "The corrector found no fault in the readings alone. Only some true rewards can show a steady bias, false pay in "
+    "particular states, or scatter that is faint beside the reward's own spread."
 )
 NO_CHANGE = "It changes no reading."
 _OUTLIERS = "The corrector found readings that are far from the most likely reward, but no known kind of fault."
