@@ -126,8 +126,8 @@ def checks_found(records: Sequence[Record]) -> str:
             sentences.append("A yes or no can only take back a bonus. To correct a smooth reward, type its true values")
         elif differing:
             sentences.append(
-                "Errors that do not follow from the state and the action, as with noise or drift, need a random "
-                "sample of true rewards. Give one with trusted.info or trusted.rate"
+                "So few answers cannot correct noise or drift. If the corrector leaves those, give a random sample of "
+                "true rewards with trusted.info or trusted.rate"
             )
     if ceased := sum(each.first_alarm is not None and not each.alarm for each in checks):
         seeds = f" in {ceased} of {len(checks)} seeds" if len(checks) > 1 else ""

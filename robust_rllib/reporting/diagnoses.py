@@ -21,7 +21,7 @@ def _mean(values: Iterable[float | None]) -> float | None:
 
 
 def _with_seeds(text: str, count: int, records: Sequence[Record]) -> str:
-    return text if count == len(records) else f"{text} That holds for {count} of the {len(records)} seeds."
+    return text if count == len(records) else f"In {count} of the {len(records)} seeds: {text}"
 
 
 def noise_found(records: Sequence[Record]) -> str:

@@ -118,7 +118,7 @@ def test_seeds_that_differ_by_more_than_the_interval_show_their_range(checked):
 
 def test_checks_that_corrected_nothing_say_what_would(checked):
     records = list(checked(*[spent(0, is_rate=False)] * 2).records.values())
-    assert checks.checks_found(records).endswith("Give one with trusted.info or trusted.rate.")
+    assert checks.checks_found(records).endswith("true rewards with trusted.info or trusted.rate.")
 
 
 def test_seeds_that_chose_differently_are_each_counted(checked):
@@ -126,10 +126,5 @@ def test_seeds_that_chose_differently_are_each_counted(checked):
     found.append(Diagnosis(noise="None.", method="Nothing is.", noise_rate=0.9))
     records = checked(None, None).records.values()
     records = [record.model_copy(update={"diagnosis": each}) for record, each in zip(records, found, strict=True)]
-    assert (
-        diagnoses.noise_found(records)
-        == "Spikes. That holds for 3 of the 4 seeds. About 20.0% of the readings are off."
-    )
-    assert diagnoses.methods_used(records) == (
-        "MRC is used. That holds for 3 of the 4 seeds. Nothing is. That holds for 1 of the 4 seeds."
-    )
+    assert diagnoses.noise_found(records) == "In 3 of the 4 seeds: Spikes. About 20.0% of the readings are off."
+    assert diagnoses.methods_used(records) == ("In 3 of the 4 seeds: MRC is used. In 1 of the 4 seeds: Nothing is.")
