@@ -18,6 +18,8 @@ PLUS_100 = {"perturbation": {"type": "toys:AddHundred"}}
 
 def noisy(corrector):
     noise = {"type": "gcm", "bins": 4, "rate": 0.3}
+    if corrector == "checks":  # which correct a bias, and leave noise alone
+        noise = {"type": "chain", "steps": [noise, PLUS_100["perturbation"]]}
     quick = {"steps": 2} if corrector in ("re", "drc", "gdrc") else {}
     quick |= {"state_cells": 4, "warmup_steps": 100} if corrector == "sr" else {}
     quick |= {"quantiles": [0.3, 0.7]} if corrector == "clip" else {}
