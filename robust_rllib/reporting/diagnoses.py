@@ -30,7 +30,7 @@ def noise_found(records: Sequence[Record]) -> str:
     for noise, count in Counter(each.noise for each in found).most_common(1):
         alike = [each for each in found if each.noise == noise]
         rate, scatter = _mean(each.noise_rate for each in alike), _mean(each.scatter for each in alike)
-        sentences += [_with_seeds(noise, count, records), *size_in_words(rate, scatter)]
+        sentences += [_with_seeds(noise, count, records), *size_in_words(rate, scatter, number)]
     if gaps := _mean(record.missing_share for record in records):
         sentences.append(f"{gaps:.1%} of the readings were missing, and were filled in.")
     used = [record.trusted for record in records if record.trusted and not record.checks]

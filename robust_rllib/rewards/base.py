@@ -231,13 +231,13 @@ class Diagnosis:
     scatter: float | None = None
 
     def __str__(self) -> str:
-        return " ".join([self.noise, *size_in_words(self.noise_rate, self.scatter), self.method])
+        return " ".join([self.noise, *size_in_words(self.noise_rate, self.scatter, "{:.3g}".format), self.method])
 
 
-def size_in_words(noise_rate: float | None, scatter: float | None) -> list[str]:
+def size_in_words(noise_rate: float | None, scatter: float | None, as_text: Callable[[float], str]) -> list[str]:
     """A sentence for each of a diagnosis's figures that it has."""
     sentences = [f"About {noise_rate:.1%} of the readings are off."] if noise_rate else []
-    return sentences + ([f"The scatter has a standard deviation of about {scatter:.3g}."] if scatter else [])
+    return sentences + ([f"The scatter has a standard deviation of about {as_text(scatter)}."] if scatter else [])
 
 
 class Diagnosing(Corrector):

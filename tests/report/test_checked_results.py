@@ -128,3 +128,10 @@ def test_seeds_that_chose_differently_are_each_counted(checked):
     records = [record.model_copy(update={"diagnosis": each}) for record, each in zip(records, found, strict=True)]
     assert diagnoses.noise_found(records) == "In 3 of the 4 seeds: Spikes. About 20.0% of the readings are off."
     assert diagnoses.methods_used(records) == ("In 3 of the 4 seeds: MRC is used. In 1 of the 4 seeds: Nothing is.")
+
+
+@pytest.mark.parametrize(("scatter", "text"), [(6.25e-5, "6.25×10⁻⁵"), (1234, "1234")])
+def test_a_scatter_is_written_as_a_journal_prints_it(checked, scatter, text):
+    record, *_ = checked(None, None).records.values()
+    record = record.model_copy(update={"diagnosis": Diagnosis(noise="Noise.", method="None.", scatter=scatter)})
+    assert diagnoses.noise_found([record]).endswith(f"about {text}.")
